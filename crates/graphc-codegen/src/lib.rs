@@ -1,0 +1,1 @@
+//! Turns the fused graphs of graphc into machine code and a plan.

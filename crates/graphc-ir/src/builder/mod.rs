@@ -1,0 +1,283 @@
+//! The one way to make a graph.
+
+mod control;
+mod nodes;
+
+use std::sync::Arc;
+
+use graphc_tensor::{Dim, Layout, NDArrayDescriptor, ScalarType, Symbol};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+pub use control::Body;
+
+use crate::fold::fold;
+use crate::infer::infer;
+use crate::{
+    Constant, Error, Graph, Input, Node, NodeId, Op, Relation, Requirement, Result, State, Value,
+    ensure,
+};
+
+/// Builds a graph node by node, checking types and inferring shapes as it goes.
+///
+/// ```
+/// # use graphc_ir::Builder;
+/// # use graphc_tensor::{Dim, NDArrayDescriptor, ScalarType};
+/// let mut b = Builder::new();
+/// let x = b.input("x", NDArrayDescriptor::new(ScalarType::F32, [Dim::named("rows"), 8.into()]))?;
+/// let y = b.softmax(x, 1)?;
+/// b.output("y", y)?;
+/// assert_eq!(b.descriptor(y).to_string(), "f32[rows, 8]");
+/// # Ok::<(), graphc_ir::Error>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct Builder {
+    graph: Graph,
+    origin: Arc<str>,
+    /// Whether equal nodes are shared, and small results worked out at once.
+    folds: bool,
+    shared: FxHashMap<(Op, Vec<Value>), NodeId>,
+    /// The position in the graph's requirements of each fact.
+    required: FxHashMap<(Dim, Relation, Dim), usize>,
+    /// The symbol that is bound to a value.
+    bound: FxHashMap<Value, Symbol>,
+    symbol_names: FxHashSet<String>,
+    /// How many bodies are being built, one inside the other.
+    depth: usize,
+}
+
+impl Builder {
+    /// A builder that adds exactly the nodes that it is asked for.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A builder that shares equal nodes and works out small constants and sizes at once.
+    #[doc(hidden)]
+    pub fn folding() -> Self {
+        Self { folds: true, ..Self::default() }
+    }
+
+    /// The graph so far.
+    #[doc(hidden)]
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// The graph.
+    #[doc(hidden)]
+    pub fn finish(self) -> Graph {
+        self.graph
+    }
+
+    /// Says where the nodes that follow come from. Their errors start with these words.
+    pub fn set_origin(&mut self, origin: impl Into<Arc<str>>) {
+        self.origin = origin.into();
+    }
+
+    /// Declares an input.
+    pub fn input(&mut self, name: &str, descriptor: NDArrayDescriptor) -> Result<Value> {
+        let taken = self.depth == 0 && self.graph.inputs.iter().any(|input| input.name == name);
+        ensure!(!taken, "two inputs are named `{name}`");
+        let value = self.node(Op::Input(descriptor), &[])?;
+        self.graph.inputs.push(Input { name: name.into(), value });
+        Ok(value)
+    }
+
+    /// Declares an output.
+    pub fn output(&mut self, name: &str, value: Value) -> Result<()> {
+        self.check_values(&[value])?;
+        ensure!(self.depth == 0, "`{name}` can't be an output from inside a branch or loop");
+        let taken = self.graph.outputs.iter().any(|output| output.name == name);
+        ensure!(!taken, "two outputs are named `{name}`");
+        self.graph.add_output(name, value);
+        Ok(())
+    }
+
+    /// Makes the input `state` a state, which holds `next` after each run.
+    pub fn update(&mut self, state: Value, next: Value) -> Result<()> {
+        self.check_values(&[state, next])?;
+        let Some(input) = self.graph.inputs.iter().position(|input| input.value == state) else {
+            return Err(Error::invalid("only an input can be a state").at(&self.origin));
+        };
+        let name = self.graph.inputs[input].name.clone();
+        let (now, then) = (self.descriptor(state), self.descriptor(next));
+        let alike = (now.scalar_type(), now.rank()) == (then.scalar_type(), then.rank());
+        ensure!(alike, "the state `{name}` is {now}, and can't become {then}");
+        self.output(&name, next)?;
+        self.graph.states.push(State { input, output: self.graph.outputs.len() - 1 });
+        Ok(())
+    }
+
+    /// Gives a value a name, by which it can be asked for as an extra output.
+    pub fn name(&mut self, value: Value, name: &str) {
+        if self.depth == 0 && self.graph.holds(value) {
+            self.graph.names.insert(name.into(), value);
+        }
+    }
+
+    /// The type and shape of `value`, which must be of this builder.
+    pub fn descriptor(&self, value: Value) -> &NDArrayDescriptor {
+        self.graph.descriptor(value)
+    }
+
+    /// The shape of `value`.
+    pub fn shape(&self, value: Value) -> Vec<Dim> {
+        self.graph.shape(value).to_vec()
+    }
+
+    /// The number of axes of `value`.
+    pub fn rank(&self, value: Value) -> usize {
+        self.descriptor(value).rank()
+    }
+
+    /// The scalar type of `value`.
+    pub fn scalar_type(&self, value: Value) -> ScalarType {
+        self.graph.scalar_type(value)
+    }
+
+    /// The position of an axis of `value`, where a negative one counts from the end.
+    pub fn axis(&self, value: Value, axis: i64) -> Result<usize> {
+        let rank = self.rank(value) as i64;
+        ensure!((-rank..rank).contains(&axis), "{} has no axis {axis}", self.descriptor(value));
+        Ok(axis.rem_euclid(rank) as usize)
+    }
+
+    /// The elements of `value`, if they are known now.
+    #[doc(hidden)]
+    pub fn known_constant(&self, value: Value) -> Option<&Constant> {
+        self.graph.constant(value)
+    }
+
+    /// The elements of an integer `value` in row-major order, if they are known now as numbers or
+    /// as expressions over symbols.
+    #[doc(hidden)]
+    pub fn known_sizes(&self, value: Value) -> Option<Vec<Dim>> {
+        let node = self.graph.producer(value);
+        match &node.op {
+            Op::Sizes(dims) => Some(dims.clone()),
+            Op::Constant(constant) if !constant.scalar_type().is_float() => {
+                Some(constant.numbers().map(|number| number.to_i64().into()).collect())
+            }
+            Op::Reshape(_) if matches!(self.graph.producer(node.operands[0]).op, Op::Sizes(_)) => {
+                self.known_sizes(node.operands[0])
+            }
+            _ => None,
+        }
+    }
+
+    /// Adds a node that has one result.
+    #[doc(hidden)]
+    pub fn node(&mut self, op: Op, operands: &[Value]) -> Result<Value> {
+        let results = self.add_node(op, operands)?;
+        ensure!(results.len() == 1, "the node has {} results, not one", results.len());
+        Ok(results[0])
+    }
+
+    /// Adds a node, and returns its results.
+    #[doc(hidden)]
+    pub fn add_node(&mut self, op: Op, operands: &[Value]) -> Result<Vec<Value>> {
+        self.try_add(op, operands).map_err(|error| error.at(&self.origin))
+    }
+
+    fn try_add(&mut self, op: Op, operands: &[Value]) -> Result<Vec<Value>> {
+        self.check_values(operands)?;
+        let key = (self.folds && op.is_pure()).then(|| (op.clone(), operands.to_vec()));
+        if let Some(&id) = key.as_ref().and_then(|key| self.shared.get(key)) {
+            return Ok(self.results(id));
+        }
+        let descriptors: Vec<_> = operands.iter().map(|&x| self.graph.descriptor(x)).collect();
+        let (results, requirements) = infer(&op, &descriptors)?;
+        for mut requirement in requirements {
+            requirement.message = self.located(&requirement.message);
+            self.record(requirement);
+        }
+        if key.is_some()
+            && let Some(values) = fold(self, &op, operands, &results)?
+        {
+            return Ok(values);
+        }
+        let symbols = op.symbols();
+        let is_invariant = op.is_pure()
+            && symbols.is_empty()
+            && operands.iter().all(|&operand| self.graph.producer(operand).is_invariant);
+        let mentioned = symbols.iter().chain(op.bound_symbols());
+        self.symbol_names.extend(mentioned.map(|symbol| symbol.name().to_owned()));
+        let (operands, origin) = (operands.to_vec(), self.origin.clone());
+        let id = self.graph.push(Node { op, operands, results, origin, is_invariant });
+        self.shared.extend(key.map(|key| (key, id)));
+        Ok(self.results(id))
+    }
+
+    /// Requires a relation between sizes: now if it can be decided, and else before each run.
+    #[doc(hidden)]
+    pub fn require(&mut self, left: Dim, relation: Relation, right: Dim, why: &str) -> Result<()> {
+        let message = self.located(why);
+        self.restore(Requirement { left, relation, right, message, implied: false })
+    }
+
+    /// Takes on a requirement whose message is complete.
+    pub(crate) fn restore(&mut self, requirement: Requirement) -> Result<()> {
+        match Requirement::verdict(&requirement.left, requirement.relation, &requirement.right) {
+            Some(holds) => ensure!(holds, "{}", requirement.message),
+            None => self.record(requirement),
+        }
+        Ok(())
+    }
+
+    /// Says how `value` is stored, if it is. The layout must fit its rank.
+    #[doc(hidden)]
+    pub fn set_layout(&mut self, value: Value, layout: Layout) {
+        let descriptor = self.graph.descriptor_mut(value);
+        *descriptor = descriptor.clone().with_layout(layout);
+    }
+
+    /// A symbol whose name, made from `hint`, no other has.
+    #[doc(hidden)]
+    pub fn fresh_symbol(&mut self, hint: &str, (least, most): (i64, i64)) -> Symbol {
+        let mut name = hint.to_owned();
+        let mut number = self.symbol_names.len();
+        while !self.symbol_names.insert(name.clone()) {
+            name = format!("{hint}_{number}");
+            number += 1;
+        }
+        Symbol::bounded(&name, least, most)
+    }
+
+    /// Keeps [`Builder::fresh_symbol`] from the names that `graph` binds, since a rewrite keeps them.
+    pub(crate) fn reserve_symbols(&mut self, graph: &Graph) {
+        for (_, node) in graph.nodes() {
+            let kept = match &node.op {
+                Op::Bind(symbol) => vec![symbol],
+                Op::Loop(repeat) => repeat.exit.iter().chain([&repeat.index]).collect(),
+                _ => Vec::new(),
+            };
+            self.symbol_names.extend(kept.into_iter().map(|symbol| symbol.name().to_owned()));
+            node.op.bodies().iter().for_each(|body| self.reserve_symbols(body));
+        }
+    }
+
+    fn record(&mut self, requirement: Requirement) {
+        let fact = (requirement.left.clone(), requirement.relation, requirement.right.clone());
+        let requirements = &mut self.graph.requirements;
+        match *self.required.entry(fact).or_insert(requirements.len()) {
+            known if known < requirements.len() => {
+                requirements[known].implied |= requirement.implied;
+            }
+            _ => requirements.push(requirement),
+        }
+    }
+
+    fn located(&self, message: &str) -> Arc<str> {
+        Error::invalid(message).at(&self.origin).to_string().into()
+    }
+
+    fn results(&self, id: NodeId) -> Vec<Value> {
+        (0..self.graph.node(id).results.len()).map(|port| id.result(port)).collect()
+    }
+
+    fn check_values(&self, values: &[Value]) -> Result<()> {
+        let known = values.iter().all(|&value| self.graph.holds(value));
+        ensure!(known, "a value is of another graph, or of a branch or loop that has ended");
+        Ok(())
+    }
+}

@@ -1,0 +1,31 @@
+//! The graph IR: what frontends build, passes rewrite and the backend compiles.
+//!
+//! A [`Graph`] is made of a few kinds of [`Op`]. Everything else, from softmax to LSTM, is a
+//! function of the [`Builder`], which infers a descriptor for each value as it goes. Graphs are
+//! never edited: a pass is a [`Rule`] with which [`rewrite`] builds the next graph.
+
+mod builder;
+mod constant;
+mod error;
+mod fold;
+mod functions;
+mod graph;
+mod infer;
+mod map_fn;
+mod op;
+mod requirement;
+mod rewrite;
+mod specialization;
+mod verify;
+
+pub use builder::{Body, Builder};
+pub use constant::Constant;
+pub use error::{Error, ErrorKind, Result};
+pub use graph::{Graph, Input, Module, Node, NodeId, Output, State, Value};
+pub use graphc_routines::Routine;
+pub use map_fn::MapFn;
+pub use op::{Combine, Contraction, Convolution, If, Join, Loop, Op};
+pub use requirement::{Relation, Requirement};
+pub use rewrite::{Rule, rewrite};
+pub use specialization::{Guard, Imported, Specialization};
+pub use verify::verify;

@@ -1,0 +1,54 @@
+use std::fmt;
+use std::sync::Arc;
+
+use graphc_tensor::Dim;
+
+/// How the two sides of a [`Requirement`] must compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Relation {
+    /// `left == right`.
+    Equal,
+    /// `left <= right`.
+    AtMost,
+}
+
+/// A fact about sizes that could not be proved, and is checked once its symbols have values.
+#[derive(Clone, Debug)]
+pub struct Requirement {
+    /// The first side.
+    pub left: Dim,
+    /// How the sides must compare.
+    pub relation: Relation,
+    /// The second side.
+    pub right: Dim,
+    /// What to tell the user if it fails.
+    pub message: Arc<str>,
+    /// Whether a node of the graph asks for it, so that building the graph again restores it.
+    pub implied: bool,
+}
+
+impl Requirement {
+    /// A requirement that never holds. It marks a branch that is an error to take.
+    pub fn failure(message: &str) -> Self {
+        let (left, right) = (Dim::ONE, Dim::ZERO);
+        Self { left, relation: Relation::Equal, right, message: message.into(), implied: false }
+    }
+
+    /// Whether it holds for all values of the symbols or for none, if that can be proved.
+    pub fn verdict(left: &Dim, relation: Relation, right: &Dim) -> Option<bool> {
+        let exceeds = |a: &Dim, b: &Dim| a != b && (b + 1).is_at_most(a);
+        match relation {
+            _ if left == right => Some(true),
+            Relation::AtMost if left.is_at_most(right) => Some(true),
+            Relation::Equal if exceeds(right, left) => Some(false),
+            _ => exceeds(left, right).then_some(false),
+        }
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let relation = if self.relation == Relation::Equal { "==" } else { "<=" };
+        write!(f, "{} {relation} {}", self.left, self.right)
+    }
+}

@@ -1,0 +1,186 @@
+//! Builds one graph from another, which is how every pass works.
+
+use graphc_tensor::{Dim, NDArrayDescriptor, Symbol};
+use rustc_hash::FxHashMap;
+
+use crate::{Builder, ErrorKind, Graph, If, Loop, Node, NodeId, Op, Requirement, Result, Value};
+
+/// What a pass does with each node. By default, nothing.
+pub trait Rule {
+    /// Builds what takes the place of node `id` of `old`, given its `op` with the pass's symbols
+    /// and its `operands` in the new graph. Branches, loops and binds don't come here.
+    fn node(
+        &mut self,
+        b: &mut Builder,
+        (_old, _id): (&Graph, NodeId),
+        op: Op,
+        operands: &[Value],
+    ) -> Result<Vec<Value>> {
+        b.add_node(op, operands)
+    }
+
+    /// Declares an input of the outermost graph, and returns what its users should read.
+    fn input(
+        &mut self,
+        b: &mut Builder,
+        (old, position): (&Graph, usize),
+        descriptor: NDArrayDescriptor,
+    ) -> Result<Value> {
+        b.input(&old.inputs()[position].name, descriptor)
+    }
+
+    /// What the outermost graph should give as the output at `position`, in place of `value`.
+    fn output(
+        &mut self,
+        _b: &mut Builder,
+        (_old, _position): (&Graph, usize),
+        value: Value,
+    ) -> Result<Value> {
+        Ok(value)
+    }
+}
+
+/// The rule that changes nothing.
+impl Rule for () {}
+
+/// Builds `graph` again with `builder`, without its dead nodes, putting `dims` in place of their
+/// symbols and applying `rule`. A branch whose condition becomes known is inlined.
+pub fn rewrite(
+    graph: &Graph,
+    mut builder: Builder,
+    dims: FxHashMap<Symbol, Dim>,
+    rule: &mut impl Rule,
+) -> Result<Graph> {
+    let mut rewriter = Rewriter { rule, dims };
+    let b = &mut builder;
+    b.reserve_symbols(graph);
+    let mut arguments = Vec::new();
+    for (position, input) in graph.inputs().iter().enumerate() {
+        b.set_origin(graph.producer(input.value).origin.clone());
+        let descriptor = graph.descriptor(input.value).map_dims(|dim| rewriter.dim(dim));
+        arguments.push(rewriter.rule.input(b, (graph, position), descriptor)?);
+    }
+    let values = rewriter.inline(b, graph, &arguments)?;
+    for (position, output) in graph.outputs().iter().enumerate() {
+        let value = rewriter.rule.output(b, (graph, position), values[&output.value])?;
+        b.output(&output.name, value)?;
+    }
+    for (name, old) in graph.names() {
+        values.get(old).into_iter().for_each(|&value| b.name(value, name));
+    }
+    let mut new = builder.finish();
+    new.states = graph.states.clone();
+    Ok(new)
+}
+
+struct Rewriter<'a, R> {
+    rule: &'a mut R,
+    dims: FxHashMap<Symbol, Dim>,
+}
+
+impl<R: Rule> Rewriter<'_, R> {
+    fn dim(&self, dim: &Dim) -> Dim {
+        dim.substitute(&|symbol| self.dims.get(symbol).cloned())
+    }
+
+    /// Adds the nodes of `graph`, reading `arguments`, and returns the new value for each old one.
+    fn inline(
+        &mut self,
+        b: &mut Builder,
+        graph: &Graph,
+        arguments: &[Value],
+    ) -> Result<FxHashMap<Value, Value>> {
+        let inputs = graph.inputs().iter().map(|input| input.value);
+        let mut values: FxHashMap<_, _> = inputs.zip(arguments.iter().copied()).collect();
+        for ((id, node), live) in graph.nodes().zip(graph.liveness()) {
+            if live && !matches!(node.op, Op::Input(_)) {
+                b.set_origin(node.origin.clone());
+                let operands: Vec<_> = node.operands.iter().map(|old| values[old]).collect();
+                let results = self.node(b, (graph, id), node, &operands)?;
+                values.extend((0..).map(|port| id.result(port)).zip(results));
+            }
+        }
+        // A check stays even if the node that asked for it has gone.
+        for old in graph.requirements() {
+            let (left, right) = (self.dim(&old.left), self.dim(&old.right));
+            b.restore(Requirement { left, right, implied: false, ..old.clone() })?;
+        }
+        Ok(values)
+    }
+
+    fn call(&mut self, b: &mut Builder, graph: &Graph, arguments: &[Value]) -> Result<Vec<Value>> {
+        let values = self.inline(b, graph, arguments)?;
+        Ok(graph.outputs().iter().map(|output| values[&output.value]).collect())
+    }
+
+    fn node(
+        &mut self,
+        b: &mut Builder,
+        place: (&Graph, NodeId),
+        node: &Node,
+        operands: &[Value],
+    ) -> Result<Vec<Value>> {
+        match &node.op {
+            Op::Bind(symbol) => {
+                let size = b.bind_symbol(operands[0], symbol.clone())?;
+                self.dims.insert(symbol.clone(), size);
+                Ok(Vec::new())
+            }
+            Op::If(choice) => {
+                let results = self.choice(b, choice, operands)?;
+                for join in &choice.joins {
+                    let size = b.shape(results[join.output]).swap_remove(join.axis);
+                    self.dims.insert(join.symbol.clone(), size);
+                }
+                Ok(results)
+            }
+            Op::Loop(repeat) => self.repeat(b, repeat, operands),
+            op => {
+                let op = op.map_dims(|dim| self.dim(dim));
+                self.rule.node(b, place, op, operands)
+            }
+        }
+    }
+
+    fn choice(&mut self, b: &mut Builder, choice: &If, operands: &[Value]) -> Result<Vec<Value>> {
+        let arguments = operands[1..].split_at(choice.branches[0].inputs().len());
+        let mut build = |b: &mut Builder, yes: bool| match yes {
+            true => self.call(b, &choice.branches[0], arguments.0),
+            false => self.call(b, &choice.branches[1], arguments.1),
+        };
+        if let Some(condition) = b.known_constant(operands[0]).and_then(|c| c.only_number()) {
+            return build(b, condition.to_i64() != 0);
+        }
+        let branches = match (b.body(|b| build(b, true)), b.body(|b| build(b, false))) {
+            (Ok(yes), Err(error)) if error.kind == ErrorKind::Invalid => {
+                let no = b.failing_branch(&yes, &error)?;
+                [yes, no]
+            }
+            (Err(error), Ok(no)) if error.kind == ErrorKind::Invalid => {
+                [b.failing_branch(&no, &error)?, no]
+            }
+            (yes, no) => [yes?, no?],
+        };
+        let [yes, no] = branches;
+        b.branch(operands[0], yes, no)
+    }
+
+    fn repeat(&mut self, b: &mut Builder, repeat: &Loop, operands: &[Value]) -> Result<Vec<Value>> {
+        let (initial, captures) = operands.split_at(repeat.carried);
+        let body = b.body(|b| {
+            let mut arguments = Vec::new();
+            for &first in initial {
+                let carried = NDArrayDescriptor::new(b.scalar_type(first), b.shape(first));
+                arguments.push(b.input("", carried)?);
+            }
+            arguments.extend(captures);
+            self.call(b, &repeat.body, &arguments)
+        })?;
+        b.repeat(
+            body,
+            initial,
+            (repeat.index.clone(), self.dim(&repeat.limit)),
+            repeat.exit.clone(),
+        )
+    }
+}

@@ -1,0 +1,1 @@
+//! The graph passes of graphc: shapes, simplification, layout and fusion.

@@ -1,0 +1,24 @@
+//! What every other graphc crate says about data: scalar types, symbolic dimensions, shapes,
+//! layouts, descriptors, arrays and the files that hold them.
+
+mod blob;
+mod descriptor;
+pub mod dim;
+mod layout;
+mod number;
+mod scalar_type;
+mod shape;
+
+pub use blob::Blob;
+pub use descriptor::NDArrayDescriptor;
+pub use dim::{Dim, Symbol};
+pub use layout::{InterleaveLayout, Layout};
+pub use number::Number;
+pub use scalar_type::ScalarType;
+pub use shape::Shape;
+
+/// The most elements that one array may hold. Kernels count lanes' offsets in 32 bits.
+pub const MAX_ELEMENTS: i64 = i32::MAX as i64;
+
+/// The most axes that one array may have.
+pub const MAX_RANK: usize = 32;
