@@ -4,6 +4,7 @@
 mod blob;
 mod descriptor;
 pub mod dim;
+pub mod file;
 mod layout;
 mod number;
 mod scalar_type;
