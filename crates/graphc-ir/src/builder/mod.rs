@@ -10,12 +10,16 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use control::Body;
 
-use crate::fold::fold;
+use crate::fold::{fold, is_size_of_type};
 use crate::infer::infer;
 use crate::{
-    Constant, Error, Graph, Input, Node, NodeId, Op, Relation, Requirement, Result, State, Value,
-    ensure,
+    Constant, Error, Graph, Input, MapFn, Node, NodeId, Op, Relation, Requirement, Result, State,
+    Value, ensure,
 };
+
+/// How many folds one node may lead to, one inside the other. This keeps the time for a node
+/// constant, as when a slice is traced through a long chain of concatenations.
+const MAX_FOLD_DEPTH: usize = 16;
 
 /// Builds a graph node by node, checking types and inferring shapes as it goes.
 ///
@@ -43,6 +47,8 @@ pub struct Builder {
     symbol_names: FxHashSet<String>,
     /// How many bodies are being built, one inside the other.
     depth: usize,
+    /// How many folds are under way, one inside the other.
+    fold_depth: usize,
 }
 
 impl Builder {
@@ -158,11 +164,24 @@ impl Builder {
             Op::Constant(constant) if !constant.scalar_type().is_float() => {
                 Some(constant.numbers().map(|number| number.to_i64().into()).collect())
             }
-            Op::Reshape(_) if matches!(self.graph.producer(node.operands[0]).op, Op::Sizes(_)) => {
-                self.known_sizes(node.operands[0])
+            Op::Reshape(_) if self.is_symbolic(value) => self.known_sizes(node.operands[0]),
+            // Folding has required that these sizes fit.
+            Op::Map(MapFn::Cast(ScalarType::I32))
+                if self.folds && self.is_symbolic(node.operands[0]) =>
+            {
+                let dims = self.known_sizes(node.operands[0])?;
+                dims.iter().all(|dim| is_size_of_type(dim, ScalarType::I32)).then_some(dims)
             }
             _ => None,
         }
+    }
+
+    /// Whether `value` is an [`Op::Sizes`], or a reshape of one.
+    fn is_symbolic(&self, value: Value) -> bool {
+        let node = self.graph.producer(value);
+        let is_reshape = matches!(node.op, Op::Reshape(_));
+        let source = if is_reshape { self.graph.producer(node.operands[0]) } else { node };
+        matches!(source.op, Op::Sizes(_))
     }
 
     /// Adds a node that has one result.
@@ -187,13 +206,18 @@ impl Builder {
         }
         let descriptors: Vec<_> = operands.iter().map(|&x| self.graph.descriptor(x)).collect();
         let (results, requirements) = infer(&op, &descriptors)?;
-        for mut requirement in requirements {
-            requirement.message = self.located(&requirement.message);
-            self.record(requirement);
+        let mut folded = Ok(None);
+        if key.is_some() && self.fold_depth < MAX_FOLD_DEPTH {
+            self.fold_depth += 1;
+            folded = fold(self, &op, operands, &results);
+            self.fold_depth -= 1;
         }
-        if key.is_some()
-            && let Some(values) = fold(self, &op, operands, &results)?
-        {
+        let folded = folded?;
+        for requirement in requirements {
+            let message = self.located(&requirement.message);
+            self.record(Requirement { message, implied: folded.is_none(), ..requirement });
+        }
+        if let Some(values) = folded {
             return Ok(values);
         }
         let symbols = op.symbols();
