@@ -1,18 +1,25 @@
 //! What every other graphc crate says about data: scalar types, symbolic dimensions, shapes,
 //! layouts, descriptors, arrays and the files that hold them.
 
+mod array;
 mod blob;
 mod descriptor;
 pub mod dim;
+mod error;
 pub mod file;
 mod layout;
 mod number;
 mod scalar_type;
 mod shape;
 
+#[doc(hidden)]
+pub use array::AlignedBytes;
+pub use array::{Element, NDArray, NDArrayView, NDArrayViewMut, StridedShape};
 pub use blob::Blob;
 pub use descriptor::NDArrayDescriptor;
 pub use dim::{Dim, Symbol};
+pub use error::ArrayError;
+pub use half::{bf16, f16};
 pub use layout::{InterleaveLayout, Layout};
 pub use number::Number;
 pub use scalar_type::ScalarType;

@@ -29,6 +29,12 @@ impl Shape {
     }
 }
 
+impl AsRef<[usize]> for Shape {
+    fn as_ref(&self) -> &[usize] {
+        &self.0
+    }
+}
+
 impl From<Vec<usize>> for Shape {
     fn from(dimensions: Vec<usize>) -> Self {
         Self(dimensions)
