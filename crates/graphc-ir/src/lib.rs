@@ -23,6 +23,7 @@ pub use builder::{Body, Builder};
 pub use constant::Constant;
 pub use error::{Error, ErrorKind, Result};
 pub use fold::MAX_FOLDED_ELEMENTS;
+pub use functions::*;
 pub use graph::{Graph, Input, Module, Node, NodeId, Output, State, Value};
 pub use graphc_routines::Routine;
 pub use interpreter::interpret;

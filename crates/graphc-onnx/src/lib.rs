@@ -1,1 +1,22 @@
-//! The ONNX frontend of graphc.
+//! The ONNX frontend: reads a model's file, and builds its graph with [`graphc_ir::Builder`].
+//!
+//! An [`OnnxModel`] is decoded once and may be imported many times, each time for another
+//! [`Specialization`](graphc_ir::Specialization).
+//!
+//! An operator is one function and one row of the table at the top of its family's file, under
+//! `src/ops`. The rows feed the importer, the refusal of unsupported models, and [`operators`].
+
+#![expect(dead_code, reason = "control flow will read graphs and sequences")]
+
+mod import;
+mod model;
+mod ops;
+mod proto;
+mod registry;
+mod signature;
+mod support;
+mod weights;
+
+pub use model::OnnxModel;
+pub use registry::{Operator, operators};
+pub use signature::{DeclaredValue, Signature};

@@ -28,6 +28,18 @@ impl Builder {
         })
     }
 
+    /// The logarithm of [`Builder::softmax`], without its underflow.
+    pub fn log_softmax(&mut self, x: Value, axis: usize) -> Result<Value> {
+        self.at_full_precision(x, |b, x| {
+            let peak = b.reduce(Combine::Max, x, &[axis])?;
+            let shifted = b.sub(x, peak)?;
+            let weights = b.exp(shifted)?;
+            let total = b.reduce(Combine::Sum, weights, &[axis])?;
+            let offset = b.log(total)?;
+            b.sub(shifted, offset)
+        })
+    }
+
     /// `x / √(mean(x²) + epsilon)` over some axes.
     pub fn rms_norm(&mut self, x: Value, axes: &[usize], epsilon: f64) -> Result<Value> {
         self.at_full_precision(x, |b, x| {

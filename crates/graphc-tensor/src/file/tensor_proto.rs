@@ -113,7 +113,8 @@ pub const fn data_type(scalar_type: ScalarType) -> i32 {
     }
 }
 
-fn foreign_type_name(data_type: i32) -> String {
+/// ONNX's name for a data type that has no [`ScalarType`].
+pub fn foreign_type_name(data_type: i32) -> String {
     match data_type {
         0 => "undefined".into(),
         8 => "string".into(),

@@ -1,0 +1,102 @@
+//! Padding with a constant, or with an array's own elements.
+
+use graphc_tensor::{Dim, ScalarType};
+
+use crate::{Builder, MapFn, Result, Value, ensure};
+
+/// What lies beyond the edges of an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PadMode {
+    /// This scalar.
+    Constant(Value),
+    /// The element at the edge.
+    Edge,
+    /// The array mirrored about the element at the edge.
+    Reflect,
+    /// The array again.
+    Wrap,
+}
+
+impl Builder {
+    /// `x` with copies of the scalar `fill` before and after one axis.
+    pub fn pad_axis(
+        &mut self,
+        x: Value,
+        axis: usize,
+        amount: (Dim, Dim),
+        fill: Value,
+    ) -> Result<Value> {
+        self.extent(x, axis)?;
+        let mut amounts = vec![(Dim::ZERO, Dim::ZERO); self.rank(x)];
+        amounts[axis] = amount;
+        self.pad(x, &amounts, fill)
+    }
+
+    /// `x` with more elements before and after each axis. A negative amount removes some, first.
+    pub fn pad_or_crop(
+        &mut self,
+        x: Value,
+        amounts: &[(Dim, Dim)],
+        mode: PadMode,
+    ) -> Result<Value> {
+        let (mut x, shape) = (x, self.shape(x));
+        let count = amounts.len();
+        ensure!(count == shape.len(), "{} can't be padded on {count} axes", self.descriptor(x));
+        let mut growth = Vec::new();
+        for (axis, (before, after)) in amounts.iter().enumerate() {
+            let added = (before.greater(0), after.greater(0));
+            let (cut_before, cut_after) = (&added.0 - before, &added.1 - after);
+            x = self.slice(x, axis, &cut_before, &shape[axis] - &cut_before - cut_after)?;
+            growth.push(added);
+        }
+        if let PadMode::Constant(fill) = mode {
+            return self.pad(x, &growth, fill);
+        }
+        let mut growing = growth.iter().enumerate().filter(|(_, (a, b))| *a != 0 || *b != 0);
+        growing.try_fold(x, |x, (axis, amount)| self.extend_axis(x, axis, amount, mode))
+    }
+
+    /// Only the borders are gathered, so that the bulk of `x` is a plain copy.
+    fn extend_axis(
+        &mut self,
+        x: Value,
+        axis: usize,
+        (before, after): &(Dim, Dim),
+        mode: PadMode,
+    ) -> Result<Value> {
+        let length = self.extent(x, axis)?;
+        let mut parts = vec![x];
+        for (first, count, is_before) in [(-before, before, true), (length.clone(), after, false)] {
+            if *count != 0 {
+                let (steps, first) =
+                    (self.iota(ScalarType::I32, count)?, self.size(ScalarType::I32, &first)?);
+                let positions = self.add(steps, first)?;
+                let sources = self.fold_positions(positions, &length, mode)?;
+                let border = self.gather(x, axis, &[sources])?;
+                parts.insert(if is_before { 0 } else { parts.len() }, border);
+            }
+        }
+        self.concat(&parts, axis)
+    }
+
+    /// The positions inside an axis of this length that stand for `i32` positions outside it.
+    fn fold_positions(&mut self, positions: Value, length: &Dim, mode: PadMode) -> Result<Value> {
+        let last = self.size(ScalarType::I32, &(length - 1))?;
+        match mode {
+            PadMode::Constant(_) | PadMode::Edge => {
+                let raised = self.map_with(MapFn::Max, positions, 0)?;
+                self.min(raised, last)
+            }
+            PadMode::Wrap => {
+                let period = self.size(ScalarType::I32, length)?;
+                self.modulo(positions, period)
+            }
+            PadMode::Reflect => {
+                let period = self.size(ScalarType::I32, &(length * 2 - 2).greater(1))?;
+                let phase = self.modulo(positions, period)?;
+                let returning = self.sub(period, phase)?;
+                self.min(phase, returning)
+            }
+        }
+    }
+}

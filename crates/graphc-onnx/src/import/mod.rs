@@ -1,0 +1,125 @@
+//! One import of a model: from its inputs, through its nodes, to its outputs.
+//!
+//! A node that needs a value which isn't known adds to the import's [`Guard`] and fails. The walk
+//! goes on without that node's results, to learn what else is needed, and then returns the guard.
+
+mod attributes;
+mod known;
+mod node;
+mod scope;
+
+use std::cell::{Cell, RefCell};
+
+use graphc_ir::{Builder, Error, Guard, Imported, Module, Result, Specialization, Value, ensure};
+use graphc_tensor::{Dim, NDArrayDescriptor};
+use rustc_hash::FxHashMap;
+
+pub(crate) use node::{Item, Node};
+use scope::{Frame, Scope};
+
+use crate::{DeclaredValue, OnnxModel};
+
+/// What all graphs of one import share.
+struct Import<'a> {
+    model: &'a OnnxModel,
+    specialization: &'a Specialization,
+    /// The names of the inputs whose values are not known.
+    unknown_inputs: FxHashMap<Value, &'a str>,
+    guard: RefCell<Guard>,
+    /// How many nodes have been visited, with repeats.
+    visits: Cell<usize>,
+}
+
+pub(crate) fn import(model: &OnnxModel, specialization: &Specialization) -> Result<Imported> {
+    let mut import = Import {
+        model,
+        specialization,
+        unknown_inputs: FxHashMap::default(),
+        guard: RefCell::default(),
+        visits: Cell::new(0),
+    };
+    let mut b = Builder::folding();
+    let outcome = import.declare_inputs(&mut b).and_then(|inputs| import.main(&mut b, inputs));
+    if import.is_guarded() {
+        return Ok(Imported::Guarded(import.guard.into_inner()));
+    }
+    outcome.map(|()| Imported::Module(Module { functions: vec![("main".into(), b.finish())] }))
+}
+
+impl<'a> Import<'a> {
+    fn main(&self, b: &mut Builder, inputs: Vec<(&'a str, Value)>) -> Result<()> {
+        let graph = &self.model.graph;
+        let frame = Frame::outermost(&self.model.opsets);
+        let mut scope = Scope::outermost(self, &frame);
+        scope.define_initializers(b, graph)?;
+        inputs.into_iter().for_each(|(name, value)| scope.define(b, name, value.into()));
+        scope.run(b, &graph.node)?;
+        for output in &self.model.signature().outputs {
+            let origin = format!("the output `{}`", output.name);
+            let value = scope.item(&output.name).and_then(|item| item.tensor());
+            b.output(&output.name, value.map_err(|error| error.at(&origin))?)?;
+        }
+        Ok(())
+    }
+
+    /// Declares the inputs without a default, and then the overridden ones.
+    fn declare_inputs(&mut self, b: &mut Builder) -> Result<Vec<(&'a str, Value)>> {
+        let declared = &self.model.signature().inputs;
+        let mut inputs: Vec<_> = declared.iter().filter(|input| !input.has_default).collect();
+        for name in &self.specialization.overridden {
+            let input = declared.iter().find(|input| input.has_default && input.name == *name);
+            let unknown = || Error::invalid(format!("no input with a default is named `{name}`"));
+            inputs.push(input.ok_or_else(unknown)?);
+        }
+        let declare = |input: &'a DeclaredValue| {
+            let origin = format!("the input `{}`", input.name);
+            b.set_origin(&*origin);
+            let value = self.declare_input(b, input).map_err(|error| error.at(&origin))?;
+            Ok((input.name.as_str(), value))
+        };
+        inputs.into_iter().map(declare).collect()
+    }
+
+    fn declare_input(&mut self, b: &mut Builder, input: &'a DeclaredValue) -> Result<Value> {
+        let scalar_type = input.scalar_type.ok_or_else(|| Error::invalid("it has no type"))?;
+        let descriptor = NDArrayDescriptor::new(scalar_type, self.input_shape(input)?);
+        let value = b.input(&input.name, descriptor)?;
+        let Some(constant) = self.specialization.values.get(&input.name) else {
+            self.unknown_inputs.insert(value, &input.name);
+            return Ok(value);
+        };
+        let given = constant.scalar_type();
+        ensure!(given == scalar_type, "it is {scalar_type}, and was given {given}");
+        b.constant(constant.clone())
+    }
+
+    fn input_shape(&self, input: &DeclaredValue) -> Result<Vec<Dim>> {
+        let Specialization { dims, shapes, .. } = self.specialization;
+        match (shapes.get(&input.name), &input.shape) {
+            (Some(given), _) => Ok(given.dimensions().iter().map(Dim::from).collect()),
+            (None, Some(declared)) => {
+                let pin = |dim: &Dim| dim.substitute(&|symbol| dims.get(symbol.name()).cloned());
+                Ok(declared.iter().map(pin).collect())
+            }
+            (None, None) => {
+                let reason = format!("the input `{}` has no declared rank", input.name);
+                Err(self.ask(Guard { shapes: true, reason, ..Guard::default() }))
+            }
+        }
+    }
+
+    /// Adds to the guard, and returns an error for the asking node to stop with.
+    fn ask(&self, more: Guard) -> Error {
+        let mut guard = self.guard.borrow_mut();
+        guard.shapes |= more.shapes;
+        guard.values.extend(more.values);
+        if guard.reason.is_empty() {
+            guard.reason.clone_from(&more.reason);
+        }
+        Error::unsupported(more.reason)
+    }
+
+    fn is_guarded(&self) -> bool {
+        !self.guard.borrow().reason.is_empty()
+    }
+}

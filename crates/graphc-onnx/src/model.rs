@@ -1,0 +1,136 @@
+//! A decoded model, and the crate's public face.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use graphc_ir::{Error, Imported, Result, Specialization};
+use graphc_tensor::Blob;
+use prost::Message;
+use rustc_hash::FxHashMap;
+
+use crate::proto::{
+    FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, canonical_domain,
+};
+use crate::weights::{Weights, map_external};
+use crate::{Signature, import, support};
+
+/// An ONNX model whose weights still lie in their files.
+///
+/// A model that uses unsupported operators loads, so that it can be inspected. Importing it fails.
+///
+/// ```no_run
+/// # use graphc_ir::{Imported, Specialization};
+/// let model = graphc_onnx::OnnxModel::load("encoder.onnx")?;
+/// match model.import(&Specialization::default())? {
+///     Imported::Module(module) => println!("{} nodes", module.functions[0].1.node_count()),
+///     Imported::Guarded(guard) => println!("{}", guard.reason),
+/// }
+/// # Ok::<(), graphc_ir::Error>(())
+/// ```
+pub struct OnnxModel {
+    pub(crate) graph: GraphProto,
+    pub(crate) opsets: Vec<OperatorSetIdProto>,
+    pub(crate) weights: Weights,
+    /// The model's own functions, by name.
+    functions: FxHashMap<String, Vec<FunctionProto>>,
+    signature: Signature,
+    /// Why the model can't be imported, if it uses anything that is unsupported.
+    refusal: Option<Error>,
+}
+
+impl OnnxModel {
+    /// Maps a model's file, and the files of external data that it names inside its folder.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let bytes = Blob::map(path)
+            .map_err(|error| Error::invalid(format!("can't read {}: {error}", path.display())))?;
+        let folder = path.parent().unwrap_or(Path::new(""));
+        Self::decode(bytes, |location| map_external(folder, location))
+    }
+
+    /// Decodes a model that has no external data.
+    pub fn from_bytes(bytes: impl Into<Blob>) -> Result<Self> {
+        Self::from_parts(bytes.into(), &BTreeMap::new())
+    }
+
+    /// Rebuilds a model from its [`bytes`](Self::bytes) and its
+    /// [`external_files`](Self::external_files), without the file system.
+    pub fn from_parts(bytes: Blob, external_files: &BTreeMap<String, Blob>) -> Result<Self> {
+        Self::decode(bytes, |location| {
+            external_files.get(location).cloned().ok_or_else(|| {
+                Error::invalid(format!(
+                    "the model keeps weights in the file `{location}`: load it by its path"
+                ))
+            })
+        })
+    }
+
+    fn decode(bytes: Blob, open: impl Fn(&str) -> Result<Blob>) -> Result<Self> {
+        let not_onnx = |why: String| Error::invalid(format!("not an ONNX model: {why}"));
+        let proto = ModelProto::decode(bytes.bytes().clone());
+        let ModelProto { graph, opset_import: opsets, mut functions } =
+            proto.map_err(|error| not_onnx(error.to_string()))?;
+        let mut graph = graph.ok_or_else(|| not_onnx("it has no graph".into()))?;
+        let weights = Weights::gather(bytes, &mut graph, &mut functions, &open)?;
+        let mut by_name: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for function in functions {
+            by_name.entry(function.name.clone()).or_default().push(function);
+        }
+        let signature = Signature::of(&graph);
+        let mut model =
+            Self { graph, opsets, weights, functions: by_name, signature, refusal: None };
+        model.refusal = support::check(&model).err();
+        Ok(model)
+    }
+
+    /// The content of the model's own file.
+    pub fn bytes(&self) -> &Blob {
+        &self.weights.source
+    }
+
+    /// The content of each file of external data, by the name that the model gives it.
+    pub fn external_files(&self) -> &BTreeMap<String, Blob> {
+        &self.weights.files
+    }
+
+    /// The inputs and outputs that the model declares.
+    pub fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    /// How many nodes of each operator the model has, in subgraphs and in functions too.
+    pub fn operator_counts(&self) -> BTreeMap<String, usize> {
+        let mut counts = BTreeMap::new();
+        let mut pending = vec![&self.graph.node];
+        pending.extend(self.functions.values().flatten().map(|function| &function.node));
+        while let Some(nodes) = pending.pop() {
+            for node in nodes {
+                *counts.entry(node.operator_name()).or_default() += 1;
+                pending.extend(node.subgraphs().map(|graph| &graph.node));
+            }
+        }
+        counts
+    }
+
+    /// Builds the module, whose one function is `main`, or says what it must be told first.
+    pub fn import(&self, specialization: &Specialization) -> Result<Imported> {
+        match &self.refusal {
+            Some(refusal) => Err(refusal.clone()),
+            None => import::import(self, specialization),
+        }
+    }
+
+    /// The model's own function that `node` calls, if it calls one.
+    pub(crate) fn function(&self, node: &NodeProto) -> Option<&FunctionProto> {
+        self.functions.get(&node.op_type)?.iter().find(|function| {
+            canonical_domain(&function.domain) == canonical_domain(&node.domain)
+                && function.overload == node.overload
+        })
+    }
+}
+
+impl std::fmt::Debug for OnnxModel {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("OnnxModel").field("signature", &self.signature).finish_non_exhaustive()
+    }
+}

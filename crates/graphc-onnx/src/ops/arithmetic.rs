@@ -1,0 +1,137 @@
+//! Arithmetic, comparisons and logic on each element.
+
+use graphc_ir::{Builder, MapFn, Result, Value, ensure};
+use graphc_tensor::ScalarType;
+
+use crate::Operator;
+use crate::import::Node;
+use crate::registry::{one, wide};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    wide("Abs", "", |b, n| n.map(b, MapFn::Abs)),
+    wide("Acos", "", |b, n| n.map(b, MapFn::Acos)),
+    wide("Acosh", "", |b, n| n.map(b, MapFn::Acosh)),
+    wide("Add", "", |b, n| n.map(b, MapFn::Add)),
+    one("And", "", |b, n| n.map(b, MapFn::And)),
+    wide("Asin", "", |b, n| n.map(b, MapFn::Asin)),
+    wide("Asinh", "", |b, n| n.map(b, MapFn::Asinh)),
+    wide("Atan", "", |b, n| n.map(b, MapFn::Atan)),
+    wide("Atanh", "", |b, n| n.map(b, MapFn::Atanh)),
+    one("BitShift", "direction", bit_shift),
+    one("BitwiseAnd", "", |b, n| n.map(b, MapFn::And)),
+    one("BitwiseNot", "", |b, n| n.map(b, MapFn::Not)),
+    one("BitwiseOr", "", |b, n| n.map(b, MapFn::Or)),
+    one("BitwiseXor", "", |b, n| n.map(b, MapFn::Xor)),
+    one("Ceil", "", |b, n| round(b, n, MapFn::Ceil)),
+    wide("Clip", "max min", clip),
+    wide("Cos", "", |b, n| n.map(b, MapFn::Cos)),
+    wide("Cosh", "", |b, n| n.map(b, MapFn::Cosh)),
+    wide("Div", "", |b, n| n.map(b, MapFn::Div)),
+    one("Equal", "", |b, n| n.map(b, MapFn::Eq)),
+    wide("Erf", "", |b, n| through_floats(b, n.input(0)?, Builder::erf)),
+    wide("Exp", "", |b, n| n.map(b, MapFn::Exp)),
+    wide("Expm1", "", |b, n| n.map(b, MapFn::Expm1)),
+    one("Floor", "", |b, n| round(b, n, MapFn::Floor)),
+    one("Greater", "", |b, n| b.lt(n.input(1)?, n.input(0)?)),
+    one("GreaterOrEqual", "", |b, n| b.le(n.input(1)?, n.input(0)?)),
+    one("IsInf", "detect_negative detect_positive", is_infinite),
+    one("IsNaN", "", is_nan),
+    one("Less", "", |b, n| n.map(b, MapFn::Lt)),
+    one("LessOrEqual", "", |b, n| n.map(b, MapFn::Le)),
+    wide("Log", "", |b, n| n.map(b, MapFn::Log)),
+    wide("Log1p", "", |b, n| n.map(b, MapFn::Log1p)),
+    wide("Max", "", |b, n| join(b, n, MapFn::Max)),
+    wide("Mean", "", mean),
+    wide("Min", "", |b, n| join(b, n, MapFn::Min)),
+    one("Mod", "fmod", modulo),
+    wide("Mul", "", |b, n| n.map(b, MapFn::Mul)),
+    wide("Neg", "", |b, n| n.map(b, MapFn::Neg)),
+    one("Not", "", |b, n| n.map(b, MapFn::Not)),
+    one("Or", "", |b, n| n.map(b, MapFn::Or)),
+    wide("Pow", "", |b, n| b.power(n.input(0)?, n.input(1)?)),
+    wide("Reciprocal", "", |b, n| b.reciprocal(n.input(0)?)),
+    one("Round", "", |b, n| round(b, n, MapFn::Round)),
+    one("Sign", "", |b, n| b.sign(n.input(0)?)),
+    wide("Sin", "", |b, n| n.map(b, MapFn::Sin)),
+    wide("Sinh", "", |b, n| n.map(b, MapFn::Sinh)),
+    wide("Sqrt", "", |b, n| n.map(b, MapFn::Sqrt)),
+    wide("Sub", "", |b, n| n.map(b, MapFn::Sub)),
+    wide("Sum", "", |b, n| join(b, n, MapFn::Add)),
+    wide("Tan", "", |b, n| n.map(b, MapFn::Tan)),
+    one("Where", "", |b, n| n.map(b, MapFn::Select)),
+    one("Xor", "", |b, n| n.map(b, MapFn::Xor)),
+];
+
+/// Applies a function of floats to `x`. Integers go through `f64`, and are cut back.
+pub(super) fn through_floats(
+    b: &mut Builder,
+    x: Value,
+    function: impl FnOnce(&mut Builder, Value) -> Result<Value>,
+) -> Result<Value> {
+    let ty = b.scalar_type(x);
+    let real = if ty.is_integer() { b.cast(x, ScalarType::F64)? } else { x };
+    let result = function(b, real)?;
+    b.cast(result, ty)
+}
+
+fn join(b: &mut Builder, n: &Node, function: MapFn) -> Result<Value> {
+    let inputs = n.inputs()?;
+    inputs[1..].iter().try_fold(inputs[0], |joined, &next| b.map(function, &[joined, next]))
+}
+
+fn mean(b: &mut Builder, n: &Node) -> Result<Value> {
+    let sum = join(b, n, MapFn::Add)?;
+    b.map_with(MapFn::Div, sum, n.inputs()?.len() as u64)
+}
+
+fn round(b: &mut Builder, n: &Node, rounding: MapFn) -> Result<Value> {
+    let x = n.input(0)?;
+    if b.scalar_type(x).is_integer() { Ok(x) } else { b.map(rounding, &[x]) }
+}
+
+fn bit_shift(b: &mut Builder, n: &Node) -> Result<Value> {
+    n.required("direction", Node::text)?;
+    n.map(b, n.choice("direction", &[("LEFT", MapFn::Shl), ("RIGHT", MapFn::Shr)])?)
+}
+
+fn clip(b: &mut Builder, n: &Node) -> Result<Value> {
+    let mut x = n.input(0)?;
+    let limits = [("min", 1, MapFn::Max, f32::MIN), ("max", 2, MapFn::Min, f32::MAX)];
+    for (name, position, function, default) in limits {
+        if n.opset < 11 {
+            x = b.map_with(function, x, n.float(name, default)?)?;
+        } else if let Some(limit) = n.optional(position)? {
+            let limit = super::scalar(b, limit)?;
+            x = b.map(function, &[x, limit])?;
+        }
+    }
+    Ok(x)
+}
+
+fn modulo(b: &mut Builder, n: &Node) -> Result<Value> {
+    let [x, divisor] = n.first()?;
+    if n.flag("fmod", false)? { n.map(b, MapFn::Rem) } else { b.modulo(x, divisor) }
+}
+
+/// The input in a float type that can be compared.
+fn comparable(b: &mut Builder, n: &Node) -> Result<Value> {
+    let x = n.input(0)?;
+    ensure!(b.scalar_type(x).is_float(), "{} holds no floats", b.descriptor(x));
+    if b.scalar_type(x).is_storage_only() { b.cast(x, ScalarType::F32) } else { Ok(x) }
+}
+
+fn is_nan(b: &mut Builder, n: &Node) -> Result<Value> {
+    let x = comparable(b, n)?;
+    b.ne(x, x)
+}
+
+fn is_infinite(b: &mut Builder, n: &Node) -> Result<Value> {
+    let x = comparable(b, n)?;
+    let candidate = match (n.flag("detect_negative", true)?, n.flag("detect_positive", true)?) {
+        (true, true) => b.abs(x)?,
+        (true, false) => b.neg(x)?,
+        (false, true) => x,
+        (false, false) => return b.filled(ScalarType::Bool, &b.shape(x), false),
+    };
+    b.map_with(MapFn::Eq, candidate, f64::INFINITY)
+}

@@ -1,0 +1,44 @@
+//! The operators, a file for each family. In their functions `b` is the builder and `n` the node.
+
+mod activation;
+mod arithmetic;
+mod cast;
+mod generate;
+mod indexing;
+mod linear;
+mod reduce;
+mod shape;
+mod slicing;
+
+use graphc_ir::{Builder, Result, Value, ensure};
+
+use crate::Operator;
+
+pub(crate) const FAMILIES: &[&[Operator]] = &[
+    activation::OPERATORS,
+    arithmetic::OPERATORS,
+    cast::OPERATORS,
+    generate::OPERATORS,
+    indexing::OPERATORS,
+    linear::OPERATORS,
+    reduce::OPERATORS,
+    shape::OPERATORS,
+    slicing::OPERATORS,
+];
+
+/// The positions of different axes among `rank`, where negative ones count from the end.
+fn distinct_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let mut positions = Vec::new();
+    for &axis in axes {
+        ensure!((-(rank as i64)..rank as i64).contains(&axis), "rank {rank} has no axis {axis}");
+        let position = axis.rem_euclid(rank as i64) as usize;
+        ensure!(!positions.contains(&position), "the axes {axes:?} repeat");
+        positions.push(position);
+    }
+    Ok(positions)
+}
+
+/// The one element of `x`, with rank 0.
+fn scalar(b: &mut Builder, x: Value) -> Result<Value> {
+    b.reshape(x, &[])
+}

@@ -1,0 +1,100 @@
+//! Reductions and running totals.
+
+use graphc_ir::{Builder, Combine, Result, Value};
+use graphc_tensor::{Dim, ScalarType};
+
+use super::arithmetic::through_floats;
+use super::distinct_axes;
+use crate::Operator;
+use crate::import::Node;
+use crate::registry::{one, wide};
+
+const REDUCE: &str = "axes keepdims noop_with_empty_axes";
+const ARG: &str = "axis keepdims select_last_index";
+
+pub(super) const OPERATORS: &[Operator] = &[
+    one("ArgMax", ARG, |b, n| arg_extreme(b, n, Combine::Max)),
+    one("ArgMin", ARG, |b, n| arg_extreme(b, n, Combine::Min)),
+    wide("CumProd", "exclusive reverse", |b, n| accumulate(b, n, Combine::Product)),
+    wide("CumSum", "exclusive reverse", |b, n| accumulate(b, n, Combine::Sum)),
+    wide("ReduceL1", REDUCE, |b, n| reduce(b, n, |b, x, axes| b.lp_norm(x, axes, 1))),
+    wide("ReduceL2", REDUCE, |b, n| reduce(b, n, l2)),
+    wide("ReduceLogSum", REDUCE, |b, n| reduce(b, n, log_sum)),
+    wide("ReduceLogSumExp", REDUCE, |b, n| reduce(b, n, log_sum_exp)),
+    wide("ReduceMax", REDUCE, |b, n| combine(b, n, Combine::Max)),
+    wide("ReduceMean", REDUCE, |b, n| reduce(b, n, Builder::mean)),
+    wide("ReduceMin", REDUCE, |b, n| combine(b, n, Combine::Min)),
+    wide("ReduceProd", REDUCE, |b, n| combine(b, n, Combine::Product)),
+    wide("ReduceSum", REDUCE, |b, n| reduce_since(b, n, 13, sum)),
+    wide("ReduceSumSquare", REDUCE, |b, n| reduce(b, n, sum_of_squares)),
+];
+
+/// Reduces some axes of a value, and keeps them with size 1.
+trait Reduction: FnOnce(&mut Builder, Value, &[usize]) -> Result<Value> {}
+impl<F: FnOnce(&mut Builder, Value, &[usize]) -> Result<Value>> Reduction for F {}
+
+fn combine(b: &mut Builder, n: &Node, combine: Combine) -> Result<Value> {
+    reduce(b, n, |b, x, axes| b.reduce(combine, x, axes))
+}
+
+fn reduce(b: &mut Builder, n: &Node, reduction: impl Reduction) -> Result<Value> {
+    reduce_since(b, n, 18, reduction)
+}
+
+/// `moved` is the opset at which the axes became an input.
+fn reduce_since(b: &mut Builder, n: &Node, moved: i64, reduction: impl Reduction) -> Result<Value> {
+    let x = n.input(0)?;
+    let listed = n.integer_list(b, ("axes", 1), moved)?.unwrap_or_default();
+    let axes = match (n.flag("noop_with_empty_axes", false)?, listed.is_empty()) {
+        (false, true) => (0..b.rank(x)).collect(),
+        _ => distinct_axes(&listed, b.rank(x))?,
+    };
+    let reduced = reduction(b, x, &axes)?;
+    if n.flag("keepdims", true)? { Ok(reduced) } else { b.squeeze(reduced, &axes) }
+}
+
+fn sum(b: &mut Builder, x: Value, axes: &[usize]) -> Result<Value> {
+    b.reduce(Combine::Sum, x, axes)
+}
+
+fn sum_of_squares(b: &mut Builder, x: Value, axes: &[usize]) -> Result<Value> {
+    let squares = b.mul(x, x)?;
+    sum(b, squares, axes)
+}
+
+fn l2(b: &mut Builder, x: Value, axes: &[usize]) -> Result<Value> {
+    through_floats(b, x, |b, x| b.lp_norm(x, axes, 2))
+}
+
+fn log_sum(b: &mut Builder, x: Value, axes: &[usize]) -> Result<Value> {
+    let total = sum(b, x, axes)?;
+    through_floats(b, total, Builder::log)
+}
+
+fn log_sum_exp(b: &mut Builder, x: Value, axes: &[usize]) -> Result<Value> {
+    through_floats(b, x, |b, x| b.log_sum_exp(x, axes))
+}
+
+fn arg_extreme(b: &mut Builder, n: &Node, extreme: Combine) -> Result<Value> {
+    let x = n.input(0)?;
+    let axis = n.axis(b, x, 0)?;
+    let position = b.arg_extreme(extreme, x, axis, n.flag("select_last_index", false)?)?;
+    let position = b.cast(position, ScalarType::I64)?;
+    if n.flag("keepdims", true)? { Ok(position) } else { b.squeeze(position, &[axis]) }
+}
+
+fn accumulate(b: &mut Builder, n: &Node, combine: Combine) -> Result<Value> {
+    let [mut x, axis] = n.first()?;
+    let axis = b.axis(x, n.number(b, axis)?.to_i64())?;
+    let reverse = n.flag("reverse", false)?;
+    if reverse {
+        x = b.reverse(x, axis)?;
+    }
+    if n.flag("exclusive", false)? {
+        let identity = b.scalar_like(x, combine.identity(b.scalar_type(x)))?;
+        let shifted = b.pad_axis(x, axis, (Dim::ONE, Dim::ZERO), identity)?;
+        x = b.slice(shifted, axis, 0, &b.shape(x)[axis])?;
+    }
+    let totals = b.scan(combine, x, axis)?;
+    if reverse { b.reverse(totals, axis) } else { Ok(totals) }
+}

@@ -1,0 +1,115 @@
+//! Operators that read shapes, or give the same elements another shape.
+
+use graphc_ir::{BlockOrder, Builder, Relation, Result, Value, ensure};
+use graphc_tensor::dim::List;
+use graphc_tensor::{Dim, ScalarType};
+
+use super::distinct_axes;
+use crate::Operator;
+use crate::import::Node;
+use crate::registry::{items, one};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    one("DepthToSpace", "blocksize mode", |b, n| blocks(b, n, Builder::depth_to_space)),
+    one("Expand", "", expand),
+    one("Flatten", "axis", flatten),
+    items("Identity", "", |_, n| Ok(vec![n.item(0)])),
+    one("Reshape", "allowzero", reshape),
+    one("Shape", "end start", shape),
+    one("Size", "", |b, n| b.size(ScalarType::I64, &b.descriptor(n.input(0)?).count())),
+    one("SpaceToDepth", "blocksize mode", |b, n| blocks(b, n, Builder::space_to_depth)),
+    one("Squeeze", "axes", squeeze),
+    one("Tile", "", tile),
+    one("Transpose", "perm", transpose),
+    one("Unsqueeze", "axes", unsqueeze),
+];
+
+fn shape(b: &mut Builder, n: &Node) -> Result<Value> {
+    let shape = b.shape(n.input(0)?);
+    let rank = shape.len() as i64;
+    let position = |at: i64| (if at < 0 { at + rank } else { at }).clamp(0, rank) as usize;
+    let (start, end) = (position(n.int("start", 0)?), position(n.int("end", rank)?));
+    b.sizes(shape.get(start..end).unwrap_or_default())
+}
+
+fn reshape(b: &mut Builder, n: &Node) -> Result<Value> {
+    let [x, target] = n.first()?;
+    let (old, mut new) = (b.shape(x), n.sizes(b, target)?);
+    if !n.flag("allowzero", false)? {
+        for (axis, size) in new.iter_mut().enumerate().filter(|(_, size)| **size == 0) {
+            ensure!(axis < old.len(), "{} has no axis {axis} to copy a size from", List(&old));
+            *size = old[axis].clone();
+        }
+    }
+    b.reshape_inferring(x, &new)
+}
+
+fn flatten(b: &mut Builder, n: &Node) -> Result<Value> {
+    let (x, axis) = (n.input(0)?, n.int("axis", 1)?);
+    let shape = b.shape(x);
+    let axis = if axis == shape.len() as i64 { shape.len() } else { b.axis(x, axis)? };
+    b.reshape(x, &[shape[..axis].iter().product(), shape[axis..].iter().product()])
+}
+
+fn squeeze(b: &mut Builder, n: &Node) -> Result<Value> {
+    let x = n.input(0)?;
+    let axes = match n.integer_list(b, ("axes", 1), 13)?.filter(|axes| !axes.is_empty()) {
+        Some(axes) => distinct_axes(&axes, b.rank(x))?,
+        None => {
+            let mut axes = Vec::new();
+            for (axis, size) in b.shape(x).iter().enumerate() {
+                if size.bounds().0 <= 1 && n.fixed(b, size)? == 1 {
+                    axes.push(axis);
+                }
+            }
+            axes
+        }
+    };
+    b.squeeze(x, &axes)
+}
+
+fn unsqueeze(b: &mut Builder, n: &Node) -> Result<Value> {
+    let x = n.input(0)?;
+    let axes = n.required("axes", |n, name| n.integer_list(b, (name, 1), 13))?;
+    b.unsqueeze(x, &distinct_axes(&axes, b.rank(x) + axes.len())?)
+}
+
+fn transpose(b: &mut Builder, n: &Node) -> Result<Value> {
+    let x = n.input(0)?;
+    let order = match n.ints("perm")? {
+        Some(order) => distinct_axes(&order, b.rank(x))?,
+        None => (0..b.rank(x)).rev().collect(),
+    };
+    b.transpose(x, &order)
+}
+
+/// Broadcasts both ways: a size of 1 in the target keeps the input's size.
+fn expand(b: &mut Builder, n: &Node) -> Result<Value> {
+    let [x, target] = n.first()?;
+    let (own, target) = (b.shape(x), n.sizes(b, target)?);
+    let mut shape = [&own[..own.len().saturating_sub(target.len())], &target].concat();
+    for (size, own) in shape.iter_mut().rev().zip(own.iter().rev()) {
+        if *size == 1 {
+            *size = own.clone();
+        } else if *own != 1 && own.as_constant().is_some() && size.as_constant().is_none() {
+            let why = format!("the size {own} can't be expanded to {size}");
+            b.require((&*size - 1) * (&*size - own), Relation::Equal, Dim::ZERO, &why)?;
+            *size = own.clone();
+        }
+    }
+    b.broadcast(x, &shape)
+}
+
+fn tile(b: &mut Builder, n: &Node) -> Result<Value> {
+    let [x, repeats] = n.first()?;
+    let repeats = n.sizes(b, repeats)?;
+    b.tile(x, &repeats)
+}
+
+type Rearrange = fn(&mut Builder, Value, &[usize], BlockOrder) -> Result<Value>;
+
+fn blocks(b: &mut Builder, n: &Node, rearrange: Rearrange) -> Result<Value> {
+    let orders = [("DCR", BlockOrder::ChannelsLast), ("CRD", BlockOrder::ChannelsFirst)];
+    let size = n.required("blocksize", Node::count)?;
+    rearrange(b, n.input(0)?, &[size; 2], n.choice("mode", &orders)?)
+}

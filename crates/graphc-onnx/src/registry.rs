@@ -1,0 +1,85 @@
+//! The table of operators.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use graphc_ir::{Builder, Result, Value};
+
+use crate::import::{Item, Node};
+use crate::ops::FAMILIES;
+
+/// An ONNX operator that graphc supports.
+#[derive(Clone, Copy, Debug)]
+pub struct Operator {
+    domain: &'static str,
+    name: &'static str,
+    /// Names with spaces between them.
+    attributes: &'static str,
+    pub(crate) build: Build,
+}
+
+type Function<Results> = fn(&mut Builder, &Node) -> Result<Results>;
+
+/// The function that adds an operator's nodes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Build {
+    One(Function<Value>),
+    Wide(Function<Value>),
+    Many(Function<Vec<Value>>),
+    Items(Function<Vec<Item>>),
+}
+
+type Text = &'static str;
+
+/// An operator that gives one tensor.
+pub(crate) const fn one(name: Text, attributes: Text, build: Function<Value>) -> Operator {
+    Operator { domain: "", name, attributes, build: Build::One(build) }
+}
+
+/// An operator that gives one tensor, and whose function gets 16-bit floats as `f32`. The result is
+/// rounded for every reader but another such operator.
+pub(crate) const fn wide(name: Text, attributes: Text, build: Function<Value>) -> Operator {
+    Operator { domain: "", name, attributes, build: Build::Wide(build) }
+}
+
+/// An operator that gives several tensors. It may leave out the last ones if nothing wants them.
+pub(crate) const fn many(name: Text, attributes: Text, build: Function<Vec<Value>>) -> Operator {
+    Operator { domain: "", name, attributes, build: Build::Many(build) }
+}
+
+/// An operator whose results may be sequences or optionals.
+pub(crate) const fn items(name: Text, attributes: Text, build: Function<Vec<Item>>) -> Operator {
+    Operator { domain: "", name, attributes, build: Build::Items(build) }
+}
+
+impl Operator {
+    /// The domain, which is empty for ONNX's own operators.
+    pub fn domain(&self) -> &'static str {
+        self.domain
+    }
+
+    /// The name within the domain.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The attributes that are supported, in any opset.
+    pub fn attributes(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.attributes.split_whitespace()
+    }
+}
+
+static BY_NAME: LazyLock<BTreeMap<(Text, Text), &Operator>> = LazyLock::new(|| {
+    let all = FAMILIES.iter().copied().flatten();
+    all.map(|operator| ((operator.domain, operator.name), operator)).collect()
+});
+
+/// Every supported operator, by domain and then by name.
+pub fn operators() -> impl Iterator<Item = &'static Operator> {
+    BY_NAME.values().copied()
+}
+
+pub(crate) fn find<'a>(domain: &'a str, name: &'a str) -> Option<&'a Operator> {
+    let by_name: &BTreeMap<(&str, &str), &Operator> = &BY_NAME;
+    by_name.get(&(domain, name)).copied()
+}
