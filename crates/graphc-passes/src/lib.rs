@@ -1,1 +1,12 @@
 //! The graph passes of graphc: shapes, simplification, layout and fusion.
+
+mod narrow;
+mod prune;
+mod shapes;
+mod simplify;
+mod watch;
+
+pub use narrow::narrow;
+pub use shapes::shapes;
+pub use simplify::simplify;
+pub use watch::watch;

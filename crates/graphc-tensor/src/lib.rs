@@ -21,7 +21,7 @@ pub use dim::{Dim, Symbol};
 pub use error::ArrayError;
 pub use half::{bf16, f16};
 pub use layout::{InterleaveLayout, Layout};
-pub use number::Number;
+pub use number::{Number, SmallFloat};
 pub use scalar_type::ScalarType;
 pub use shape::Shape;
 

@@ -126,19 +126,21 @@ fn power_of_two(exponent: i32) -> f64 {
 }
 
 /// A signed float format of at most 16 bits.
-struct SmallFloat {
-    sign: u64,
-    fraction_bits: i32,
-    bias: i32,
+#[doc(hidden)]
+pub struct SmallFloat {
+    pub sign: u64,
+    pub fraction_bits: i32,
+    pub bias: i32,
     /// The pattern of the largest finite value.
-    largest: u64,
-    has_infinity: bool,
+    pub largest: u64,
+    pub has_infinity: bool,
     /// A format whose NaN is the sign bit alone has no negative zero.
-    nan: Option<u64>,
+    pub nan: Option<u64>,
 }
 
 impl SmallFloat {
-    fn of(ty: ScalarType) -> Self {
+    /// The format of `ty`, which must be such a float.
+    pub fn of(ty: ScalarType) -> Self {
         let (fraction_bits, bias, largest, has_infinity, nan) = match ty {
             ScalarType::F16 => (10, 15, 0x7bff, true, Some(0x7e00)),
             ScalarType::BF16 => (7, 127, 0x7f7f, true, Some(0x7fc0)),

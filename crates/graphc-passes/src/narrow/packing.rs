@@ -1,0 +1,55 @@
+//! Between packed bytes and one byte for each element. The first element is in the lowest bits.
+
+use graphc_ir::{Builder, Combine, Constant, MapFn, Result, Value};
+use graphc_tensor::ScalarType::{I32, U8};
+use graphc_tensor::{Dim, NDArrayDescriptor, ScalarType};
+
+pub(super) fn is_packed(ty: ScalarType) -> bool {
+    ty.bits() < 8
+}
+
+pub(super) fn byte_count(array: &NDArrayDescriptor) -> Dim {
+    array.count().div_ceil(per_byte(array.scalar_type()))
+}
+
+/// The low bits that hold one element.
+pub(super) fn mask(ty: ScalarType) -> i32 {
+    (1 << ty.bits()) - 1
+}
+
+/// The patterns of the `array` that the vector `bytes` holds.
+pub(super) fn unpack(b: &mut Builder, bytes: Value, array: &NDArrayDescriptor) -> Result<Value> {
+    let ty = array.scalar_type();
+    let column = b.reshape(bytes, &[byte_count(array), Dim::ONE])?;
+    let (column, shifts) = (b.cast(column, I32)?, shifts(b, ty)?);
+    let shifted = b.map(MapFn::Shr, &[column, shifts])?;
+    let patterns = b.map_with(MapFn::And, shifted, mask(ty))?;
+    let patterns = b.cast(patterns, U8)?;
+    let flat = b.reshape(patterns, &[b.descriptor(patterns).count()])?;
+    let used = b.slice(flat, 0, 0, array.count())?;
+    b.reshape(used, array.shape())
+}
+
+/// The vector of bytes that holds `patterns` of type `ty`. Spare bits at its end are zero.
+pub(super) fn pack(b: &mut Builder, patterns: Value, ty: ScalarType) -> Result<Value> {
+    let count = b.descriptor(patterns).count();
+    let bytes = count.div_ceil(per_byte(ty));
+    let flat = b.reshape(patterns, std::slice::from_ref(&count))?;
+    let (spare, zero) = (&bytes * per_byte(ty) - count, b.scalar(U8, 0)?);
+    let whole = b.pad(flat, &[(Dim::ZERO, spare)], zero)?;
+    let rows = b.reshape(whole, &[bytes.clone(), per_byte(ty).into()])?;
+    let (rows, shifts) = (b.cast(rows, I32)?, shifts(b, ty)?);
+    let shifted = b.map(MapFn::Shl, &[rows, shifts])?;
+    let joined = b.reduce(Combine::Sum, shifted, &[1])?;
+    let joined = b.cast(joined, U8)?;
+    b.reshape(joined, &[bytes])
+}
+
+fn per_byte(ty: ScalarType) -> usize {
+    8 / ty.bits()
+}
+
+/// Where in a byte each of its elements starts.
+fn shifts(b: &mut Builder, ty: ScalarType) -> Result<Value> {
+    b.constant(Constant::from_numbers(I32, [per_byte(ty)], (0..8).step_by(ty.bits()))?)
+}
