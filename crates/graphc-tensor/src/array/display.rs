@@ -82,7 +82,9 @@ impl Rows<'_, '_> {
         let Some((axis, inner)) = axes.split_first() else {
             return write!(self.f, "{:>1$}", self.cells.next().unwrap_or_default(), self.width);
         };
-        let per_line = (LINE_WIDTH.saturating_sub(2 * depth + 1) / (self.width + 2)).max(1);
+        let fitting = LINE_WIDTH.saturating_sub(2 * depth + 1) / (self.width + 2);
+        // A row that has lost its middle always stays on one line.
+        let per_line = fitting.max(2 * EDGE_ITEMS + 1);
         self.f.write_str("[")?;
         for (place, item) in axis.iter().enumerate() {
             match inner.len() {

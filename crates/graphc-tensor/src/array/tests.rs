@@ -115,7 +115,7 @@ fn slices_and_permutations_select_the_right_elements() -> Result<(), ArrayError>
     let array = counting(&[2, 3, 4]);
     let part = array.view().slice(2, 1..3)?.permuted([2, 0, 1])?.slice(2, 2..3)?;
     assert_eq!((part.dimensions(), part.to_vec::<i32>()?), (&[2, 2, 1][..], vec![9, 21, 10, 22]));
-    assert_eq!(array.view().slice(0, 2..2)?.as_slice::<i32>()?, []);
+    assert!(array.view().slice(0, 2..2)?.as_slice::<i32>()?.is_empty());
 
     let blocked = NDArray::from_elements(counting(&[12]).as_slice::<i32>()?, in_blocks_of_4())?;
     assert_eq!(blocked.view().transposed().slice(1, 4..6)?.to_vec::<i32>()?, [8, 10, 9, 11]);

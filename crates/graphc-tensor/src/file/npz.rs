@@ -1,0 +1,63 @@
+//! `.npz`: a zip archive with one `NAME.npy` for each array.
+
+use std::fs::File;
+use std::io::{self, BufReader, Seek, Write};
+
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use super::{FileFault, npy};
+use crate::{NDArray, NDArrayView};
+
+const SUFFIX: &str = ".npy";
+
+pub(super) struct Npz(ZipArchive<BufReader<File>>);
+
+impl Npz {
+    pub fn open(file: File) -> Result<Self, FileFault> {
+        ZipArchive::new(BufReader::new(file)).map(Self).map_err(malformed)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        let entries = self.0.file_names().flatten();
+        entries.filter_map(|entry| Some(entry.strip_suffix(SUFFIX)?.to_owned())).collect()
+    }
+
+    /// `None` if no array has the name.
+    pub fn read(&mut self, name: &str) -> Option<Result<NDArray, FileFault>> {
+        let index = self.0.index_for_name(&format!("{name}{SUFFIX}"))?;
+        Some(self.read_entry(index))
+    }
+
+    fn read_entry(&mut self, index: usize) -> Result<NDArray, FileFault> {
+        let mut entry = self.0.by_index(index).map_err(malformed)?;
+        let len = entry.size();
+        let array = npy::read(&mut entry, len).map_err(|fault| match fault {
+            FileFault::Io(error) => malformed(error),
+            other => other,
+        })?;
+        // The checksum is compared when the end is read.
+        io::copy(&mut entry, &mut io::sink()).map_err(malformed)?;
+        Ok(array)
+    }
+}
+
+/// Writes the arrays uncompressed, as `numpy.savez` does.
+pub(super) fn write(
+    out: &mut (impl Write + Seek),
+    arrays: &[(&str, NDArrayView<'_>)],
+) -> Result<(), FileFault> {
+    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+    let mut archive = ZipWriter::new(out);
+    for (name, array) in arrays {
+        let entry = format!("{name}{SUFFIX}");
+        archive.start_file(entry, stored.large_file(true)).map_err(io::Error::from)?;
+        npy::write(&mut archive, array).map_err(|fault| fault.in_array(name))?;
+    }
+    archive.finish().map_err(io::Error::from)?;
+    Ok(())
+}
+
+fn malformed(reason: impl std::fmt::Display) -> FileFault {
+    FileFault::malformed(".npz", reason)
+}
