@@ -17,6 +17,7 @@ mod op;
 mod requirement;
 mod rewrite;
 mod specialization;
+pub mod text;
 mod verify;
 
 pub use builder::{Body, Builder};

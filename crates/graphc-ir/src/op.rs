@@ -117,6 +117,21 @@ pub enum Combine {
 }
 
 impl Combine {
+    /// The name in the text form.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Product => "product",
+            Self::Min => "min",
+            Self::Max => "max",
+        }
+    }
+
+    /// The way with this [name](Self::name).
+    pub fn from_name(name: &str) -> Option<Self> {
+        [Self::Sum, Self::Product, Self::Min, Self::Max].into_iter().find(|x| x.name() == name)
+    }
+
     /// The function that joins two elements.
     pub fn function(self) -> MapFn {
         match self {

@@ -2,6 +2,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use graphc_tensor::Dim;
+use rustc_hash::FxHashSet;
+
+use crate::Graph;
+use crate::infer::infer;
 
 /// How the two sides of a [`Requirement`] must compare.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,6 +38,11 @@ impl Requirement {
         Self { left, relation: Relation::Equal, right, message: message.into(), implied: false }
     }
 
+    /// Whether this is a [`Requirement::failure`].
+    pub fn is_failure(&self) -> bool {
+        self.left == 1 && self.relation == Relation::Equal && self.right == 0
+    }
+
     /// Whether it holds for all values of the symbols or for none, if that can be proved.
     pub fn verdict(left: &Dim, relation: Relation, right: &Dim) -> Option<bool> {
         let exceeds = |a: &Dim, b: &Dim| a != b && (b + 1).is_at_most(a);
@@ -50,5 +59,24 @@ impl fmt::Display for Requirement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let relation = if self.relation == Relation::Equal { "==" } else { "<=" };
         write!(f, "{} {relation} {}", self.left, self.right)
+    }
+}
+
+impl Graph {
+    /// The requirements that adding the same nodes to a builder would not bring back. The nodes
+    /// are asked, since the one that implied a requirement may have been folded away.
+    pub(crate) fn stated_requirements(&self) -> Vec<&Requirement> {
+        if self.requirements.is_empty() {
+            return Vec::new();
+        }
+        let fact = |r: &Requirement| (r.left.clone(), r.relation, r.right.clone());
+        let mut implied = FxHashSet::default();
+        for (_, node) in self.nodes() {
+            let operands: Vec<_> = node.operands.iter().map(|&x| self.descriptor(x)).collect();
+            if let Ok((_, requirements)) = infer(&node.op, &operands) {
+                implied.extend(requirements.iter().map(fact));
+            }
+        }
+        self.requirements.iter().filter(|r| !implied.contains(&fact(r))).collect()
     }
 }

@@ -124,11 +124,22 @@ impl Builder {
 
     /// The results of `yes` if the `bool` scalar `condition` is true, and else those of `no`.
     pub fn branch(&mut self, condition: Value, yes: Body, no: Body) -> Result<Vec<Value>> {
-        let mut joins = Vec::new();
+        self.branch_naming(condition, [yes, no], Vec::new())
+    }
+
+    /// Like [`Builder::branch`], with given symbols for some of the sizes that differ.
+    pub(crate) fn branch_naming(
+        &mut self,
+        condition: Value,
+        [yes, no]: [Body; 2],
+        mut joins: Vec<Join>,
+    ) -> Result<Vec<Value>> {
+        let named: FxHashSet<_> = joins.iter().map(|join| (join.output, join.axis)).collect();
         let local = yes.graph.bound_symbols();
         for (output, (a, b)) in yes.results().iter().zip(no.results()).enumerate() {
             for (axis, (a, b)) in a.shape().iter().zip(b.shape()).enumerate() {
-                if a != b || a.symbols().iter().any(|symbol| local.contains(symbol)) {
+                let differs = a != b || a.symbols().iter().any(|symbol| local.contains(symbol));
+                if differs && !named.contains(&(output, axis)) {
                     let most = a.bounds().1.max(b.bounds().1).clamp(1, MAX_ELEMENTS);
                     joins.push(Join { output, axis, symbol: self.fresh_symbol("size", (0, most)) });
                 }

@@ -101,6 +101,11 @@ impl Builder {
 
     /// Makes the input `state` a state, which holds `next` after each run.
     pub fn update(&mut self, state: Value, next: Value) -> Result<()> {
+        self.update_as(state, next, None)
+    }
+
+    /// Like [`Builder::update`], where the output may have another name than the input.
+    pub(crate) fn update_as(&mut self, state: Value, next: Value, output: Option<&str>) -> Result<()> {
         self.check_values(&[state, next])?;
         let Some(input) = self.graph.inputs.iter().position(|input| input.value == state) else {
             return Err(Error::invalid("only an input can be a state").at(&self.origin));
@@ -109,7 +114,9 @@ impl Builder {
         let (now, then) = (self.descriptor(state), self.descriptor(next));
         let alike = (now.scalar_type(), now.rank()) == (then.scalar_type(), then.rank());
         ensure!(alike, "the state `{name}` is {now}, and can't become {then}");
-        self.output(&name, next)?;
+        let is_first = self.graph.states.iter().all(|state| state.input != input);
+        ensure!(is_first, "the state `{name}` is updated twice");
+        self.output(output.unwrap_or(&name), next)?;
         self.graph.states.push(State { input, output: self.graph.outputs.len() - 1 });
         Ok(())
     }
@@ -246,6 +253,11 @@ impl Builder {
             None => self.record(requirement),
         }
         Ok(())
+    }
+
+    /// Makes it an error to run the graph or body that is being built.
+    pub(crate) fn fail(&mut self, message: &str) {
+        self.record(Requirement::failure(message));
     }
 
     /// Says how `value` is stored, if it is. The layout must fit its rank.

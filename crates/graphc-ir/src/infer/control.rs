@@ -1,9 +1,9 @@
 //! Rules for the nodes that run other graphs.
 
-use graphc_tensor::{Dim, ScalarType};
+use graphc_tensor::{Dim, MAX_ELEMENTS, ScalarType};
 
 use super::{Descriptor, Inference, scalar_of};
-use crate::{Error, Graph, If, Loop, Result, ensure};
+use crate::{Error, Graph, If, Join, Loop, Result, ensure};
 
 impl Inference<'_> {
     pub(super) fn choice(&mut self, choice: &If) -> Result<Vec<Descriptor>> {
@@ -23,7 +23,16 @@ impl Inference<'_> {
             let mut shape = Vec::new();
             for (axis, (a, b)) in yes.shape().iter().zip(no.shape()).enumerate() {
                 match choice.joins.iter().find(|join| (join.output, join.axis) == (output, axis)) {
-                    Some(join) => shape.push(Dim::from(&join.symbol)),
+                    Some(Join { symbol, .. }) => {
+                        let (least, most) = symbol.bounds();
+                        let holds = |size: &Dim| {
+                            let (low, high) = size.bounds();
+                            least <= low.max(0) && high.min(MAX_ELEMENTS) <= most
+                        };
+                        let fits = holds(a) && holds(b);
+                        ensure!(fits, "{}: {symbol} may leave {least} to {most}", message());
+                        shape.push(symbol.into());
+                    }
                     None => {
                         let escapes = a.symbols().iter().any(|symbol| local[0].contains(symbol));
                         ensure!(a == b && !escapes, "{}", message());

@@ -1,0 +1,261 @@
+//! The built-in functions. A new one is a row of the table, and a row in `docs/text-form.md`.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use graphc_tensor::dim::List;
+use graphc_tensor::{Dim, InterleaveLayout, Layout, ScalarType};
+
+use super::arguments::{Arguments, Parameter, Rest};
+use super::item::{Item, alike};
+use super::scope::Context;
+use super::{Lowering, operators};
+use crate::text::error::{Fault, Result};
+use crate::{Builder, Combine, Contraction, Convolution, MapFn, Op, Value, ensure};
+
+type Row = for<'a, 'f> fn(&mut Lowering<'a, 'f>, &mut Arguments<'a>) -> Result<Item>;
+
+macro_rules! functions {
+    (|$b:ident, $file:ident| $(
+        $name:ident($($parameter:ident: $ty:ty $(= $default:expr)?),*) => $body:expr;
+    )*) => {
+        pub(in crate::text) const TABLE: &[(&str, Row)] = &[$((stringify!($name), |lowering, arguments| {
+            $(let $parameter = <$ty>::take(lowering, arguments, stringify!($parameter))?;)*
+            arguments.finish(&[$(stringify!($parameter)),*])?;
+            $(let $parameter = $parameter
+                $(.or_else(|| Some($default)))?
+                .ok_or_else(|| arguments.missing(stringify!($parameter)))?;)*
+            lowering.locate(arguments.function.span);
+            #[allow(unused_variables)]
+            let ($b, $file) = (&mut lowering.b, lowering.file);
+            Ok(Item::from($body?))
+        })),*];
+    };
+}
+
+functions! { |b, file|
+    // One node each, even where it changes nothing: dumps are written in these.
+    sizes(dims: Vec<Dim>) => b.node(Op::Sizes(dims), &[]);
+    cast(x: Value, to: ScalarType) => b.map(MapFn::Cast(to), &[x]);
+    bitcast(x: Value, to: ScalarType) => b.map(MapFn::Bitcast(to), &[x]);
+    iota(count: Dim, of: ScalarType = ScalarType::I64) => b.iota(of, count);
+    reshape(x: Value, shape: Vec<Dim>) => b.node(Op::Reshape(completed(b, x, shape)?), &[x]);
+    transpose(x: Value, order: Option<Vec<i64>> = None) => transpose(b, x, order);
+    broadcast(x: Value, shape: Vec<Dim>) => b.node(Op::Broadcast(shape), &[x]);
+    slice(x: Value, axis: i64, start: Dim, count: Dim, step: i64 = 1) =>
+        b.node(Op::Slice { axis: b.axis(x, axis)?, start, step, count }, &[x]);
+    window(x: Value, axis: i64, size: Dim, stride: usize = 1, dilation: usize = 1) =>
+        b.node(Op::Window { axis: b.axis(x, axis)?, size, stride, dilation }, &[x]);
+    pad(x: Value, amounts: Vec<(Dim, Dim)>, fill: Option<Item> = None) => pad(b, x, amounts, fill);
+    concat(parts: Rest, axis: i64 = 0) => concat(b, &parts.0, axis);
+    gather(x: Value, indices: Rest, axis: i64 = 0) =>
+        on_all(b, Op::Gather(b.axis(x, axis)?), &[x], &indices);
+    scatter(x: Value, updates: Item, indices: Rest, axis: i64 = 0, combine: Option<Combine> = None) => {
+        let updates = updates.to_array_like(b, b.scalar_type(x))?;
+        on_all(b, Op::Scatter { axis: b.axis(x, axis)?, combine }, &[x, updates], &indices)
+    };
+    reduce(x: Value, combine: Combine, axes: Axes = None) => reduce(b, combine, x, axes, true);
+    scan(x: Value, combine: Combine, axis: i64 = -1) =>
+        b.node(Op::Scan { combine, axis: b.axis(x, axis)? }, &[x]);
+    contract(left: Item, right: Item, labels: String) => {
+        let operands = alike(b, &[left, right])?;
+        b.node(Op::Contraction(contraction(&labels)?), &operands)
+    };
+    convolve(x: Value, weights: Item, strides: Vec<usize> = vec![1], dilations: Vec<usize> = vec![1], groups: usize = 1) => {
+        let weights = weights.to_array_like(b, b.scalar_type(x))?;
+        let (strides, dilations) = (spatial(b, x, strides), spatial(b, x, dilations));
+        b.node(Op::Convolution(Convolution { strides, dilations, groups }), &[x, weights])
+    };
+    relayout(x: Value, order: Vec<usize>, interleave: Option<(usize, usize)> = None) => {
+        let interleave = interleave.map(|(dimension, factor)| InterleaveLayout { dimension, factor });
+        b.node(Op::Relayout(Layout { order, interleave }), &[x])
+    };
+
+    // Constants and shapes.
+    base64(text: String) => decode(&text);
+    full(shape: Vec<Dim>, value: Value) => b.broadcast(value, &shape);
+    zeros(shape: Vec<Dim>, of: ScalarType = ScalarType::F32) => b.filled(of, &shape, 0);
+    ones(shape: Vec<Dim>, of: ScalarType = ScalarType::F32) => b.filled(of, &shape, 1);
+    shape(x: Value) => Item::list(b.shape(x).into_iter().map(Item::from).collect());
+    squeeze(x: Value, axes: Vec<i64>) => b.squeeze(x, &positions(b, x, Some(axes))?);
+    unsqueeze(x: Value, axes: Vec<i64>) => unsqueeze(b, x, &axes);
+
+    // Reductions.
+    sum(x: Value, axes: Axes = None, keepdims: bool = false) => reduce(b, Combine::Sum, x, axes, keepdims);
+    product(x: Value, axes: Axes = None, keepdims: bool = false) => reduce(b, Combine::Product, x, axes, keepdims);
+    reduce_min(x: Value, axes: Axes = None, keepdims: bool = false) => reduce(b, Combine::Min, x, axes, keepdims);
+    reduce_max(x: Value, axes: Axes = None, keepdims: bool = false) => reduce(b, Combine::Max, x, axes, keepdims);
+    mean(x: Value, axes: Axes = None, keepdims: bool = false) => reducing(b, x, axes, keepdims, Builder::mean);
+
+    // Neural networks.
+    matmul(left: Value, right: Value) => b.matmul(left, right);
+    reciprocal(x: Value) => b.reciprocal(x);
+    relu(x: Value) => b.relu(x);
+    gelu(x: Value) => b.gelu(x);
+    silu(x: Value) => b.silu(x);
+    softmax(x: Value, axis: i64 = -1) => b.softmax(x, b.axis(x, axis)?);
+    layer_norm(x: Value, axes: Vec<i64> = vec![-1], epsilon: f64 = 1e-5) =>
+        b.layer_norm(x, &positions(b, x, Some(axes))?, epsilon);
+    rms_norm(x: Value, axes: Vec<i64> = vec![-1], epsilon: f64 = 1e-5) =>
+        b.rms_norm(x, &positions(b, x, Some(axes))?, epsilon);
+}
+
+/// Some axes, or by default all.
+type Axes = Option<Vec<i64>>;
+
+pub fn is_built_in(name: &str) -> bool {
+    name == "call"
+        || row(name).is_some()
+        || map_function(name).is_some()
+        || ScalarType::from_name(name).is_some()
+}
+
+fn row(name: &str) -> Option<Row> {
+    TABLE.iter().find(|(own, _)| *own == name).map(|(_, row)| *row)
+}
+
+fn map_function(name: &str) -> Option<MapFn> {
+    MapFn::PLAIN.iter().copied().find(|function| function.name() == name)
+}
+
+impl<'a> Lowering<'a, '_> {
+    pub(super) fn built_in(&mut self, arguments: &mut Arguments<'a>, context: Context) -> Result<Item> {
+        let name = arguments.function;
+        if let Some(row) = row(&name.text) {
+            row(self, arguments)
+        } else if let Some(function) = map_function(&name.text) {
+            let parameters = [&["x"][..], &["a", "b"], &["condition", "yes", "no"]];
+            let operands = self.operands(arguments, parameters[function.arity() - 1], context)?;
+            operators::map(&mut self.b, function, &operands)
+        } else if let Some(ty) = ScalarType::from_name(&name.text) {
+            let operands = self.operands(arguments, &["x"], Context::Array)?;
+            convert(&mut self.b, &operands[0], ty)
+        } else if name.text == "call" {
+            self.call_routine(arguments)
+        } else {
+            let message = format!("no function {name} is built in or defined above");
+            Err(Fault::new(message).at(name.span))
+        }
+    }
+
+    pub(super) fn operands(
+        &mut self,
+        arguments: &mut Arguments<'a>,
+        parameters: &[&str],
+        context: Context,
+    ) -> Result<Vec<Item>> {
+        let given: Vec<_> = parameters.iter().map(|name| arguments.take(name)).collect();
+        arguments.finish(parameters)?;
+        let mut operands = Vec::new();
+        for (name, expression) in parameters.iter().zip(given) {
+            operands.push(self.evaluate(expression.ok_or_else(|| arguments.missing(name))?, context)?);
+        }
+        self.locate(arguments.function.span);
+        Ok(operands)
+    }
+}
+
+/// `f32(x)`: a cast of an array, or a type for what has none.
+fn convert(b: &mut Builder, item: &Item, ty: ScalarType) -> Result<Item> {
+    let exact = item.as_dim().map(Item::from);
+    let array = exact.as_ref().unwrap_or(item).to_array_like(b, ty)?;
+    Ok(b.cast(array, ty)?.into())
+}
+
+fn decode(text: &str) -> Result<Item> {
+    let bytes = BASE64_STANDARD.decode(text);
+    Ok(Item::Bytes(bytes.map_err(|why| Fault::new(format!("bad base64: {why}")))?.into()))
+}
+
+/// `shape` with its -1, if it has one, replaced by the size that keeps the elements of `x`.
+fn completed(b: &Builder, x: Value, mut shape: Vec<Dim>) -> Result<Vec<Dim>> {
+    if let Some(open) = shape.iter().position(|size| *size == -1) {
+        shape[open] = Dim::ONE;
+        let others: Dim = shape.iter().product();
+        ensure!(!shape.contains(&Dim::from(-1)) && others != 0, "the size -1 could be any");
+        shape[open] = b.descriptor(x).count() / others;
+    }
+    Ok(shape)
+}
+
+fn transpose(b: &mut Builder, x: Value, order: Axes) -> Result<Value> {
+    let order = match order {
+        None => (0..b.rank(x)).rev().collect(),
+        order => positions(b, x, order)?,
+    };
+    Ok(b.node(Op::Transpose(order), &[x])?)
+}
+
+fn pad(b: &mut Builder, x: Value, amounts: Vec<(Dim, Dim)>, fill: Option<Item>) -> Result<Value> {
+    let fill = match fill {
+        Some(fill) => fill.to_array_like(b, b.scalar_type(x))?,
+        None => b.scalar_like(x, 0)?,
+    };
+    Ok(b.node(Op::Pad(amounts), &[x, fill])?)
+}
+
+fn concat(b: &mut Builder, parts: &[Item], axis: i64) -> Result<Value> {
+    ensure!(!parts.is_empty(), "`concat` needs an array");
+    let parts = alike(b, parts)?;
+    Ok(b.concat(&parts, b.axis(parts[0], axis)?)?)
+}
+
+fn on_all(b: &mut Builder, op: Op, first: &[Value], rest: &Rest) -> Result<Value> {
+    let operands = [first, &rest.arrays(b)?].concat();
+    Ok(b.node(op, &operands)?)
+}
+
+fn positions(b: &Builder, x: Value, axes: Axes) -> Result<Vec<usize>> {
+    match axes {
+        Some(axes) => axes.into_iter().map(|axis| Ok(b.axis(x, axis)?)).collect(),
+        None => Ok((0..b.rank(x)).collect()),
+    }
+}
+
+/// One number for each axis after the batch and the channels. A single one stands for all.
+fn spatial<T: Clone>(b: &Builder, x: Value, numbers: Vec<T>) -> Vec<T> {
+    match &numbers[..] {
+        [all] => vec![all.clone(); b.rank(x).saturating_sub(2)],
+        _ => numbers,
+    }
+}
+
+fn unsqueeze(b: &mut Builder, x: Value, axes: &[i64]) -> Result<Value> {
+    let rank = (b.rank(x) + axes.len()) as i64;
+    let exist = axes.iter().all(|axis| (-rank..rank).contains(axis));
+    ensure!(exist, "{} can't take the new axes {}", b.descriptor(x), List(axes));
+    let axes: Vec<_> = axes.iter().map(|axis| axis.rem_euclid(rank) as usize).collect();
+    Ok(b.unsqueeze(x, &axes)?)
+}
+
+fn reduce(b: &mut Builder, combine: Combine, x: Value, axes: Axes, keep: bool) -> Result<Value> {
+    reducing(b, x, axes, keep, |b, x, axes| b.reduce(combine, x, axes))
+}
+
+/// Applies a `function` that leaves its axes with size 1, and removes them unless they are to stay.
+fn reducing(
+    b: &mut Builder,
+    x: Value,
+    axes: Axes,
+    keep: bool,
+    function: impl FnOnce(&mut Builder, Value, &[usize]) -> crate::Result<Value>,
+) -> Result<Value> {
+    let axes = positions(b, x, axes)?;
+    let reduced = function(b, x, &axes)?;
+    Ok(if keep { reduced } else { b.squeeze(reduced, &axes)? })
+}
+
+/// Reads labels such as `ik,kj->ij`, and numbers them in the order of the alphabet.
+fn contraction(text: &str) -> Result<Contraction> {
+    let text = text.replace(' ', "");
+    let lists = text.split_once("->").and_then(|(operands, output)| {
+        let (left, right) = operands.split_once(',')?;
+        Some([left, right, output]).filter(|x| x.concat().chars().all(char::is_alphabetic))
+    });
+    let lists = lists.ok_or_else(|| Fault::new("expected labels such as \"ik,kj->ij\""))?;
+    let mut letters: Vec<char> = lists.concat().chars().collect();
+    letters.sort_unstable();
+    letters.dedup();
+    let number = |letter| letters.partition_point(|&other| other < letter);
+    let [left, right, output] = lists.map(|list| list.chars().map(number).collect());
+    Ok(Contraction { left, right, output })
+}
