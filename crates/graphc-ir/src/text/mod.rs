@@ -19,6 +19,8 @@ mod lower;
 mod parser;
 mod print;
 mod syntax;
+#[cfg(test)]
+pub(crate) mod tests;
 
 use std::path::Path;
 

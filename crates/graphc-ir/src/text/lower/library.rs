@@ -19,7 +19,7 @@ macro_rules! functions {
         $name:ident($($parameter:ident: $ty:ty $(= $default:expr)?),*) => $body:expr;
     )*) => {
         pub(in crate::text) const TABLE: &[(&str, Row)] = &[$((stringify!($name), |lowering, arguments| {
-            $(let $parameter = <$ty>::take(lowering, arguments, stringify!($parameter))?;)*
+            $(let $parameter = <$ty as Parameter>::take(lowering, arguments, stringify!($parameter))?;)*
             arguments.finish(&[$(stringify!($parameter)),*])?;
             $(let $parameter = $parameter
                 $(.or_else(|| Some($default)))?

@@ -1,0 +1,80 @@
+use graphc_tensor::{Dim, NDArrayDescriptor, ScalarType, Symbol};
+
+use super::{EVERY_NODE, awkward_constants, constants_of, graph, module_of};
+use crate::text::{Printed, parse};
+use crate::{Builder, Constant, Module, rewrite};
+
+#[test]
+fn every_kind_of_node_prints_as_it_was_read() {
+    let printed = parse(EVERY_NODE, None).unwrap().to_string();
+    for (printed, written) in printed.lines().zip(EVERY_NODE.lines()) {
+        assert_eq!(printed, written);
+    }
+    assert_eq!(printed.lines().count(), EVERY_NODE.lines().count());
+}
+
+#[test]
+fn rewritten_graphs_read_back() {
+    for (_, original) in parse(EVERY_NODE, None).unwrap().functions {
+        let rewritten = rewrite(&original, Builder::folding(), Default::default(), &mut ()).unwrap();
+        let copy = graph(&rewritten.to_string());
+        assert_eq!(copy.to_string(), rewritten.to_string());
+        assert_eq!(copy.requirements().len(), rewritten.requirements().len());
+    }
+}
+
+#[test]
+fn constants_keep_every_bit() {
+    let constants = awkward_constants();
+    assert_eq!(constants_of(&graph(&module_of(&constants).to_string())), constants);
+}
+
+#[test]
+fn functions_still_share_their_weights() {
+    let weights = Constant::from_numbers(ScalarType::F32, [1000], 0..1000).unwrap();
+    let (_, function) = module_of(&[weights]).functions.remove(0);
+    let module = Module { functions: vec![("a".into(), function.clone()), ("b".into(), function)] };
+    let copy = parse(&module.to_string(), None).unwrap();
+    let [a, b] = [0, 1].map(|position| constants_of(&copy.functions[position].1).remove(0));
+    assert_eq!(a.data().as_ptr(), b.data().as_ptr());
+    assert_eq!(copy.to_string(), module.to_string());
+
+    let elided = Printed::function("a", &module.functions[0].1).eliding_constants().to_string();
+    assert_eq!(elided, "fn a() -> (c0: f32[1000]) {\n  c0: f32[1000] = ...\n}\n");
+}
+
+#[test]
+fn symbols_that_differ_only_in_bounds_stay_apart() {
+    let mut b = Builder::new();
+    let shape = [Dim::named("n"), Symbol::bounded("n", 1, 4).into()];
+    b.input("x", NDArrayDescriptor::new(ScalarType::F32, shape)).unwrap();
+    let printed = b.finish().to_string();
+    assert_eq!(printed, "fn main(x: f32[n, n_1]) -> () where 1 <= n_1 <= 4 {\n}\n");
+    assert_eq!(graph(&printed).to_string(), printed);
+}
+
+#[test]
+fn any_word_can_be_a_name() {
+    let words = "fn state where if else for in with as while yield return bind require fail \
+                 updates version true false inf nan none pi f32 min call v0 _";
+    for word in words.split(' ').chain(["", "a\nb", "größe", "1"]) {
+        let mut b = Builder::new();
+        let x = b.input(word, NDArrayDescriptor::new(ScalarType::F32, [word])).unwrap();
+        let sum = b.add(x, x).unwrap();
+        b.require(word.into(), crate::Relation::AtMost, 9.into(), word).unwrap();
+        b.update(x, sum).unwrap();
+        b.output("y", x).unwrap();
+        let printed = Printed::function(word, &b.finish()).to_string();
+        assert_eq!(parse(&printed, None).unwrap().to_string(), printed);
+
+        let quoted = format!("`{word}`");
+        let source = format!("fn f(x: bool, state {quoted}: bool) -> () {{ {quoted} <- x }}
+            fn main(x: bool) -> (y) {{
+              {quoted}, z = if x {{ yield x, x }} else {{ yield x, x }}
+              y = if {quoted} {{ yield {quoted} }} else {{ yield z }}
+              w = {quoted}
+            }}");
+        let printed = parse(&source, None).unwrap().to_string();
+        assert_eq!(parse(&printed, None).unwrap().to_string(), printed);
+    }
+}
