@@ -105,7 +105,12 @@ impl Builder {
     }
 
     /// Like [`Builder::update`], where the output may have another name than the input.
-    pub(crate) fn update_as(&mut self, state: Value, next: Value, output: Option<&str>) -> Result<()> {
+    pub(crate) fn update_as(
+        &mut self,
+        state: Value,
+        next: Value,
+        output: Option<&str>,
+    ) -> Result<()> {
         self.check_values(&[state, next])?;
         let Some(input) = self.graph.inputs.iter().position(|input| input.value == state) else {
             return Err(Error::invalid("only an input can be a state").at(&self.origin));

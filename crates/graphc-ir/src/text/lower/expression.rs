@@ -13,7 +13,11 @@ use crate::text::error::{At, Fault, Result};
 use crate::text::syntax::{Argument, Expression, ExpressionKind, Link, Name};
 
 impl<'a> Lowering<'a, '_> {
-    pub(super) fn evaluate(&mut self, expression: &'a Expression, context: Context) -> Result<Item> {
+    pub(super) fn evaluate(
+        &mut self,
+        expression: &'a Expression,
+        context: Context,
+    ) -> Result<Item> {
         self.nested(|this| match &expression.kind {
             ExpressionKind::Number(number) => Ok(Item::Number(*number)),
             ExpressionKind::Text(text) => Ok(Item::Text(text.as_str().into())),
@@ -70,7 +74,12 @@ impl<'a> Lowering<'a, '_> {
         !self.scope.has_size(&name.text) && self.top_level(name).and_then(Item::as_dim).is_none()
     }
 
-    pub(super) fn chain(&mut self, first: &'a Expression, links: &'a [Link], context: Context) -> Result<Item> {
+    pub(super) fn chain(
+        &mut self,
+        first: &'a Expression,
+        links: &'a [Link],
+        context: Context,
+    ) -> Result<Item> {
         let mut left = self.evaluate(first, context)?;
         for link in links {
             let right = self.evaluate(&link.operand, context)?;
@@ -81,7 +90,12 @@ impl<'a> Lowering<'a, '_> {
     }
 
     /// The file's functions hide built-in ones, so that a new built-in breaks no old file.
-    fn call(&mut self, name: &'a Name, arguments: &'a [Argument], context: Context) -> Result<Item> {
+    fn call(
+        &mut self,
+        name: &'a Name,
+        arguments: &'a [Argument],
+        context: Context,
+    ) -> Result<Item> {
         let mut arguments = Arguments::new(name, arguments);
         let own = self.file.functions.get(&*name.text).filter(|(function, position)| {
             let is_hidden = function.name.is_quoted && !name.is_quoted && is_built_in(&name.text);

@@ -52,7 +52,8 @@ impl<'a> Lowering<'a, '_> {
         let parts = match &size.kind {
             ExpressionKind::Name(name) if self.is_new_size(name) => {
                 let (least, most) = bounds_of(name, bounds, SIZE_BOUNDS)?;
-                self.scope.define(&name.text, Item::from(&Symbol::bounded(&name.text, least, most)));
+                self.scope
+                    .define(&name.text, Item::from(&Symbol::bounded(&name.text, least, most)));
                 Vec::new()
             }
             ExpressionKind::Unary(_, operand) => vec![&**operand],
@@ -87,7 +88,8 @@ impl<'a> Lowering<'a, '_> {
         let items = match &body.results {
             Some(returned) if returned.len() != declarations.len() => {
                 let (declared, given) = (declarations.len(), returned.len());
-                let message = format!("the results are {declared} in number, and the values {given}");
+                let message =
+                    format!("the results are {declared} in number, and the values {given}");
                 return Err(Fault::new(message).at(body.end));
             }
             Some(returned) => self.evaluate_all(returned, Context::Array)?,
@@ -132,7 +134,8 @@ impl<'a> Lowering<'a, '_> {
         let mut names = function.parameters.iter().map(|parameter| &parameter.declaration.name);
         match names.find(|name| waiting.contains_key(&*name.text)) {
             Some(name) => {
-                Err(Fault::new(format!("the state {name} is never updated with `<-`")).at(name.span))
+                Err(Fault::new(format!("the state {name} is never updated with `<-`"))
+                    .at(name.span))
             }
             None => Ok(()),
         }
@@ -156,7 +159,8 @@ impl<'a> Lowering<'a, '_> {
             let call = arguments.function;
             let note = || format!(", in the call of {call} in line {}", call.span.line);
             let is_outermost = !caller.is_inlined;
-            self.results(function).map_err(|why| if is_outermost { why.noting(&note()) } else { why })
+            self.results(function)
+                .map_err(|why| if is_outermost { why.noting(&note()) } else { why })
         });
         self.scope = caller;
         Item::results(results?)

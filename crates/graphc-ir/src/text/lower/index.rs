@@ -124,7 +124,9 @@ fn gathered(selectors: &[Selector]) -> Result<Option<usize>> {
     let first = selectors.iter().position(|x| matches!(x, Selector::Positions(_)));
     let runs = selectors.split(|x| !is_index(x)).filter(|run| !run.is_empty()).count();
     if first.is_some() && runs > 1 {
-        return Err(Fault::new("with an array as an index, all indices must be next to each other"));
+        return Err(Fault::new(
+            "with an array as an index, all indices must be next to each other",
+        ));
     }
     Ok(first)
 }

@@ -71,6 +71,7 @@ functions! { |b, file|
     };
 
     // Constants and shapes.
+    load(path: String, name: Option<String> = None) => file.weights.load(path, name).map(Item::Constant);
     base64(text: String) => decode(&text);
     full(shape: Vec<Dim>, value: Value) => b.broadcast(value, &shape);
     zeros(shape: Vec<Dim>, of: ScalarType = ScalarType::F32) => b.filled(of, &shape, 0);
@@ -118,7 +119,11 @@ fn map_function(name: &str) -> Option<MapFn> {
 }
 
 impl<'a> Lowering<'a, '_> {
-    pub(super) fn built_in(&mut self, arguments: &mut Arguments<'a>, context: Context) -> Result<Item> {
+    pub(super) fn built_in(
+        &mut self,
+        arguments: &mut Arguments<'a>,
+        context: Context,
+    ) -> Result<Item> {
         let name = arguments.function;
         if let Some(row) = row(&name.text) {
             row(self, arguments)
@@ -147,7 +152,8 @@ impl<'a> Lowering<'a, '_> {
         arguments.finish(parameters)?;
         let mut operands = Vec::new();
         for (name, expression) in parameters.iter().zip(given) {
-            operands.push(self.evaluate(expression.ok_or_else(|| arguments.missing(name))?, context)?);
+            operands
+                .push(self.evaluate(expression.ok_or_else(|| arguments.missing(name))?, context)?);
         }
         self.locate(arguments.function.span);
         Ok(operands)

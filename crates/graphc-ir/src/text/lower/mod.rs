@@ -11,16 +11,18 @@ mod operators;
 mod routine;
 mod scope;
 mod statement;
+mod weights;
 
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
 
+pub use self::control::INDEX_BOUNDS;
 use self::item::Item;
 pub use self::library::is_built_in;
-pub use self::control::INDEX_BOUNDS;
-pub use self::statement::SIZE_BOUNDS;
 use self::scope::Scope;
+pub use self::statement::SIZE_BOUNDS;
+use self::weights::Weights;
 use super::MAX_NESTING;
 use super::error::{At, Fault, Result};
 use super::lexer::Span;
@@ -28,7 +30,9 @@ use super::syntax::{Declaration, Definition, Expression, Function};
 use crate::{Builder, Module, ensure};
 
 pub fn lower(definitions: &[Definition], folder: &Path) -> Result<Module> {
-    let mut file = File { folder, constants: FxHashMap::default(), functions: FxHashMap::default() };
+    let weights = Weights::new(folder);
+    let mut file =
+        File { weights, constants: FxHashMap::default(), functions: FxHashMap::default() };
     let mut module = Module::default();
     for (position, definition) in definitions.iter().enumerate() {
         match definition {
@@ -46,7 +50,7 @@ pub fn lower(definitions: &[Definition], folder: &Path) -> Result<Module> {
 
 /// The definitions so far, each with its position: a definition sees only those before it.
 struct File<'a> {
-    folder: &'a Path,
+    weights: Weights<'a>,
     constants: FxHashMap<&'a str, (Item, usize)>,
     functions: FxHashMap<&'a str, (&'a Function, usize)>,
 }

@@ -96,7 +96,9 @@ fn on_sizes(function: MapFn, operands: &[Item]) -> Result<Option<Item>> {
 
 fn check_size(dim: &Dim) -> Result<()> {
     if dim.complexity() > MAX_SIZE_ATOMS {
-        return Err(Fault::limit(format!("the size is past the limit of {MAX_SIZE_ATOMS} factors")));
+        return Err(Fault::limit(format!(
+            "the size is past the limit of {MAX_SIZE_ATOMS} factors"
+        )));
     }
     Ok(())
 }

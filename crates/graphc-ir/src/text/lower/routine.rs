@@ -26,7 +26,8 @@ impl<'a> Lowering<'a, '_> {
         }
         let routine = forms.into_iter().map(serde_json::from_value::<Routine>);
         let routine = routine.reduce(|first, other| first.or_else(|why| other.map_err(|_| why)));
-        let routine = routine.expect("there is a form").map_err(|why| Fault::new(why.to_string()))?;
+        let routine =
+            routine.expect("there is a form").map_err(|why| Fault::new(why.to_string()))?;
 
         self.locate(arguments.function.span);
         let operands = operands.arrays(&mut self.b)?;
@@ -57,7 +58,9 @@ impl<'a> Lowering<'a, '_> {
                     (Item::Bool(truth), _) => Some(json!(truth)),
                     (Item::Text(text), _) => Some(json!(**text)),
                     (_, Some(Number::Int(x))) => serde_json::Number::from_i128(x).map(Json::Number),
-                    (_, Some(Number::Float(x))) => serde_json::Number::from_f64(x).map(Json::Number),
+                    (_, Some(Number::Float(x))) => {
+                        serde_json::Number::from_f64(x).map(Json::Number)
+                    }
                     _ => None,
                 };
                 json.ok_or_else(|| item.is_not("a finite number, a text, `true` or `false`"))

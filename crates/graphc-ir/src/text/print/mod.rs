@@ -7,8 +7,8 @@ mod node;
 
 use std::fmt::{self, Display, Formatter};
 
-use graphc_tensor::dim::Name;
 use graphc_tensor::Symbol;
+use graphc_tensor::dim::Name;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::constant::{Data, SharedConstants};
@@ -132,7 +132,11 @@ impl Printer<'_, '_> {
 
         self.statements(&mut frame)?;
         for output in unlisted {
-            self.line(format_args!("{} <- {}", ValueName(&output.name), frame.operand(output.value)))?;
+            self.line(format_args!(
+                "{} <- {}",
+                ValueName(&output.name),
+                frame.operand(output.value)
+            ))?;
         }
         if !listed.iter().all(|output| frame.names[&output.value].contains(&output.name)) {
             self.line(format_args!("return {}", frame.operands(listed.iter().map(|x| x.value))))?;
@@ -177,7 +181,10 @@ impl Printer<'_, '_> {
             },
             op => {
                 let op = op.map_dims(|dim| self.names.dim(dim));
-                self.line(format_args!("{assignment}{}", node::expression(&op, frame, &node.operands)))
+                self.line(format_args!(
+                    "{assignment}{}",
+                    node::expression(&op, frame, &node.operands)
+                ))
             }
         }?;
         results.into_iter().try_for_each(|value| self.aliases(frame, value))
@@ -196,7 +203,10 @@ impl Printer<'_, '_> {
             return self.line(format_args!("fail {message}"));
         }
         let [left, right] = [&fact.left, &fact.right].map(|side| self.names.dim(side));
-        self.line(format_args!("require {}, {message}", Requirement { left, right, ..fact.clone() }))
+        self.line(format_args!(
+            "require {}, {message}",
+            Requirement { left, right, ..fact.clone() }
+        ))
     }
 
     fn declaration(&self, name: &str, graph: &Graph, value: Value) -> String {

@@ -17,7 +17,9 @@ pub fn expression(op: &Op, frame: &Frame, operands: &[Value]) -> String {
             }
         }
         Op::Call(routine) => return call(routine, arguments),
-        Op::Pad(_) => return format!("pad({}, {}, {})", arguments[0], commas(attributes(op)), arguments[1]),
+        Op::Pad(_) => {
+            return format!("pad({}, {}, {})", arguments[0], commas(attributes(op)), arguments[1]);
+        }
         _ => {}
     }
     arguments.extend(attributes(op));
@@ -57,7 +59,9 @@ fn attributes(op: &Op) -> Vec<String> {
         values.iter().any(|&value| value != 1).then(|| format!("{name} = {values:?}"))
     };
     let (always, optional) = match op {
-        Op::Sizes(dims) | Op::Reshape(dims) | Op::Broadcast(dims) => (List(dims).to_string(), vec![]),
+        Op::Sizes(dims) | Op::Reshape(dims) | Op::Broadcast(dims) => {
+            (List(dims).to_string(), vec![])
+        }
         Op::Iota { scalar_type, count } => (format!("{count}, {scalar_type}"), vec![]),
         Op::Map(MapFn::Cast(to) | MapFn::Bitcast(to)) => (to.to_string(), vec![]),
         Op::Transpose(order) => (format!("{order:?}"), vec![]),
@@ -86,7 +90,9 @@ fn attributes(op: &Op) -> Vec<String> {
         ),
         Op::Relayout(layout) => (
             format!("order = {:?}", layout.order),
-            vec![layout.interleave.map(|x| format!("interleave = [{}, {}]", x.dimension, x.factor))],
+            vec![
+                layout.interleave.map(|x| format!("interleave = [{}, {}]", x.dimension, x.factor)),
+            ],
         ),
         Op::Map(_)
         | Op::Input(_)
@@ -119,7 +125,10 @@ fn call(routine: &Routine, operands: Vec<String>) -> String {
         Some((name, value)) => (name.as_str(), vec![format!("value = {}", attribute(value))]),
         None => (form.as_str().unwrap_or_default(), Vec::new()),
     };
-    format!("call({})", commas([Name(name).to_string()].into_iter().chain(operands).chain(attributes)))
+    format!(
+        "call({})",
+        commas([Name(name).to_string()].into_iter().chain(operands).chain(attributes))
+    )
 }
 
 fn fields(named: &Map<String, Json>) -> Vec<String> {

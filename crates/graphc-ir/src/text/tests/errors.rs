@@ -87,7 +87,9 @@ fn endless_nesting_and_growth_are_refused() {
         wrapped(&format!("y = {}x{}", open.repeat(10_000), close.repeat(10_000)))
     };
     let calls = |count: usize, body: &str| {
-        let function = |n: usize| format!("fn f{}(x) -> (y) {{ y = {body} }}\n", n + 1).replace('#', &n.to_string());
+        let function = |n: usize| {
+            format!("fn f{}(x) -> (y) {{ y = {body} }}\n", n + 1).replace('#', &n.to_string())
+        };
         let functions: String = (0..count).map(function).collect();
         format!("fn f0(x) -> (y) {{ y = x }}\n{functions}{}", wrapped(&format!("y = f{count}(x)")))
     };

@@ -125,8 +125,10 @@ fn calls_are_inlined_and_constants_shared() {
 
 #[test]
 fn a_state_may_grow() {
-    let graph = graph("fn main(state all: i64[n], x: i64[1]) -> (y) { all <- concat(all, x); y = all }");
-    let vector = |x: &[i64]| Constant::from_numbers(ScalarType::I64, [x.len()], x.to_vec()).unwrap();
+    let graph =
+        graph("fn main(state all: i64[n], x: i64[1]) -> (y) { all <- concat(all, x); y = all }");
+    let vector =
+        |x: &[i64]| Constant::from_numbers(ScalarType::I64, [x.len()], x.to_vec()).unwrap();
     let results = interpret(&graph, &[vector(&[1, 2]), vector(&[3])]).unwrap();
     assert_eq!(results, [vector(&[1, 2]), vector(&[1, 2, 3])]);
     assert_eq!(graph.states(), [crate::State { input: 0, output: 1 }]);

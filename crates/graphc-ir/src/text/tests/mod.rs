@@ -20,7 +20,8 @@ pub fn awkward_constants() -> Vec<Constant> {
         let mixed = (1..200_u64).map(|n| n.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(17));
         let patterns = special.into_iter().map(|number| ty.encode(number.into()));
         let patterns = patterns.chain([1, u64::MAX, u64::MAX >> 1]).chain(mixed);
-        let patterns: Vec<_> = patterns.map(|x| if ty == ScalarType::Bool { x & 1 } else { x }).collect();
+        let patterns: Vec<_> =
+            patterns.map(|x| if ty == ScalarType::Bool { x & 1 } else { x }).collect();
         let packed = |shape: &[usize], patterns: &[u64]| {
             let mut bytes = vec![0; ty.byte_count(patterns.len()).unwrap()];
             patterns.iter().enumerate().for_each(|(at, &x)| ty.write_bits(&mut bytes, at, x));

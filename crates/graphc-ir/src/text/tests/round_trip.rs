@@ -16,7 +16,8 @@ fn every_kind_of_node_prints_as_it_was_read() {
 #[test]
 fn rewritten_graphs_read_back() {
     for (_, original) in parse(EVERY_NODE, None).unwrap().functions {
-        let rewritten = rewrite(&original, Builder::folding(), Default::default(), &mut ()).unwrap();
+        let rewritten =
+            rewrite(&original, Builder::folding(), Default::default(), &mut ()).unwrap();
         let copy = graph(&rewritten.to_string());
         assert_eq!(copy.to_string(), rewritten.to_string());
         assert_eq!(copy.requirements().len(), rewritten.requirements().len());
@@ -68,12 +69,14 @@ fn any_word_can_be_a_name() {
         assert_eq!(parse(&printed, None).unwrap().to_string(), printed);
 
         let quoted = format!("`{word}`");
-        let source = format!("fn f(x: bool, state {quoted}: bool) -> () {{ {quoted} <- x }}
+        let source = format!(
+            "fn f(x: bool, state {quoted}: bool) -> () {{ {quoted} <- x }}
             fn main(x: bool) -> (y) {{
               {quoted}, z = if x {{ yield x, x }} else {{ yield x, x }}
               y = if {quoted} {{ yield {quoted} }} else {{ yield z }}
               w = {quoted}
-            }}");
+            }}"
+        );
         let printed = parse(&source, None).unwrap().to_string();
         assert_eq!(parse(&printed, None).unwrap().to_string(), printed);
     }
