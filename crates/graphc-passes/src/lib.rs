@@ -4,6 +4,8 @@ mod narrow;
 mod prune;
 mod shapes;
 mod simplify;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 pub use narrow::narrow;

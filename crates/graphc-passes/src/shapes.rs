@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use graphc_ir::{Builder, Error, Graph, Relation, Result, ensure, rewrite};
+use graphc_ir::{Builder, Error, Graph, Relation, Requirement, Result, ensure, rewrite};
 use graphc_tensor::{Dim, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -75,7 +75,9 @@ fn equalities(graph: &Graph) -> FxHashMap<Symbol, Dim> {
         match &difference.symbols()[..] {
             [a] => {
                 if let Some(root) = root(&difference, a) {
-                    classes.pin(a, root);
+                    classes.confine(a, (root, root));
+                } else if let Some(most) = ceiling(fact, a) {
+                    classes.confine(a, (i64::MIN, most));
                 }
             }
             [a, b] => {
@@ -94,6 +96,15 @@ fn equalities(graph: &Graph) -> FxHashMap<Symbol, Dim> {
 fn root(linear: &Dim, symbol: &Symbol) -> Option<i64> {
     let (slope, offset) = (linear.slope(symbol)?.as_constant()?, linear.offset());
     (offset.checked_rem(slope)? == 0).then(|| (offset / slope).checked_neg())?
+}
+
+/// The `c` of `symbol == min(symbol, c)`, which a slice of a table of positions asks for. As a bound
+/// of the symbol, it makes both sides the same.
+fn ceiling(fact: &Requirement, symbol: &Symbol) -> Option<i64> {
+    let (plain, most) = (Dim::from(symbol), fact.left.bounds().1.min(fact.right.bounds().1));
+    let sides = [&fact.left, &fact.right];
+    let is_cut = most < symbol.bounds().1 && sides.contains(&&plain.lesser(most));
+    (is_cut && sides.contains(&&plain)).then_some(most)
 }
 
 /// Sets of symbols that are equal. What would contradict a set's bounds is left out, for its
@@ -123,11 +134,11 @@ impl Classes {
         Some(position)
     }
 
-    fn pin(&mut self, symbol: &Symbol, value: i64) {
+    fn confine(&mut self, symbol: &Symbol, bounds: (i64, i64)) {
         if let Some(class) = self.find(symbol)
-            && let Some(pinned) = narrowed(&self.leaders[class], (value, value))
+            && let Some(confined) = narrowed(&self.leaders[class], bounds)
         {
-            self.leaders[class] = pinned;
+            self.leaders[class] = confined;
         }
     }
 

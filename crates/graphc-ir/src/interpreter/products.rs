@@ -60,7 +60,9 @@ pub(super) fn convolve(
 }
 
 fn sum_products(nest: &[Level], operands: [&Constant; 2], to: &Target) -> Result<Constant> {
-    if to.scalar_type.is_float() {
+    if operands.iter().any(|x| x.shape().count() == 0) {
+        to.of_bytes(to.zeroed()?.into())
+    } else if to.scalar_type.is_float() {
         let sums = accumulate(nest, operands, to.count(), Number::to_f64)?;
         to.of_numbers(sums.into_iter().map(Number::from))
     } else {

@@ -14,7 +14,8 @@ pub(super) fn as_product(
 ) -> Result<Option<Value>> {
     let (ty, divisor) = (b.scalar_type(operands[1]), before_broadcast(b, operands[1]));
     let Some(divisors) = small_constant(b.graph(), divisor) else { return Ok(None) };
-    let may_round = !is_delicate && matches!(ty, F32 | F64);
+    let is_run_often = !b.graph().producer(operands[0]).is_invariant;
+    let may_round = is_run_often && !is_delicate && matches!(ty, F32 | F64);
     let reciprocals = divisors.map(|divisor| {
         let divisor = divisor.to_f64();
         let reciprocal = ty.cast(divisor.recip().into()).to_f64();
