@@ -6,8 +6,6 @@
 //! An operator is one function and one row of the table at the top of its family's file, under
 //! `src/ops`. The rows feed the importer, the refusal of unsupported models, and [`operators`].
 
-#![expect(dead_code, reason = "control flow will read graphs and sequences")]
-
 mod import;
 mod model;
 mod ops;

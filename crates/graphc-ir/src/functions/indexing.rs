@@ -46,19 +46,6 @@ impl Builder {
         self.gather(x, 0, &coordinates)
     }
 
-    /// NumPy's `put_along_axis` on a copy of `x`. See [`Builder::scatter`].
-    pub fn put_along(
-        &mut self,
-        x: Value,
-        axis: usize,
-        indices: Value,
-        updates: Value,
-        combine: Option<Combine>,
-    ) -> Result<Value> {
-        let coordinates = self.coordinates_along(x, axis, indices)?;
-        self.scatter(x, 0, &coordinates, updates, combine)
-    }
-
     /// NumPy's `x[:, i, j] = updates` on a copy of `x`, where the indices select along consecutive
     /// axes from `axis` on. With `combine`, an update joins the element that is there.
     pub fn scatter(
@@ -84,7 +71,12 @@ impl Builder {
     }
 
     /// An index for every axis of `x`: `indices` for `axis`, and its own positions for the others.
-    fn coordinates_along(&mut self, x: Value, axis: usize, indices: Value) -> Result<Vec<Value>> {
+    pub fn coordinates_along(
+        &mut self,
+        x: Value,
+        axis: usize,
+        indices: Value,
+    ) -> Result<Vec<Value>> {
         let shape = self.shape(indices);
         let fits = shape.len() == self.rank(x) && axis < shape.len();
         ensure!(fits, "{} can't index {}", self.descriptor(indices), self.descriptor(x));

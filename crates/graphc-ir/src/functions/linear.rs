@@ -40,4 +40,11 @@ impl Builder {
         let output = (0..batch_rank).chain(row).chain(column).collect();
         self.contract(operands[0], operands[1], Contraction { left, right, output })
     }
+
+    /// `x` times the transpose of the matrix `weights`, as a linear layer has it.
+    pub fn project(&mut self, x: Value, weights: Value) -> Result<Value> {
+        let inner = self.axis(x, -1)?;
+        let (left, output) = ((0..=inner).collect(), (0..inner).chain([inner + 1]).collect());
+        self.contract(x, weights, Contraction { left, right: vec![inner + 1, inner], output })
+    }
 }

@@ -3,12 +3,23 @@
 mod activation;
 mod arithmetic;
 mod axes;
+mod convolution;
 mod indexing;
 mod linear;
 mod normalization;
 mod padding;
+mod pooling;
+mod quantization;
+mod random;
+mod recurrent;
 mod reduction;
+mod resize;
+mod selection;
 mod slicing;
 
+pub use convolution::{Padding, Sliding};
 pub use padding::PadMode;
+pub use pooling::Pooling;
+pub use recurrent::{Activation, Cell, Recurrent};
+pub use resize::{Curve, Filter, Grid, Resize, Rounding};
 pub use slicing::BlockOrder;

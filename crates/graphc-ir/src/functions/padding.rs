@@ -32,28 +32,35 @@ impl Builder {
         self.pad(x, &amounts, fill)
     }
 
-    /// `x` with more elements before and after each axis. A negative amount removes some, first.
+    /// `x` with more elements before and after each axis. A negative amount removes some, which
+    /// the borders then don't repeat.
     pub fn pad_or_crop(
         &mut self,
         x: Value,
         amounts: &[(Dim, Dim)],
         mode: PadMode,
     ) -> Result<Value> {
-        let (mut x, shape) = (x, self.shape(x));
         let count = amounts.len();
-        ensure!(count == shape.len(), "{} can't be padded on {count} axes", self.descriptor(x));
-        let mut growth = Vec::new();
-        for (axis, (before, after)) in amounts.iter().enumerate() {
-            let added = (before.greater(0), after.greater(0));
-            let (cut_before, cut_after) = (&added.0 - before, &added.1 - after);
-            x = self.slice(x, axis, &cut_before, &shape[axis] - &cut_before - cut_after)?;
+        ensure!(count == self.rank(x), "{} can't be padded on {count} axes", self.descriptor(x));
+        let (mut growth, mut cuts) = (Vec::new(), Vec::new());
+        for (before, after) in amounts {
+            let added = (self.positive_part(before)?, self.positive_part(after)?);
+            cuts.push((&added.0 - before, &added.1 - after));
             growth.push(added);
         }
         if let PadMode::Constant(fill) = mode {
-            return self.pad(x, &growth, fill);
+            let padded = self.pad(x, &growth, fill)?;
+            return self.crop(padded, &cuts);
         }
+        let cropped = self.crop(x, &cuts)?;
         let mut growing = growth.iter().enumerate().filter(|(_, (a, b))| *a != 0 || *b != 0);
-        growing.try_fold(x, |x, (axis, amount)| self.extend_axis(x, axis, amount, mode))
+        growing.try_fold(cropped, |x, (axis, amount)| self.extend_axis(x, axis, amount, mode))
+    }
+
+    fn crop(&mut self, x: Value, cuts: &[(Dim, Dim)]) -> Result<Value> {
+        cuts.iter().enumerate().try_fold(x, |x, (axis, (before, after))| {
+            self.slice(x, axis, before, self.extent(x, axis)? - before - after)
+        })
     }
 
     /// Only the borders are gathered, so that the bulk of `x` is a plain copy.

@@ -53,16 +53,27 @@ impl Builder {
     ) -> Result<Value> {
         let why = "an empty axis has no least or greatest element";
         self.require(Dim::ONE, Relation::AtMost, self.extent(x, axis)?, why)?;
-        let best = self.reduce(extreme, x, &[axis])?;
-        let mut is_best = self.eq(x, best)?;
-        if self.scalar_type(x).is_float() {
-            let is_nan = self.ne(x, x)?;
-            is_best = self.or(is_best, is_nan)?;
-        }
+        let is_best = self.is_extreme(extreme, x, &[axis])?;
         let choice = if last { Combine::Max } else { Combine::Min };
         let positions = self.positions(ScalarType::I32, &self.shape(x), axis)?;
         let never = self.scalar(ScalarType::I32, choice.identity(ScalarType::I32))?;
         let candidates = self.select(is_best, positions, never)?;
         self.reduce(choice, candidates, &[axis])
+    }
+
+    /// Whether each element is the least or the greatest along some axes, or is NaN.
+    pub(super) fn is_extreme(
+        &mut self,
+        extreme: Combine,
+        x: Value,
+        axes: &[usize],
+    ) -> Result<Value> {
+        let best = self.reduce(extreme, x, axes)?;
+        let mut is_best = self.eq(x, best)?;
+        if self.scalar_type(x).is_float() {
+            let is_nan = self.ne(x, x)?;
+            is_best = self.or(is_best, is_nan)?;
+        }
+        Ok(is_best)
     }
 }

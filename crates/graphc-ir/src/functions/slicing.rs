@@ -1,9 +1,9 @@
 //! Cutting, reversing, repeating and rearranging, all of which are views.
 
 use graphc_tensor::dim::List;
-use graphc_tensor::{Dim, MAX_ELEMENTS};
+use graphc_tensor::{Dim, MAX_ELEMENTS, Symbol};
 
-use crate::{Builder, Op, Result, Value, ensure};
+use crate::{Builder, Op, Relation, Result, Value, ensure};
 
 /// How the channels of [`Builder::depth_to_space`] and [`Builder::space_to_depth`] are counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,14 +57,15 @@ impl Builder {
     ) -> Result<Value> {
         ensure!(step != 0, "a slice's step can't be 0");
         let (length, step) = (self.extent(x, axis)?, step.clamp(-MAX_ELEMENTS, MAX_ELEMENTS));
-        let (start, end) = (from_start(start, &length).greater(0), from_start(end, &length));
+        let (start, end) = (self.forward_limit(start, &length)?, self.forward_limit(end, &length)?);
+        let start = self.positive_part(&start)?;
         let (start, distance) = if step > 0 {
             (start.clone(), end.lesser(&length) - start)
         } else {
             let start = start.lesser(&length - 1);
             (start.clone(), start - end.greater(-1))
         };
-        let count = distance.div_ceil(step.abs()).greater(0);
+        let count = self.positive_part(&distance)?.div_ceil(step.abs());
         match step {
             1 => self.slice(x, axis, start, count),
             _ => self.node(Op::Slice { axis, start, step, count }, &[x]),
@@ -127,6 +128,54 @@ impl Builder {
         Ok(self.shape(x))
     }
 
+    /// `max(size, 0)`, kept simple by [`Builder::assume_not_negative`].
+    pub(super) fn positive_part(&mut self, size: &Dim) -> Result<Dim> {
+        Ok(if self.assume_not_negative(size)? { size.clone() } else { size.greater(0) })
+    }
+
+    /// Whether `size` may be taken for 0 or more. One like `length - 1`, which is negative only for
+    /// an empty input, is required not to be: that case would complicate every size after it.
+    fn assume_not_negative(&mut self, size: &Dim) -> Result<bool> {
+        if Dim::ZERO.is_at_most(size) {
+            return Ok(true);
+        }
+        let graph = self.graph();
+        let not_empty = |symbol: &Symbol| {
+            let mut sizes = graph
+                .inputs()
+                .iter()
+                .filter(|input| !input.name.is_empty())
+                .flat_map(|input| graph.shape(input.value));
+            (symbol.bounds().0 == 0 && sizes.any(|size| size.as_symbol() == Some(symbol)))
+                .then(|| Dim::from(symbol) + 1)
+        };
+        let holds = Dim::ZERO.is_at_most(&size.substitute(&not_empty));
+        if holds {
+            self.require(
+                Dim::ZERO,
+                Relation::AtMost,
+                size.clone(),
+                &format!("{size} is negative"),
+            )?;
+        }
+        Ok(holds)
+    }
+
+    /// A slice's limit as counted from the start of an axis. It may still lie outside.
+    fn forward_limit(&mut self, limit: &Dim, length: &Dim) -> Result<Dim> {
+        Ok(match limit.bounds() {
+            (MAX_ELEMENTS.., _) => length.clone(),
+            (_, most) if most <= -MAX_ELEMENTS => Dim::from(-1),
+            (_, ..0) => limit + length,
+            _ if self.assume_not_negative(limit)? => limit.clone(),
+            _ if self.assume_not_negative(&(-limit - 1))? => limit + length,
+            _ => {
+                let limit = limit.greater(-MAX_ELEMENTS - 1).lesser(MAX_ELEMENTS);
+                &limit - length * limit.greater(-1).lesser(0)
+            }
+        })
+    }
+
     /// Repeats `x` along a new axis, which then merges with its neighbour into `axis`.
     fn repeat_at(&mut self, x: Value, axis: usize, new_axis: usize, times: &Dim) -> Result<Value> {
         if *times == 1 {
@@ -137,20 +186,6 @@ impl Builder {
         shape[new_axis] = times.clone();
         let repeated = self.broadcast(once, &shape)?;
         self.merge_axes(repeated, axis..axis + 2)
-    }
-}
-
-/// A slice's limit as counted from the start of an axis. It may still lie outside.
-fn from_start(limit: &Dim, length: &Dim) -> Dim {
-    match limit.bounds() {
-        (MAX_ELEMENTS.., _) => length.clone(),
-        (_, most) if most <= -MAX_ELEMENTS => Dim::from(-1),
-        (0.., _) => limit.clone(),
-        (_, ..0) => limit + length,
-        _ => {
-            let limit = limit.greater(-MAX_ELEMENTS - 1).lesser(MAX_ELEMENTS);
-            &limit - length * limit.greater(-1).lesser(0)
-        }
     }
 }
 

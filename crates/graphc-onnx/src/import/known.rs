@@ -49,6 +49,11 @@ impl Node<'_> {
         Ok(self.numbers(b, x)?.into_iter().map(Number::to_i64).collect())
     }
 
+    /// Like [`Node::numbers`], as floats.
+    pub fn reals(&self, b: &Builder, x: Value) -> Result<Vec<f64>> {
+        Ok(self.numbers(b, x)?.into_iter().map(Number::to_f64).collect())
+    }
+
     /// Like [`Node::numbers`], for one number.
     pub fn number(&self, b: &Builder, x: Value) -> Result<Number> {
         only(b, x, self.numbers(b, x)?)

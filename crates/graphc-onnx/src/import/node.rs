@@ -1,9 +1,12 @@
 //! What an operator's function sees of its node.
 
 use std::cell::Cell;
+use std::hash::BuildHasher;
 use std::rc::Rc;
 
 use graphc_ir::{Builder, Error, MapFn, Result, Value};
+use graphc_tensor::Dim;
+use rustc_hash::FxBuildHasher;
 
 use super::Scope;
 use crate::proto::{AttributeProto, GraphProto, NodeProto};
@@ -18,6 +21,10 @@ pub(crate) enum Item {
 }
 
 impl Item {
+    pub fn tensors(items: &[Self]) -> Result<Vec<Value>> {
+        items.iter().map(Self::tensor).collect()
+    }
+
     pub fn tensor(&self) -> Result<Value> {
         match self {
             Self::Tensor(value) => Ok(*value),
@@ -123,11 +130,26 @@ impl<'a> Node<'a> {
         self.proto.output.iter().skip(position).any(|name| !name.is_empty())
     }
 
-    /// Adds the nodes of one of this node's subgraphs, and returns its outputs.
-    pub fn inline(&self, b: &mut Builder, graph: &GraphProto, given: &[Item]) -> Result<Vec<Item>> {
-        let results = self.scope.inline(b, graph, given);
+    /// Adds the nodes of one of this node's subgraphs, and returns its outputs. A loop says
+    /// which iteration this is.
+    pub fn inline(
+        &self,
+        b: &mut Builder,
+        graph: &GraphProto,
+        given: &[Item],
+        iteration: Option<&Dim>,
+    ) -> Result<Vec<Item>> {
+        let results = self.scope.inline(b, graph, given, iteration);
         b.set_origin(self.origin);
         results
+    }
+
+    /// What [`Builder::random_uniform`] draws by: the seed, or else the node's identity, and the
+    /// iteration of each loop around it.
+    pub fn random_key(&self, seed: Option<u32>) -> Vec<Dim> {
+        let identity = || FxBuildHasher.hash_one((self.origin, &self.proto.output)) as u32;
+        let seed = Dim::from(i64::from(seed.unwrap_or_else(identity)));
+        [seed].into_iter().chain(self.scope.iterations.iter().cloned()).collect()
     }
 
     pub(super) fn check_all_read(&self) -> Result<()> {

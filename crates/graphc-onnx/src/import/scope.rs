@@ -1,7 +1,7 @@
 //! The walk over a graph's nodes, and the names that they see.
 
 use graphc_ir::{Builder, Error, ErrorKind, Result, Value, ensure};
-use graphc_tensor::ScalarType;
+use graphc_tensor::{Dim, ScalarType};
 use rustc_hash::FxHashMap;
 
 use super::{Import, Item, Node};
@@ -50,6 +50,8 @@ pub(super) struct Scope<'a> {
     frame: &'a Frame<'a>,
     parent: Option<&'a Scope<'a>>,
     depth: usize,
+    /// The index of each loop around the graph.
+    pub iterations: Vec<Dim>,
     bindings: FxHashMap<&'a str, Binding>,
 }
 
@@ -67,7 +69,14 @@ impl From<Item> for Binding {
 
 impl<'a> Scope<'a> {
     pub fn outermost(import: &'a Import<'a>, frame: &'a Frame<'a>) -> Self {
-        Self { import, frame, parent: None, depth: 0, bindings: FxHashMap::default() }
+        Self {
+            import,
+            frame,
+            parent: None,
+            depth: 0,
+            iterations: Vec::new(),
+            bindings: FxHashMap::default(),
+        }
     }
 
     pub fn define(&mut self, b: &mut Builder, name: &'a str, item: Item) {
@@ -113,8 +122,15 @@ impl<'a> Scope<'a> {
     }
 
     /// Adds the nodes of a subgraph, which sees this scope's values, and returns its outputs.
-    pub fn inline(&self, b: &mut Builder, graph: &GraphProto, given: &[Item]) -> Result<Vec<Item>> {
+    pub fn inline(
+        &self,
+        b: &mut Builder,
+        graph: &GraphProto,
+        given: &[Item],
+        iteration: Option<&Dim>,
+    ) -> Result<Vec<Item>> {
         let mut inner = self.nested(self.frame, Some(self))?;
+        inner.iterations.extend(iteration.cloned());
         inner.define_initializers(b, graph)?;
         let (taken, optional) = (graph.input.len(), graph.input.iter().skip(given.len()));
         let defaulted = optional.map(|input| &*input.name).all(|x| inner.bindings.contains_key(x));
@@ -230,7 +246,8 @@ impl<'a> Scope<'a> {
             let message = format!("subgraphs and functions nest past the limit of {MAX_DEPTH}");
             return Err(Error::new(ErrorKind::Limit, message));
         }
-        Ok(Scope { parent, depth: self.depth + 1, ..Scope::outermost(self.import, frame) })
+        let (depth, iterations) = (self.depth + 1, self.iterations.clone());
+        Ok(Scope { parent, depth, iterations, ..Scope::outermost(self.import, frame) })
     }
 
     fn bind(&mut self, b: &mut Builder, name: &'a str, binding: Binding) {

@@ -38,10 +38,14 @@ fn cast(b: &mut Builder, n: &Node, to: ScalarType) -> Result<Value> {
     match to {
         _ if from == to => Ok(x),
         ScalarType::F8E8M0 => to_exponent(b, x, rounding, saturate),
-        // Floats keep their low bits here, as integers do.
+        // Out of range is undefined by the specification, and 0 in ONNX's reference.
         _ if to.is_integer() && to.is_storage_only() && from.is_float() => {
-            let whole = b.cast(x, ScalarType::I32)?;
-            b.cast(whole, to)
+            let (whole, (least, most)) = (b.cast(x, ScalarType::I32)?, to.integer_range());
+            let (held, zero) =
+                (b.clamp(whole, least as i32, most as i32)?, b.scalar_like(whole, 0)?);
+            let fits = b.eq(held, whole)?;
+            let kept = b.select(fits, whole, zero)?;
+            b.cast(kept, to)
         }
         _ if saturate => b.cast_saturating(x, to),
         _ => b.cast(x, to),

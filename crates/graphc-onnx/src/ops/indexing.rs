@@ -48,26 +48,58 @@ fn coordinates(b: &mut Builder, n: &Node, indices: Value) -> Result<Vec<Value>> 
     (0..count).map(|position| b.pick(indices, last, position)).collect()
 }
 
-fn reduction(n: &Node) -> Result<Option<Combine>> {
-    let choices = [
-        ("none", None),
-        ("add", Some(Combine::Sum)),
-        ("mul", Some(Combine::Product)),
-        ("max", Some(Combine::Max)),
-        ("min", Some(Combine::Min)),
-    ];
-    n.choice("reduction", &choices)
-}
-
 fn scatter_elements(b: &mut Builder, n: &Node) -> Result<Value> {
-    let [x, indices, updates] = n.first()?;
-    b.put_along(x, n.axis(b, x, 0)?, indices, updates, reduction(n)?)
+    let [x, indices] = n.first()?;
+    let coordinates = b.coordinates_along(x, n.axis(b, x, 0)?, indices)?;
+    scatter(b, n, &coordinates)
 }
 
 fn scatter_nd(b: &mut Builder, n: &Node) -> Result<Value> {
-    let [x, indices, updates] = n.first()?;
-    let coordinates = coordinates(b, n, indices)?;
-    b.scatter(x, 0, &coordinates, updates, reduction(n)?)
+    let coordinates = coordinates(b, n, n.input(1)?)?;
+    scatter(b, n, &coordinates)
+}
+
+#[derive(Clone, Copy)]
+enum Reduction {
+    Plain(Option<Combine>),
+    Mean,
+}
+
+fn scatter(b: &mut Builder, n: &Node, coordinates: &[Value]) -> Result<Value> {
+    let (x, updates) = (n.input(0)?, n.input(2)?);
+    let reductions = [
+        ("none", Reduction::Plain(None)),
+        ("add", Reduction::Plain(Some(Combine::Sum))),
+        ("mul", Reduction::Plain(Some(Combine::Product))),
+        ("max", Reduction::Plain(Some(Combine::Max))),
+        ("min", Reduction::Plain(Some(Combine::Min))),
+        ("mean", Reduction::Mean),
+    ];
+    match n.choice("reduction", &reductions)? {
+        Reduction::Plain(combine) => b.scatter(x, 0, coordinates, updates, combine),
+        Reduction::Mean => scatter_mean(b, x, coordinates, updates),
+    }
+}
+
+/// The mean of each element and its updates. Integers round down.
+fn scatter_mean(b: &mut Builder, x: Value, coordinates: &[Value], updates: Value) -> Result<Value> {
+    let ty = b.scalar_type(x);
+    let wide = match ty {
+        ScalarType::F16 | ScalarType::BF16 => ScalarType::F32,
+        _ if ty.is_integer() && ty != ScalarType::U64 => ScalarType::I64,
+        _ => ty,
+    };
+    let terms = [b.cast(x, wide)?, b.cast(updates, wide)?];
+    let ones = [b.filled(wide, &b.shape(x), 1)?, b.filled(wide, &b.shape(updates), 1)?];
+    let [sums, counts] =
+        [terms, ones].map(|[x, updates]| b.scatter(x, 0, coordinates, updates, Some(Combine::Sum)));
+    let (mut sums, counts) = (sums?, counts?);
+    if ty.is_integer() {
+        let excess = b.modulo(sums, counts)?;
+        sums = b.sub(sums, excess)?;
+    }
+    let means = b.div(sums, counts)?;
+    b.cast(means, ty)
 }
 
 fn tensor_scatter(b: &mut Builder, n: &Node) -> Result<Value> {

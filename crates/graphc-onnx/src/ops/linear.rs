@@ -12,12 +12,14 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 fn gemm(b: &mut Builder, n: &Node) -> Result<Value> {
-    let mut matrices = n.first()?;
-    for (matrix, name) in matrices.iter_mut().zip(["transA", "transB"]) {
-        ensure!(b.rank(*matrix) == 2, "{} is no matrix", b.descriptor(*matrix));
-        *matrix = b.swap_axes(*matrix, 0, n.flag(name, false)?.into())?;
+    let [mut left, mut right] = n.first()?;
+    ensure!(b.rank(right) == 2, "{} is no matrix", b.descriptor(right));
+    for (operand, name) in [(&mut left, "transA"), (&mut right, "transB")] {
+        let rank = b.rank(*operand);
+        if n.flag(name, false)? && rank > 1 {
+            *operand = b.swap_axes(*operand, rank - 2, rank - 1)?;
+        }
     }
-    let [left, right] = matrices;
     let product = b.matmul(left, right)?;
     let product = scaled(b, product, n.float("alpha", 1.0)?)?;
     let beta = n.float("beta", 1.0)?;

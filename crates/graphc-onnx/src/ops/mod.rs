@@ -2,11 +2,22 @@
 
 mod activation;
 mod arithmetic;
+mod branch;
 mod cast;
+mod convolution;
 mod generate;
 mod indexing;
 mod linear;
+mod loops;
+mod normalization;
+mod pooling;
+mod quantization;
+mod random;
+mod recurrent;
 mod reduce;
+mod resize;
+mod selection;
+mod sequence;
 mod shape;
 mod slicing;
 
@@ -17,11 +28,22 @@ use crate::Operator;
 pub(crate) const FAMILIES: &[&[Operator]] = &[
     activation::OPERATORS,
     arithmetic::OPERATORS,
+    branch::OPERATORS,
     cast::OPERATORS,
+    convolution::OPERATORS,
     generate::OPERATORS,
     indexing::OPERATORS,
     linear::OPERATORS,
+    loops::OPERATORS,
+    normalization::OPERATORS,
+    pooling::OPERATORS,
+    quantization::OPERATORS,
+    random::OPERATORS,
+    recurrent::OPERATORS,
     reduce::OPERATORS,
+    resize::OPERATORS,
+    selection::OPERATORS,
+    sequence::OPERATORS,
     shape::OPERATORS,
     slicing::OPERATORS,
 ];

@@ -1,0 +1,149 @@
+//! Reductions over sliding windows of images `[batch, channels, sizes…]`.
+
+use graphc_tensor::{Dim, ScalarType};
+
+use crate::{Builder, Combine, Op, Result, Sliding, Value};
+
+/// The windows that an image is pooled over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pooling {
+    /// The elements of a window along each spatial axis.
+    pub kernel: Vec<Dim>,
+    /// How the window moves.
+    pub sliding: Sliding,
+    /// Whether a last window that hangs over the padding counts, if it starts inside the image.
+    pub ceil_mode: bool,
+}
+
+/// Where the windows lie along one axis.
+struct Extent {
+    padding: (Dim, Dim),
+    /// How far past the padding the last window may reach.
+    overhang: Dim,
+    count: Dim,
+}
+
+impl Pooling {
+    fn extents(&self, sizes: &[Dim]) -> Result<Vec<Extent>> {
+        let extent = |(axis, (before, after)): (usize, (Dim, Dim))| {
+            let (stride, span) =
+                (self.sliding.strides[axis], self.sliding.span(axis, &self.kernel[axis]));
+            let travel = &sizes[axis] + &before + &after - &span;
+            if !self.ceil_mode {
+                let count = travel / stride + 1;
+                return Extent { padding: (before, after), overhang: Dim::ZERO, count };
+            }
+            let mut count = travel.div_ceil(stride) + 1;
+            if !(&after + stride).is_at_most(&span) {
+                count = count.lesser((&sizes[axis] + &before).div_ceil(stride));
+            }
+            let overhang = ((&count - 1) * stride - travel).as_constant();
+            let overhang = overhang.map_or((stride - 1).into(), |exact| exact.max(0).into());
+            Extent { padding: (before, after), overhang, count }
+        };
+        Ok(self.sliding.amounts(sizes, &self.kernel)?.into_iter().enumerate().map(extent).collect())
+    }
+
+    /// The axes of [`Builder::windows`] that run through a window.
+    fn window_axes(&self) -> Vec<usize> {
+        (2 + self.kernel.len()..2 + 2 * self.kernel.len()).collect()
+    }
+}
+
+impl Builder {
+    /// The windows `[batch, channels, positions…, kernel…]` of an image padded with `fill`.
+    pub fn windows(&mut self, x: Value, pooling: &Pooling, fill: Value) -> Result<Value> {
+        let extents = pooling.extents(&self.image_shape(x, pooling.kernel.len())?[2..])?;
+        let amount =
+            |Extent { padding, overhang, .. }: &Extent| (padding.0.clone(), &padding.1 + overhang);
+        let mut x = self.pad_image(x, &extents.iter().map(amount).collect::<Vec<_>>(), fill)?;
+        for (axis, extent) in extents.iter().enumerate() {
+            x = self.windows_along(x, 2 + axis, pooling, axis, extent)?;
+        }
+        Ok(x)
+    }
+
+    /// Combines the elements of each window, leaving out the padding.
+    pub fn pool(&mut self, combine: Combine, x: Value, pooling: &Pooling) -> Result<Value> {
+        let fill = self.scalar_like(x, combine.identity(self.scalar_type(x)))?;
+        let windows = self.windows(x, pooling, fill)?;
+        let combined = self.reduce(combine, windows, &pooling.window_axes())?;
+        self.squeeze(combined, &pooling.window_axes())
+    }
+
+    /// The mean of each window. The padding counts as zeros, or not at all.
+    pub fn average_pool(
+        &mut self,
+        x: Value,
+        pooling: &Pooling,
+        count_padding: bool,
+    ) -> Result<Value> {
+        self.at_full_precision(x, |b, x| {
+            let sums = b.pool(Combine::Sum, x, pooling)?;
+            let (ty, shape) = (b.scalar_type(x), b.shape(x));
+            let (zero, mut divisor) = (b.scalar(ty, 0)?, b.scalar(ty, 1)?);
+            for (axis, extent) in pooling.extents(&shape[2..])?.iter().enumerate() {
+                let (before, after) = extent.padding.clone();
+                let (counted, skipped) = match count_padding {
+                    true => {
+                        (&shape[2 + axis] + before + after, (Dim::ZERO, extent.overhang.clone()))
+                    }
+                    false => (shape[2 + axis].clone(), (before, after + &extent.overhang)),
+                };
+                let counts = if skipped.0 == 0 && skipped.1 == 0 {
+                    b.size(ty, &pooling.kernel[axis])?
+                } else {
+                    let ones = b.filled(ty, &[counted], 1)?;
+                    let ones = b.pad(ones, &[skipped], zero)?;
+                    let windows = b.windows_along(ones, 0, pooling, axis, extent)?;
+                    let counts = b.reduce(Combine::Sum, windows, &[1])?;
+                    b.along_axis(counts, 2 + axis, shape.len())?
+                };
+                divisor = b.mul(divisor, counts)?;
+            }
+            b.div(sums, divisor)
+        })
+    }
+
+    /// The [`Builder::lp_norm`] of each window.
+    pub fn lp_pool(&mut self, x: Value, pooling: &Pooling, p: usize) -> Result<Value> {
+        let zero = self.scalar_like(x, 0)?;
+        let windows = self.windows(x, pooling, zero)?;
+        let norms = self.lp_norm(windows, &pooling.window_axes(), p)?;
+        self.squeeze(norms, &pooling.window_axes())
+    }
+
+    /// The `i32` position in all of `x`, in row-major order, of each window's first greatest element.
+    pub fn max_pool_positions(&mut self, x: Value, pooling: &Pooling) -> Result<Value> {
+        let axes = pooling.window_axes();
+        let lowest = self.scalar_like(x, Combine::Max.identity(self.scalar_type(x)))?;
+        let windows = self.windows(x, pooling, lowest)?;
+        let is_greatest = self.is_extreme(Combine::Max, windows, &axes)?;
+        let never = self.scalar(ScalarType::I32, i32::MAX)?;
+        let positions = self.iota(ScalarType::I32, self.descriptor(x).count())?;
+        let positions = self.reshape(positions, &self.shape(x))?;
+        let positions = self.windows(positions, pooling, never)?;
+        let candidates = self.select(is_greatest, positions, never)?;
+        let first = self.reduce(Combine::Min, candidates, &axes)?;
+        self.squeeze(first, &axes)
+    }
+
+    /// Slides the window of one spatial axis along an axis of `padded`.
+    fn windows_along(
+        &mut self,
+        padded: Value,
+        axis: usize,
+        pooling: &Pooling,
+        spatial_axis: usize,
+        extent: &Extent,
+    ) -> Result<Value> {
+        let window = Op::Window {
+            axis,
+            size: pooling.kernel[spatial_axis].clone(),
+            stride: pooling.sliding.strides[spatial_axis],
+            dilation: pooling.sliding.dilations[spatial_axis],
+        };
+        let windows = self.node(window, &[padded])?;
+        self.slice(windows, axis, 0, &extent.count)
+    }
+}

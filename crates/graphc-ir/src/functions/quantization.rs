@@ -1,0 +1,76 @@
+//! Linear quantisation. Scales and zero points broadcast against their arrays.
+
+use graphc_tensor::ScalarType;
+
+use crate::{Builder, MapFn, Result, Value, ensure};
+
+impl Builder {
+    /// `round(x / scale) + zero_point` in the type `to`, saturating. Floats are not rounded to
+    /// whole numbers. The division is a true one, in the type of `x` and `scale`.
+    pub fn quantize(
+        &mut self,
+        x: Value,
+        scale: Value,
+        zero_point: Option<Value>,
+        to: ScalarType,
+    ) -> Result<Value> {
+        let steps = self.quantization_steps(x, scale, zero_point, to.is_integer())?;
+        self.cast_saturating(steps, to)
+    }
+
+    /// What [`Builder::quantize`] casts: a float of at least 32 bits, `whole` or not.
+    pub fn quantization_steps(
+        &mut self,
+        x: Value,
+        scale: Value,
+        zero_point: Option<Value>,
+        whole: bool,
+    ) -> Result<Value> {
+        let quotient = self.div(x, scale)?;
+        let mut steps = self.widen(quotient)?;
+        if whole {
+            steps = self.map(MapFn::Round, &[steps])?;
+        }
+        let Some(zero_point) = self.unless_zero(zero_point) else { return Ok(steps) };
+        let zero_point = self.cast(zero_point, self.scalar_type(steps))?;
+        self.add(steps, zero_point)
+    }
+
+    /// `(x - zero_point) · scale`, in the type `to`.
+    pub fn dequantize(
+        &mut self,
+        x: Value,
+        scale: Value,
+        zero_point: Option<Value>,
+        to: ScalarType,
+    ) -> Result<Value> {
+        let working_type = if to == ScalarType::F64 { to } else { ScalarType::F32 };
+        let steps = self.centred(x, zero_point)?;
+        let (steps, scale) = (self.cast(steps, working_type)?, self.cast(scale, working_type)?);
+        let real = self.mul(steps, scale)?;
+        self.cast(real, to)
+    }
+
+    /// `x - zero_point`, in `i32` for integers and in `f32` for floats.
+    pub fn centred(&mut self, x: Value, zero_point: Option<Value>) -> Result<Value> {
+        let ty = self.scalar_type(x);
+        ensure!(ty.bits() <= 32, "{ty} is no quantised type");
+        let working_type = if ty.is_float() { ScalarType::F32 } else { ScalarType::I32 };
+        let x = self.cast(x, working_type)?;
+        let Some(zero_point) = self.unless_zero(zero_point) else { return Ok(x) };
+        let zero_point = self.cast(zero_point, working_type)?;
+        self.sub(x, zero_point)
+    }
+
+    /// Drops a zero point that is a small constant of zeros, as symmetric quantisation has.
+    fn unless_zero(&self, zero_point: Option<Value>) -> Option<Value> {
+        zero_point.filter(|&zero_point| {
+            let constant = self.known_constant(zero_point);
+            let small = constant.filter(|constant| constant.shape().count() <= MAX_READ_ZEROS);
+            small.is_none_or(|constant| constant.numbers().any(|number| number.to_f64() != 0.0))
+        })
+    }
+}
+
+/// The most zero points that are read at compile time: enough for one in each channel.
+const MAX_READ_ZEROS: usize = 1 << 14;

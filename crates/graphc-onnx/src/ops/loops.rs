@@ -1,0 +1,185 @@
+//! Loop and Scan.
+
+use graphc_ir::{Builder, Error, ErrorKind, MapFn, Relation, Result, Value, ensure};
+use graphc_tensor::ScalarType::{Bool, I64};
+use graphc_tensor::{Dim, MAX_ELEMENTS};
+
+use super::scalar;
+use crate::Operator;
+use crate::import::{Item, Node};
+use crate::proto::GraphProto;
+use crate::registry::{items, many};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    items("Loop", "body", repeat),
+    many(
+        "Scan",
+        "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes \
+         scan_output_directions",
+        |b, n| if n.opset < 9 { batched_scan(b, n) } else { scan(b, n, &n.inputs()?) },
+    ),
+];
+
+/// The most iterations of a loop that is unrolled.
+const MAX_UNROLLED: i64 = 10_000;
+
+struct Loop<'a> {
+    n: &'a Node<'a>,
+    body: &'a GraphProto,
+    /// The most iterations, an `i64` scalar.
+    limit: Value,
+    /// Whether the first iteration runs. Without it, the body's own condition is ignored.
+    condition: Option<Value>,
+}
+
+/// A loop whose values keep their shapes is one node. Any other is unrolled, if its length is known.
+fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
+    let limit = match n.optional(0)? {
+        Some(limit) => scalar(b, limit)?,
+        None => b.scalar(I64, i64::MAX)?,
+    };
+    let condition = n.optional(1)?.map(|condition| scalar(b, condition)).transpose()?;
+    let repeat = Loop { n, body: n.required("body", Node::graph)?, limit, condition };
+    let initial = n.items_from(2);
+    match Item::tensors(&initial).and_then(|initial| repeat.rolled(b, &initial)) {
+        Ok(results) => Ok(results.into_iter().map(Item::from).collect()),
+        Err(why) if why.kind == ErrorKind::Limit || n.is_guarded() => Err(why),
+        Err(why) => repeat.unrolled(b, initial, &why),
+    }
+}
+
+impl Loop<'_> {
+    fn rolled(&self, b: &mut Builder, initial: &[Value]) -> Result<Vec<Value>> {
+        let mut limit = b.map_with(MapFn::Max, self.limit, 0)?;
+        if let Some(condition) = self.condition {
+            let never = b.scalar(I64, 0)?;
+            limit = b.select(condition, limit, never)?;
+        }
+        let limit = b.bind(limit, "trips", (0, i64::MAX))?;
+        let most = limit.bounds().1.max(2);
+        let (index, mut may_exit) = (b.fresh_symbol("step", (0, most - 1)), false);
+        let body = b.body(|b| {
+            let carried: Vec<_> = b.carried_inputs(initial)?.into_iter().map(Item::from).collect();
+            let (go_on, results) = self.iterate(b, &Dim::from(&index), carried)?;
+            may_exit = b.known_sizes(go_on).is_none_or(|known| known[0] == 0);
+            Ok::<_, Error>(
+                [Item::tensors(&results)?, Vec::from_iter(may_exit.then_some(go_on))].concat(),
+            )
+        })?;
+        for (&first, next) in initial.iter().zip(body.results()) {
+            if b.shape(first) != next.shape() {
+                return Err(Error::unsupported(format!("{} becomes {next}", b.descriptor(first))));
+            }
+        }
+        let stacks = body.results().len() > initial.len() + usize::from(may_exit);
+        let most = if stacks { most.min(MAX_ELEMENTS) } else { most };
+        let exit = may_exit.then(|| b.fresh_symbol("trips", (0, most)));
+        b.repeat(body, initial, (index, limit), exit)
+    }
+
+    /// `why` is the reason that the loop can't stay one.
+    fn unrolled(&self, b: &mut Builder, mut carried: Vec<Item>, why: &Error) -> Result<Vec<Item>> {
+        let known = |b: &Builder, x: Value| match b.known_sizes(x).and_then(|x| x[0].as_constant())
+        {
+            Some(number) => Ok(number),
+            None => Err(self.n.ask_for(b, x, &format!("the number of iterations ({why})"))),
+        };
+        let (limit, mut go_on) = (known(b, self.limit)?, self.condition);
+        let mut stacks = vec![Vec::new(); self.body.output.len().saturating_sub(1 + carried.len())];
+        for index in 0..limit {
+            if go_on.map(|go_on| known(b, go_on)).transpose()? == Some(0) {
+                break;
+            }
+            if index == MAX_UNROLLED {
+                let message =
+                    format!("the loop must be unrolled ({why}), past the limit of {index}");
+                return Err(Error::new(ErrorKind::Limit, message));
+            }
+            let count = carried.len();
+            let (condition, mut results) = self.iterate(b, &index.into(), carried)?;
+            let stacked = Item::tensors(&results.split_off(count))?;
+            stacks.iter_mut().zip(stacked).for_each(|(stack, value)| stack.push(value));
+            (go_on, carried) = (Some(condition), results);
+        }
+        for stack in stacks {
+            ensure!(!stack.is_empty(), "the loop never runs, so a result has no shape ({why})");
+            carried.push(b.stack(&stack, 0)?.into());
+        }
+        Ok(carried)
+    }
+
+    /// Adds one iteration, and returns whether to go on, and the body's other results.
+    fn iterate(
+        &self,
+        b: &mut Builder,
+        index: &Dim,
+        carried: Vec<Item>,
+    ) -> Result<(Value, Vec<Item>)> {
+        let (count, yes) = (carried.len(), b.scalar(Bool, true)?);
+        let mut arguments = Vec::new();
+        for (value, input) in [b.size(I64, index)?, yes].into_iter().zip(&self.body.input) {
+            let declared = input.tensor_type().and_then(|declared| declared.shape.as_ref());
+            let is_vector = declared.is_some_and(|shape| shape.dim.len() == 1);
+            arguments.push(if is_vector { b.unsqueeze(value, &[0])? } else { value }.into());
+        }
+        arguments.extend(carried);
+        let mut results = self.n.inline(b, self.body, &arguments, Some(index))?;
+        ensure!(results.len() > count, "the body must give a condition and {count} values");
+        let go_on = results.remove(0).tensor()?;
+        Ok((if self.condition.is_some() { scalar(b, go_on)? } else { yes }, results))
+    }
+}
+
+/// At opset 8 every operand has a batch axis in front.
+fn batched_scan(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
+    let batched = [vec![n.input(1)?], Item::tensors(&n.items_from(2))?].concat();
+    b.for_each_step(&b.extent(batched[0], 0)?, &[], |b, index, _| {
+        let operands = batched.iter().map(|&x| b.pick(x, 0, index)).collect::<Result<Vec<_>>>()?;
+        scan(b, n, &operands)
+    })
+}
+
+fn scan(b: &mut Builder, n: &Node, operands: &[Value]) -> Result<Vec<Value>> {
+    let (body, count) =
+        (n.required("body", Node::graph)?, n.required("num_scan_inputs", Node::count)?);
+    ensure!(count <= operands.len(), "the node doesn't have {count} inputs to scan");
+    let (initial, scanned) = operands.split_at(operands.len() - count);
+    let directions = if n.opset < 9 { "directions" } else { "scan_input_directions" };
+    let mut scanned = scanned.to_vec();
+    let input_layouts = layouts(b, n, ["scan_input_axes", directions], &scanned)?;
+    let length = b.extent(scanned[0], input_layouts[0].0)?;
+    for (x, (axis, reverse)) in scanned.iter_mut().zip(input_layouts) {
+        b.require(b.extent(*x, axis)?, Relation::Equal, length.clone(), "the scanned axes differ")?;
+        let by_time = b.move_axis(*x, axis, 0)?;
+        *x = if reverse { b.reverse(by_time, 0)? } else { by_time };
+    }
+    let mut results = b.for_each_step(&length, initial, |b, index, carried| {
+        let slices = scanned.iter().map(|&x| b.pick(x, 0, index)).collect::<Result<Vec<_>>>()?;
+        let arguments: Vec<_> = carried.iter().copied().chain(slices).map(Item::from).collect();
+        Item::tensors(&n.inline(b, body, &arguments, Some(index))?)
+    })?;
+    ensure!(results.len() >= initial.len(), "the body must give {} states", initial.len());
+    let stacks = &mut results[initial.len()..];
+    let layouts = layouts(b, n, ["scan_output_axes", "scan_output_directions"], stacks)?;
+    for (stack, (axis, reverse)) in stacks.iter_mut().zip(layouts) {
+        let ordered = if reverse { b.reverse(*stack, 0)? } else { *stack };
+        *stack = b.move_axis(ordered, 0, axis)?;
+    }
+    Ok(results)
+}
+
+/// The axis of each value that time runs along, and whether it runs backwards, from two attributes.
+fn layouts(
+    b: &Builder,
+    n: &Node,
+    names: [&str; 2],
+    values: &[Value],
+) -> Result<Vec<(usize, bool)>> {
+    let [axes, directions] = names.map(|name| {
+        let listed = n.ints(name)?.unwrap_or(vec![0; values.len()]);
+        ensure!(listed.len() == values.len(), "`{name}` must have {} entries", values.len());
+        Ok::<_, Error>(listed)
+    });
+    let all = values.iter().zip(axes?).zip(directions?);
+    all.map(|((&x, axis), direction)| Ok((b.axis(x, axis)?, direction != 0))).collect()
+}
