@@ -1,1 +1,24 @@
-//! Runs the plans that graphc compiles.
+//! Runs what graphc compiled. It knows nothing of the compiler.
+//!
+//! A [`Plan`] is a flat list of steps over a table of slots, each of which holds an address or a
+//! size. An [`Executable`] is the plans of a module with their machine code and weights, and is
+//! shared by all threads. A [`Frame`] is one caller's slots for one plan.
+
+mod code;
+mod error;
+mod executable;
+mod formula;
+mod frame;
+pub mod math;
+mod plan;
+mod pool;
+
+pub use error::Error;
+pub use executable::{Artifact, Executable, Setup};
+pub use formula::Formula;
+pub use frame::Frame;
+pub use plan::{
+    ALIGNMENT, Argument, Array, Check, KernelCall, Plan, Region, RoutineCall, Slot, StateStorage,
+    Step,
+};
+pub use pool::Pool;

@@ -1,0 +1,102 @@
+//! A compiled module: as data, and loaded.
+
+use graphc_tensor::{AlignedBytes, Blob};
+use serde::{Deserialize, Serialize};
+
+use crate::code::Code;
+use crate::{ALIGNMENT, Error, Frame, Plan, Pool, Slot};
+
+/// The machine code and the plans of a module. It has no addresses, so it can be saved.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Artifact {
+    /// Every kernel.
+    pub code: Vec<u8>,
+    /// The offset of code through which kernels are called, with their address as a fifth argument.
+    pub wrapper: Option<usize>,
+    /// A plan for each function.
+    pub plans: Vec<Plan>,
+}
+
+/// How to make a module's weights from its constants.
+#[derive(Clone, Debug, Default)]
+pub struct Setup {
+    /// A plan with no arguments, which writes the weights.
+    pub plan: Plan,
+    /// The constants, and the slots through which the plan's kernels read them.
+    pub sources: Vec<(Blob, Slot)>,
+    /// The size of all weights together.
+    pub weight_bytes: usize,
+}
+
+/// A module that is ready to run, from any number of threads at once.
+#[derive(Debug)]
+pub struct Executable {
+    artifact: Artifact,
+    pub(crate) code: Code,
+    weights: Blob,
+}
+
+impl Executable {
+    /// Installs the code and runs the set-up plan. Afterwards no constant is needed any more.
+    ///
+    /// # Safety
+    /// Both come from one run of graphc's compiler, for a CPU whose features this one has.
+    pub unsafe fn set_up(artifact: Artifact, setup: &Setup, pool: &Pool) -> Result<Self, Error> {
+        if setup.sources.iter().any(|(source, _)| source.is_stale()) {
+            return Err(Error::System("the model's file has changed since it was loaded".into()));
+        }
+        let code = Code::install(&artifact.code, artifact.wrapper)?;
+        let mut weights = allocate(setup.weight_bytes.saturating_add(ALIGNMENT))?;
+        let mut frame = Frame::for_plan(&setup.plan, weights.as_mut_ptr(), pool);
+        for (source, slot) in &setup.sources {
+            frame.set_address(*slot, source.as_ptr());
+        }
+        let mut workspace = allocate(frame.check(&setup.plan)?)?;
+        frame.place(&setup.plan, workspace.as_mut_ptr());
+        // SAFETY: the plan's only arrays are the sources, the weights and the workspace.
+        unsafe { frame.execute(&setup.plan, &code, pool, &setup.sources)? };
+        Ok(Self { artifact, code, weights: bytes::Bytes::from_owner(weights).into() })
+    }
+
+    /// Installs the code beside weights that were set up before, without reading them.
+    ///
+    /// # Safety
+    /// They are the [`artifact`](Self::artifact) and the [`weights`](Self::weights) of one
+    /// executable of this release, for a CPU whose features this one has, and the weights start at
+    /// a multiple of [`ALIGNMENT`].
+    pub unsafe fn with_weights(artifact: Artifact, weights: Blob) -> Result<Self, Error> {
+        Ok(Self { code: Code::install(&artifact.code, artifact.wrapper)?, artifact, weights })
+    }
+
+    /// The code and the plans.
+    pub fn artifact(&self) -> &Artifact {
+        &self.artifact
+    }
+
+    /// The weights, as the kernels read them.
+    pub fn weights(&self) -> &Blob {
+        &self.weights
+    }
+
+    /// New slots for the plan with this number, to run on `pool`.
+    pub fn frame(&self, function: usize, pool: &Pool) -> Frame {
+        Frame::for_plan(&self.artifact.plans[function], self.weights.as_ptr(), pool)
+    }
+
+    /// Runs the plan with this number.
+    ///
+    /// # Safety
+    /// `frame` is from [`Executable::frame`] with the same function and pool. Its symbols are set
+    /// within their bounds, and since then it has passed [`Frame::check`] and been given a workspace
+    /// by [`Frame::place`]. Each supplied argument's slot holds the address of an array that fits
+    /// the argument's descriptor, and nothing else uses the outputs or the workspace meanwhile.
+    #[inline]
+    pub unsafe fn run(&self, function: usize, frame: &mut Frame, pool: &Pool) -> Result<(), Error> {
+        // SAFETY: passed on to the caller.
+        unsafe { frame.execute(&self.artifact.plans[function], &self.code, pool, &[]) }
+    }
+}
+
+pub(crate) fn allocate(bytes: usize) -> Result<AlignedBytes, Error> {
+    AlignedBytes::zeroed(bytes).map_err(|_| Error::OutOfMemory(bytes))
+}

@@ -1,0 +1,255 @@
+//! One caller's slots, and the loop that runs a plan's steps over them.
+
+use std::slice;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use graphc_routines::Operand;
+use graphc_tensor::{AlignedBytes, Blob};
+
+use crate::code::Code;
+use crate::executable::allocate;
+use crate::{
+    ALIGNMENT, Array, Check, Error, KernelCall, Plan, Pool, RoutineCall, Slot, Step, math,
+};
+
+/// A kernel of fewer cycles stays on one thread. Handing work over takes about a microsecond, and
+/// the data that moves between cores costs more than that.
+const PARALLEL_CYCLES: usize = 30_000;
+
+/// How much of a constant is copied before its pages are given back.
+const COPY_BYTES: usize = 4 << 20;
+
+/// The addresses and sizes with which one caller runs one plan.
+///
+/// Set the inputs' symbols, [`check`](Frame::check) them, [`place`](Frame::place) the workspace,
+/// set the arguments' addresses, and run. None of these allocates.
+#[derive(Debug)]
+pub struct Frame {
+    slots: Vec<i64>,
+    /// The contents of the slots that the current kernel takes.
+    arguments: Vec<i64>,
+    heaps: Vec<Option<AlignedBytes>>,
+    /// The time spent in each step, while profiling.
+    times: Option<Vec<Duration>>,
+}
+
+impl Frame {
+    pub(crate) fn for_plan(plan: &Plan, weights: *const u8, pool: &Pool) -> Self {
+        let most_arguments = plan.kernel_calls().map(|call| call.arguments.len()).max();
+        let mut frame = Self {
+            slots: vec![0; plan.slot_count.max(Slot::RESERVED) as usize],
+            arguments: vec![0; most_arguments.unwrap_or(0)],
+            heaps: (0..plan.heap_count).map(|_| None).collect(),
+            times: None,
+        };
+        frame.set_address(Slot::MATH, math::TABLE.as_ptr().cast());
+        frame.set(Slot::THREADS, pool.threads() as i64);
+        for &(slot, offset) in &plan.weights {
+            frame.set_address(slot, weights.wrapping_add(offset));
+        }
+        frame
+    }
+
+    /// Puts a size in a slot.
+    #[inline]
+    pub fn set(&mut self, slot: Slot, size: i64) {
+        self.slots[slot.index()] = size;
+    }
+
+    /// Puts an address in a slot.
+    #[inline]
+    pub fn set_address(&mut self, slot: Slot, address: *const u8) {
+        self.set(slot, address.expose_provenance() as i64);
+    }
+
+    /// The address in a slot.
+    #[inline]
+    pub fn address(&self, slot: Slot) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.slots[slot.index()] as usize)
+    }
+
+    /// What every slot holds, for [`Formula::evaluate`](crate::Formula::evaluate).
+    #[inline]
+    pub fn slots(&self) -> &[i64] {
+        &self.slots
+    }
+
+    /// Checks the inputs' symbols against the plan, and returns the workspace's size in bytes.
+    pub fn check(&self, plan: &Plan) -> Result<usize, Error> {
+        plan.checks.iter().try_for_each(|check| self.verify(plan, check))?;
+        let sizes = plan.regions.iter().map(|region| self.region_bytes(&region.sizes));
+        Ok(sizes.fold(ALIGNMENT, usize::saturating_add))
+    }
+
+    /// Lays the workspace out from `start`, which is a multiple of [`ALIGNMENT`].
+    pub fn place(&mut self, plan: &Plan, mut start: *mut u8) {
+        for region in &plan.regions {
+            region.slots.iter().for_each(|&slot| self.set_address(slot, start));
+            start = start.wrapping_add(self.region_bytes(&region.sizes));
+        }
+    }
+
+    /// Starts to time each step of later runs, and returns the times so far, by step.
+    pub fn take_times(&mut self, plan: &Plan) -> Vec<Duration> {
+        self.times.replace(vec![Duration::ZERO; plan.steps.len()]).unwrap_or_default()
+    }
+
+    fn region_bytes(&self, sizes: &[crate::Formula]) -> usize {
+        let largest = sizes.iter().map(|size| size.size(&self.slots)).max();
+        largest.unwrap_or(0).next_multiple_of(ALIGNMENT)
+    }
+
+    fn verify(&self, plan: &Plan, check: &Check) -> Result<(), Error> {
+        let (left, right) = (check.left.evaluate(&self.slots), check.right.evaluate(&self.slots));
+        if left == right || check.may_be_less && left < right {
+            return Ok(());
+        }
+        let mut message = check.message.clone();
+        for (position, &symbol) in check.symbols.iter().enumerate() {
+            let (symbol, slot) = &plan.symbols[symbol];
+            let joint = if position == 0 { ", where" } else { " and" };
+            message += &format!("{joint} {symbol} is {}", self.slots[slot.index()]);
+        }
+        Err(Error::Shape(message))
+    }
+
+    /// # Safety
+    /// As for [`Executable::run`](crate::Executable::run), with the plan's own code and sources.
+    pub(crate) unsafe fn execute(
+        &mut self,
+        plan: &Plan,
+        code: &Code,
+        pool: &Pool,
+        sources: &[(Blob, Slot)],
+    ) -> Result<(), Error> {
+        let mut next = 0;
+        while let Some(step) = plan.steps.get(next) {
+            let (position, started) = (next, self.times.is_some().then(Instant::now));
+            next += 1;
+            match step {
+                // SAFETY: the plan has given every array of the kernel an address by now.
+                Step::Kernel(call) => unsafe { self.call_kernel(call, code, pool)? },
+                // SAFETY: as for a kernel.
+                Step::Routine(call) => unsafe { self.call_routine(call)? },
+                Step::Set { slot, value } => self.set(*slot, value.evaluate(&self.slots)),
+                Step::Read { slot, from, is_bool } => {
+                    let address = self.address(*from);
+                    // SAFETY: `from` is a scalar of this type, which an earlier step has stored.
+                    let value = unsafe {
+                        if *is_bool {
+                            address.read().into()
+                        } else {
+                            address.cast::<i64>().read_unaligned()
+                        }
+                    };
+                    self.set(*slot, value);
+                }
+                Step::Swap(a, b) => self.slots.swap(a.index(), b.index()),
+                Step::Check(check) => self.verify(plan, check)?,
+                Step::Reserve { slot, heap, bytes } => {
+                    let address = self.reserve(*heap, bytes.size(&self.slots))?;
+                    self.set_address(*slot, address);
+                }
+                Step::JumpUnless { condition, to } => {
+                    if condition.evaluate(&self.slots) <= 0 {
+                        next = *to;
+                    }
+                }
+                // SAFETY: `to` is this constant's place in the weights.
+                Step::CopySource { source, to } => unsafe {
+                    copy_and_release(&sources[*source].0, self.address(*to));
+                },
+                Step::ReleaseSource(source) => sources[*source].0.release(),
+            }
+            if let (Some(times), Some(started)) = (&mut self.times, started) {
+                times[position] += started.elapsed();
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn call_kernel(
+        &mut self,
+        call: &KernelCall,
+        code: &Code,
+        pool: &Pool,
+    ) -> Result<(), Error> {
+        let items = call.items.size(&self.slots);
+        if items == 0 {
+            return Ok(());
+        }
+        for (argument, slot) in self.arguments.iter_mut().zip(&call.arguments) {
+            *argument = self.slots[slot.index()];
+        }
+        let (scratch, stride) = match &call.scratch {
+            Some((slot, bytes)) => (self.slots[slot.index()] as usize, bytes.size(&self.slots)),
+            None => (0, 0),
+        };
+        let run = |thread: usize, items| {
+            let scratch = std::ptr::with_exposed_provenance_mut(scratch + thread * stride);
+            // SAFETY: items write disjoint elements, and each thread has scratch of its own.
+            unsafe { code.call(call.offset, &self.arguments, items, scratch) }
+        };
+        let is_large = || items > 1 && call.cycles.size(&self.slots) >= PARALLEL_CYCLES;
+        let status = if pool.threads() > 1 && is_large() {
+            let worst = AtomicU32::new(0);
+            pool.split(items, &|thread, items| match run(thread, items) {
+                0 => {}
+                status => _ = worst.fetch_max(status, Ordering::Relaxed),
+            });
+            worst.into_inner()
+        } else {
+            run(0, 0..items)
+        };
+        match status {
+            0 => Ok(()),
+            _ => Err(Error::Data(call.failures[status as usize - 1].clone())),
+        }
+    }
+
+    unsafe fn call_routine(&self, call: &RoutineCall) -> Result<(), Error> {
+        let shape = |array: &Array| -> Vec<usize> {
+            array.shape.iter().map(|size| size.size(&self.slots)).collect()
+        };
+        let bytes =
+            |array: &Array| shape(array).iter().product::<usize>() * array.scalar_type.bits() / 8;
+        let shapes: Vec<_> = call.operands.iter().map(shape).collect();
+        let operands = call.operands.iter().zip(&shapes).map(|(array, shape)| Operand {
+            scalar_type: array.scalar_type,
+            shape,
+            // SAFETY: the plan stores each operand row-major, apart from every result.
+            bytes: unsafe { slice::from_raw_parts(self.address(array.slot), bytes(array)) },
+        });
+        let results = call.results.iter().map(|array| {
+            // SAFETY: each result has initialised memory of its own.
+            unsafe { slice::from_raw_parts_mut(self.address(array.slot), bytes(array)) }
+        });
+        let outcome =
+            call.routine.run(&operands.collect::<Vec<_>>(), &mut results.collect::<Vec<_>>());
+        outcome.map_err(|cause| Error::Data(format!("{}: {cause}", call.origin)))
+    }
+
+    fn reserve(&mut self, heap: usize, bytes: usize) -> Result<*mut u8, Error> {
+        let needed = bytes.saturating_add(ALIGNMENT);
+        let old = match &mut self.heaps[heap] {
+            Some(enough) if enough.len() >= needed => return Ok(enough.as_mut_ptr()),
+            old => old.as_deref().unwrap_or_default(),
+        };
+        let mut grown = allocate(needed.max(2 * old.len()))?;
+        grown[..old.len()].copy_from_slice(old);
+        Ok(self.heaps[heap].insert(grown).as_mut_ptr())
+    }
+}
+
+/// # Safety
+/// `to` has room for `source`.
+unsafe fn copy_and_release(source: &Blob, to: *mut u8) {
+    for start in (0..source.len()).step_by(COPY_BYTES) {
+        let part = source.slice(start..source.len().min(start + COPY_BYTES)).unwrap_or_default();
+        // SAFETY: the part lies within the source, for which `to` has room.
+        unsafe { to.add(start).copy_from_nonoverlapping(part.as_ptr(), part.len()) };
+        part.release();
+    }
+}
