@@ -38,6 +38,12 @@ pub trait Rule {
     ) -> Result<Value> {
         Ok(value)
     }
+
+    /// What should take the place of `value` as a result of a body or as a loop's first carried
+    /// value. `is_own` says that it is a result, and that the body itself computes it.
+    fn hand_over(&mut self, _b: &mut Builder, value: Value, _is_own: bool) -> Result<Value> {
+        Ok(value)
+    }
 }
 
 /// The rule that changes nothing.
@@ -110,7 +116,11 @@ impl<R: Rule> Rewriter<'_, R> {
 
     fn call(&mut self, b: &mut Builder, graph: &Graph, arguments: &[Value]) -> Result<Vec<Value>> {
         let values = self.inline(b, graph, arguments)?;
-        Ok(graph.outputs().iter().map(|output| values[&output.value]).collect())
+        let results = graph.outputs().iter().map(|output| {
+            let is_own = !matches!(graph.producer(output.value).op, Op::Input(_));
+            self.rule.hand_over(b, values[&output.value], is_own)
+        });
+        results.collect()
     }
 
     fn node(
@@ -167,6 +177,8 @@ impl<R: Rule> Rewriter<'_, R> {
 
     fn repeat(&mut self, b: &mut Builder, repeat: &Loop, operands: &[Value]) -> Result<Vec<Value>> {
         let (initial, captures) = operands.split_at(repeat.carried);
+        let initial = initial.iter().map(|&first| self.rule.hand_over(b, first, false));
+        let initial = &initial.collect::<Result<Vec<_>>>()?;
         let body = b.body(|b| {
             let mut arguments = Vec::new();
             for &first in initial {

@@ -1,5 +1,8 @@
-//! The graph passes of graphc: shapes, simplification, layout and fusion.
+//! The passes from an imported graph to kernels, in order: [`shapes()`], [`simplify()`],
+//! [`narrow()`], [`layout()`] and [`fuse()`]. Each takes what it needs to know as a parameter.
 
+mod fuse;
+mod layout;
 mod narrow;
 mod prune;
 mod shapes;
@@ -8,6 +11,8 @@ mod simplify;
 mod tests;
 mod watch;
 
+pub use fuse::fuse;
+pub use layout::{ArgumentLayouts, layout};
 pub use narrow::narrow;
 pub use shapes::shapes;
 pub use simplify::simplify;

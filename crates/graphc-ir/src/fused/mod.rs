@@ -1,0 +1,178 @@
+//! A graph after fusion: kernels of loop nests, in the order in which they run.
+//!
+//! A [`Nest`] says what is stored at each point of a box of indices, as one expression in which
+//! views have become index maps. It says nothing of loop order, tiles or vectors.
+
+mod display;
+
+use std::sync::Arc;
+
+use graphc_tensor::{Dim, ScalarType, Symbol};
+
+use crate::{Combine, Graph, MapFn, NodeId, Op, State, Value};
+
+/// A graph, and how to compute it.
+#[derive(Clone, Debug)]
+pub struct Fused {
+    /// The graph after layout, whose values the kernels read and write.
+    pub graph: Arc<Graph>,
+    /// What to do, in order.
+    pub steps: Vec<Step>,
+    /// Why each value that is stored for another kernel could not be fused with its users.
+    pub refusals: Vec<(NodeId, &'static str)>,
+}
+
+/// One part of a fused graph.
+#[derive(Clone, Debug)]
+pub enum Step {
+    /// Generated code.
+    Kernel(Kernel),
+    /// A node that the runtime carries out, with its bodies: a bind, branch, loop or call.
+    Node(NodeId, Vec<Fused>),
+}
+
+/// Nests that run one after another on each block of the axes that they share.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// At least one.
+    pub nests: Vec<Nest>,
+    /// How many leading axes all nests have in common; 0 for one nest. Along them, a nest reads
+    /// what an earlier one stored only at its own index.
+    pub shared: usize,
+    /// The values that nothing else reads, which therefore never exist whole.
+    pub locals: Vec<Value>,
+    /// Whether it runs once, at set-up, rather than in each run.
+    pub is_invariant: bool,
+}
+
+/// Stores at each point of a box of indices.
+#[derive(Clone, Debug, Default)]
+pub struct Nest {
+    /// An [index](Symbol::index) for each axis whose size is not 1, outermost first.
+    pub axes: Vec<Symbol>,
+    /// Expressions with their types. Each refers only to earlier ones.
+    pub exprs: Vec<(Expr, ScalarType)>,
+    /// The indices that come from data.
+    pub lookups: Vec<Lookup>,
+    /// Where each result goes.
+    pub stores: Vec<(Access, ExprId)>,
+    /// Whether points must be visited in order, as one may read or overwrite what another stored.
+    pub is_serial: bool,
+    /// The nodes that it computes.
+    pub nodes: Vec<NodeId>,
+}
+
+/// A position in [`Nest::exprs`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ExprId(pub usize);
+
+/// A scalar that depends on a nest's indices. `A` says where a load reads.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Expr<A = Access> {
+    /// A number, as its bit pattern.
+    Number(u64),
+    /// An integer function of indices and sizes.
+    Index(Dim),
+    /// An element of a stored array.
+    Load(A),
+    /// A function of other expressions.
+    Map(MapFn, Vec<ExprId>),
+    /// An expression combined over further axes, outermost first.
+    Reduce(Combine, Vec<Symbol>, ExprId),
+}
+
+/// One element of a value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Access {
+    /// The array.
+    pub value: Value,
+    /// The position on each of its axes.
+    pub index: Vec<Dim>,
+}
+
+/// An index that is read from data. A negative one counts from the end of the symbol's extent, and
+/// one out of range fails the run.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Lookup {
+    /// What stands for it in index maps.
+    pub symbol: Symbol,
+    /// Its value.
+    pub index: ExprId,
+    /// The gather or scatter that it is of.
+    pub node: NodeId,
+}
+
+/// A state whose next value is the old one with more appended, or the end of that.
+#[derive(Clone, Copy, Debug)]
+pub struct Append {
+    /// The state.
+    pub state: State,
+    /// The concatenation, which is built in the state's own storage.
+    pub joined: Value,
+    /// The axis of the concatenation.
+    pub axis: usize,
+}
+
+impl Graph {
+    /// The states that can be updated by writing only their new part.
+    pub fn appends(&self) -> Vec<Append> {
+        self.states().iter().filter_map(|&state| self.append(state)).collect()
+    }
+
+    fn append(&self, state: State) -> Option<Append> {
+        let next = self.outputs()[state.output].value;
+        let (joined, cut_axis) = match self.producer(next) {
+            node @ crate::Node { op: Op::Slice { axis, start, step: 1, count }, .. } => {
+                let whole = node.operands[0];
+                (start + count == self.shape(whole)[*axis]).then_some((whole, Some(*axis)))?
+            }
+            _ => (next, None),
+        };
+        let node = self.producer(joined);
+        let Op::Concat(axis) = node.op else { return None };
+        let extends_state = node.operands[0] == self.inputs()[state.input].value;
+        (extends_state && cut_axis.is_none_or(|cut| cut == axis)).then_some(Append {
+            state,
+            joined,
+            axis,
+        })
+    }
+}
+
+/// The number of values that an [index](Symbol::index) takes.
+pub fn extent(index: &Symbol) -> &Dim {
+    index.as_index().expect("the axes of a nest are indices").1
+}
+
+impl Nest {
+    /// Every element that the nest reads.
+    pub fn loads(&self) -> impl Iterator<Item = &Access> {
+        self.exprs.iter().filter_map(|(expr, _)| match expr {
+            Expr::Load(access) => Some(access),
+            _ => None,
+        })
+    }
+
+    /// Whether the nest can run on vectors of 32-bit lanes. The only 64-bit values that it may have
+    /// are indices that it uses as they are.
+    pub fn is_vectorizable(&self) -> bool {
+        let is_narrow = |id: &ExprId| self.exprs[id.0].1.bits() <= 32;
+        let fits = |(expr, ty): &(Expr, ScalarType)| match expr {
+            Expr::Map(function, operands) => {
+                function.has_vector_form() && ty.bits() <= 32 && operands.iter().all(is_narrow)
+            }
+            Expr::Reduce(..) => ty.bits() <= 32,
+            Expr::Number(_) | Expr::Index(_) | Expr::Load(_) => true,
+        };
+        !self.is_serial
+            && self.exprs.iter().all(fits)
+            && self.stores.iter().all(|(_, id)| is_narrow(id))
+    }
+}
+
+impl Kernel {
+    /// The values that the kernel stores.
+    pub fn stored(&self) -> impl Iterator<Item = Value> {
+        self.nests.iter().flat_map(|nest| &nest.stores).map(|(access, _)| access.value)
+    }
+}

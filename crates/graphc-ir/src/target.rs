@@ -1,0 +1,85 @@
+//! What passes and the backend know of the CPU that they compile for.
+
+use graphc_tensor::Dim;
+
+/// The size that tuning assumes for a symbol: a typical sequence or image side.
+const TYPICAL_SIZE: i64 = 64;
+
+/// The most rows in a register tile. Each may need an address register of its own.
+const MOST_TILE_ROWS: usize = 12;
+
+/// The vector instructions that kernels use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum Isa {
+    /// Cranelift alone, with 128-bit vectors.
+    Portable,
+    /// x86-64 with AVX2 and FMA.
+    Avx2,
+    /// x86-64 with AVX-512 F and DQ.
+    Avx512,
+}
+
+/// A CPU to tune for. Passes take it as a parameter and never ask the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target {
+    /// The vector instructions.
+    pub isa: Isa,
+    /// The 32-bit lanes in a vector.
+    pub lanes: usize,
+    /// The number of vector registers.
+    pub registers: usize,
+}
+
+impl Target {
+    /// The usual CPU with these instructions.
+    pub fn new(isa: Isa) -> Self {
+        let (lanes, registers) = match isa {
+            Isa::Portable => (4, 16),
+            Isa::Avx2 => (8, 16),
+            Isa::Avx512 => (16, 32),
+        };
+        Self { isa, lanes, registers }
+    }
+
+    /// The value of `dim` for tuning, which never decides a result.
+    pub fn typical(dim: &Dim) -> usize {
+        let typical = |symbol: &graphc_tensor::Symbol| {
+            let (least, most) = symbol.bounds();
+            Some(TYPICAL_SIZE.clamp(least, most))
+        };
+        dim.evaluate(&typical).map_or(usize::MAX >> 16, |size| size.max(1) as usize)
+    }
+
+    /// The rows of a product's register tile that is `vectors` wide, for `rows` in all. The tile
+    /// leaves room for one row of each operand, and the rows are shared out evenly.
+    pub fn tile_rows(&self, vectors: usize, rows: usize) -> usize {
+        let most = (self.registers.saturating_sub(vectors + 1) / vectors).clamp(1, MOST_TILE_ROWS);
+        rows.div_ceil(rows.div_ceil(most))
+    }
+
+    /// The columns of a product's register tile, and so of a panel of its packed operand.
+    pub fn tile_columns(&self, rows: &Dim, columns: &Dim) -> usize {
+        let (rows, all) = (Self::typical(rows), Self::typical(columns).div_ceil(self.lanes));
+        let cycles = |vectors: usize| {
+            let height = self.tile_rows(vectors, rows);
+            let column = |width| {
+                (rows / height) as f64 * tile_cycles(height, width)
+                    + tile_cycles(rows % height, width)
+            };
+            (all / vectors) as f64 * column(vectors) + column(all % vectors)
+        };
+        let widths = 1..=all.min(self.registers / 4);
+        widths.min_by(|&a, &b| cycles(a).total_cmp(&cycles(b))).unwrap_or(1) * self.lanes
+    }
+}
+
+/// The cycles for one step of a tile, on a core that starts two multiply-adds with a latency of
+/// four and two loads in each cycle. The packed operand comes from L2, so its loads cost extra.
+fn tile_cycles(rows: usize, vectors: usize) -> f64 {
+    if rows == 0 || vectors == 0 {
+        return 0.0;
+    }
+    let bound = (rows * vectors).max(rows + vectors).max(8);
+    bound as f64 / 2.0 + 0.05 * rows as f64 + 0.2 * vectors as f64
+}

@@ -1,0 +1,52 @@
+//! Groups nodes into kernels.
+//!
+//! Fusion has two levels. [`placement`] decides which values are stored; each of the others is
+//! computed inside the one nest that needs it, which gives maps with several outputs and products
+//! with epilogues. [`merge`] then lets nests that work on the same rows take turns on a few rows at
+//! a time, which gives row loops with several reductions, and attention.
+
+mod index;
+mod merge;
+mod nests;
+mod placement;
+
+use std::sync::Arc;
+
+use graphc_ir::fused::{Fused, Step};
+use graphc_ir::{Graph, Op};
+
+/// Fuses a graph that has been through [`layout`](crate::layout()).
+pub fn fuse(graph: Graph) -> Fused {
+    fuse_shared(Arc::new(graph))
+}
+
+fn fuse_shared(graph: Arc<Graph>) -> Fused {
+    let placement = placement::place(&graph);
+    let mut merger = merge::Merger::new(&graph);
+    for ((id, node), live) in graph.nodes().zip(graph.liveness()) {
+        if live && is_opaque(&node.op) {
+            let bodies = node.op.bodies().iter().cloned().map(fuse_shared);
+            merger.push_node(Step::Node(id, bodies.collect()));
+        } else if placement.is_root(id) {
+            for nest in nests::of_root(&graph, &placement, id) {
+                merger.push_nest(nest, placement.is_invariant(&graph, id));
+            }
+        }
+    }
+    let steps = merger.finish(&placement);
+    let mut refusals = placement.refusals;
+    let kernels = steps.iter().filter_map(|step| match step {
+        Step::Kernel(kernel) => Some(kernel),
+        Step::Node(..) => None,
+    });
+    let locals: rustc_hash::FxHashSet<_> =
+        kernels.flat_map(|k| &k.locals).map(|v| v.node()).collect();
+    refusals.retain(|(id, _)| !locals.contains(id));
+    refusals.reverse();
+    Fused { graph, steps, refusals }
+}
+
+/// Whether the runtime carries the node out, so that it needs its operands stored.
+fn is_opaque(op: &Op) -> bool {
+    matches!(op, Op::Bind(_) | Op::If(_) | Op::Loop(_) | Op::Call(_))
+}

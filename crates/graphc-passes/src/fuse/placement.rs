@@ -1,0 +1,286 @@
+//! Decides which values are stored, and in whose nest each of the others is computed.
+//!
+//! Nodes are visited from the last to the first, so each knows every route by which nests read it.
+
+use graphc_ir::{Graph, Node, NodeId, Op, Value};
+use graphc_tensor::Dim;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::is_opaque;
+
+/// The most nodes in one nest. It bounds recursion, and the time to allocate registers.
+const MOST_NODES: usize = 200;
+
+/// The most reshapes on one route. Each may double the size of an index expression.
+const MOST_RESHAPES: u8 = 4;
+
+/// The most routes that a view passes on to its operand.
+const MOST_ROUTES: usize = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// Dead, opaque, an input or a constant: no nest computes it.
+    Given,
+    /// Computed wherever it is needed.
+    Inline,
+    /// Stored by nests of its own.
+    Root,
+    /// Stored on the side by the nest of this root.
+    Joined(NodeId),
+}
+
+/// Where each node is computed.
+pub(super) struct Placement {
+    places: Vec<Place>,
+    /// The values that must exist whole in each run, or for an opaque node.
+    pinned: FxHashMap<Value, Pin>,
+    pub(super) refusals: Vec<(NodeId, &'static str)>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Pin {
+    /// The first opaque node that reads it.
+    needed_by: Option<NodeId>,
+    /// Whether its memory is given away or overwritten, so that each run must store it again.
+    is_per_run: bool,
+}
+
+/// How a nest's index leads to a value. Two reads by equal routes are of the same element.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Route {
+    /// The root, and which of its operands the nest is for, if it has a nest for each.
+    nest: (NodeId, usize),
+    /// Numbers the sequence of changes to the index. `None` is the nest's own index.
+    turn: Option<usize>,
+    /// Whether elements are read more than once.
+    repeats: bool,
+    /// Whether tiles of the nest are tiles of the value too.
+    keeps_tiles: bool,
+    reshapes: u8,
+}
+
+#[derive(Default)]
+struct Budget {
+    nodes: usize,
+    has_reduction: bool,
+}
+
+pub(super) fn place(graph: &Graph) -> Placement {
+    let placement = Placement {
+        places: vec![Place::Given; graph.node_count()],
+        pinned: FxHashMap::default(),
+        refusals: Vec::new(),
+    };
+    let routes = vec![Vec::new(); graph.node_count()];
+    let mut placer = Placer { graph, placement, routes, budgets: FxHashMap::default(), turns: 0 };
+    placer.pin_outputs();
+    for ((id, node), live) in graph.nodes().zip(graph.liveness()).rev() {
+        match node.op {
+            _ if !live => {}
+            Op::Input(_) | Op::Constant(_) => {}
+            _ if is_opaque(&node.op) => placer.pin_operands(id, node),
+            _ => placer.place(id, node),
+        }
+    }
+    placer.placement
+}
+
+impl Placement {
+    pub(super) fn is_root(&self, id: NodeId) -> bool {
+        self.places[id.index()] == Place::Root
+    }
+
+    /// Whether the nests of `root` compute the node, rather than load its result.
+    pub(super) fn is_inside(&self, id: NodeId, root: NodeId) -> bool {
+        [Place::Inline, Place::Joined(root)].contains(&self.places[id.index()])
+    }
+
+    pub(super) fn is_joined(&self, id: NodeId) -> bool {
+        matches!(self.places[id.index()], Place::Joined(_))
+    }
+
+    pub(super) fn is_pinned(&self, value: Value) -> bool {
+        self.pinned.contains_key(&value)
+    }
+
+    /// Whether the nests of `root` run only once.
+    pub(super) fn is_invariant(&self, graph: &Graph, root: NodeId) -> bool {
+        let is_per_run = self.pinned.get(&root.result(0)).is_some_and(|pin| pin.is_per_run);
+        graph.node(root).is_invariant && !is_per_run
+    }
+}
+
+struct Placer<'a> {
+    graph: &'a Graph,
+    placement: Placement,
+    /// For each node, the routes by which nests read it.
+    routes: Vec<Vec<Route>>,
+    budgets: FxHashMap<(NodeId, usize), Budget>,
+    /// How many changes of index have been numbered.
+    turns: usize,
+}
+
+impl Placer<'_> {
+    fn pin_outputs(&mut self) {
+        let appends = self.graph.appends();
+        for (position, output) in self.graph.outputs().iter().enumerate() {
+            let append = appends.iter().find(|append| append.state.output == position);
+            let value = append.map_or(output.value, |append| append.joined);
+            self.placement.pinned.entry(value).or_default().is_per_run = true;
+        }
+    }
+
+    fn pin_operands(&mut self, id: NodeId, node: &Node) {
+        let carried = if let Op::Loop(repeat) = &node.op { repeat.carried } else { 0 };
+        for (position, &operand) in node.operands.iter().enumerate() {
+            let pin = self.placement.pinned.entry(operand).or_default();
+            pin.needed_by = Some(id);
+            pin.is_per_run |= position < carried;
+        }
+    }
+
+    fn place(&mut self, id: NodeId, node: &Node) {
+        let all = std::mem::take(&mut self.routes[id.index()]);
+        let mut seen = FxHashSet::default();
+        let routes: Vec<_> = all.into_iter().filter(|&route| seen.insert(route)).collect();
+        let is_pinned = self.placement.is_pinned(id.result(0));
+        if routes.is_empty() && !is_pinned {
+            return;
+        }
+        let refusal = self.illegal(node, &routes).or_else(|| self.unprofitable(node, &routes));
+        let (place, routes) = if refusal.is_none() && !is_pinned {
+            (Place::Inline, routes)
+        } else if let Some(route) = self.host(id, node, &routes) {
+            (Place::Joined(route.nest.0), vec![route])
+        } else {
+            self.placement
+                .refusals
+                .extend(refusal.filter(|_| !routes.is_empty()).map(|why| (id, why)));
+            let keeps_tiles = node.results[0].interleave_layout().is_none();
+            let own = Route { nest: (id, 0), turn: None, repeats: false, keeps_tiles, reshapes: 0 };
+            (Place::Root, vec![own])
+        };
+        self.placement.places[id.index()] = place;
+        for route in routes {
+            let budget = self.budgets.entry(route.nest).or_default();
+            budget.nodes += 1;
+            budget.has_reduction |= is_reduction(&node.op);
+            for (slot, operand) in node.operands.iter().enumerate() {
+                let onward = self.onward(route, id, node, slot);
+                self.routes[operand.node().index()].push(onward);
+            }
+        }
+    }
+
+    /// Why the node can't be an expression in its readers' nests.
+    fn illegal(&self, node: &Node, routes: &[Route]) -> Option<&'static str> {
+        match node.op {
+            Op::Pad(_) | Op::Concat(_) => Some("it is written piece by piece"),
+            Op::Scatter { .. } | Op::Scan { .. } => Some("its elements depend on one another"),
+            Op::Relayout(_) => Some("its users need it in another layout"),
+            Op::Reshape(_) if routes.iter().any(|route| route.reshapes >= MOST_RESHAPES) => {
+                Some("its index map would be too complex")
+            }
+            _ if routes.len() > MOST_ROUTES && !node.operands.is_empty() => {
+                Some("it has too many readers")
+            }
+            _ => None,
+        }
+    }
+
+    /// Why the node had better be stored, though it could be an expression.
+    fn unprofitable(&self, node: &Node, routes: &[Route]) -> Option<&'static str> {
+        if node.op.is_view() || node.operands.is_empty() {
+            return None;
+        }
+        match routes {
+            [route] if route.repeats => Some("each element would be computed more than once"),
+            [route] => self.misfit(node, route),
+            _ => Some("it is read in several places"),
+        }
+    }
+
+    /// Why the nest that reads the node once by `route` should not compute it.
+    fn misfit(&self, node: &Node, route: &Route) -> Option<&'static str> {
+        let root = route.nest.0;
+        let budget = self.budgets.get(&route.nest);
+        if node.is_invariant && !self.placement.is_invariant(self.graph, root) {
+            Some("it is computed once, at set-up")
+        } else if budget.is_some_and(|budget| budget.nodes >= MOST_NODES) {
+            Some("the kernel is full")
+        } else if self.is_scalar_work(node) != self.is_scalar_work(self.graph.node(root)) {
+            Some("only one of the two can be vectorised")
+        } else if !is_reduction(&node.op) {
+            None
+        } else if budget.is_some_and(|budget| budget.has_reduction) {
+            Some("its user has a reduction already")
+        } else {
+            (!route.keeps_tiles).then_some("its user reads it in another order")
+        }
+    }
+
+    /// The route of a nest that can store the map on the side: the first to read it, if it reads
+    /// only the element at its own index.
+    fn host(&self, id: NodeId, node: &Node, routes: &[Route]) -> Option<Route> {
+        let first = *routes.iter().min_by_key(|route| route.nest)?;
+        let root = self.graph.node(first.nest.0);
+        let pin = self.placement.pinned.get(&id.result(0));
+        let suits = matches!(node.op, Op::Map(_))
+            && matches!(root.op, Op::Map(_) | Op::Relayout(_))
+            && !node.is_invariant
+            && first.turn.is_none()
+            && routes.iter().all(|route| route.nest != first.nest || *route == first)
+            && pin.and_then(|pin| pin.needed_by).is_none_or(|reader| reader > first.nest.0)
+            && node.results[0].layout() == root.results[0].layout()
+            && self.misfit(node, &first).is_none();
+        suits.then_some(first)
+    }
+
+    /// The route to an operand of the node that `route` leads to.
+    fn onward(&mut self, route: Route, id: NodeId, node: &Node, slot: usize) -> Route {
+        let (from, to) = (self.graph.shape(node.operands[slot]), node.results[0].shape());
+        self.turns += 1;
+        let turned = Route { turn: Some(self.turns), keeps_tiles: false, ..route };
+        let grows = !without_units(from).eq(without_units(to));
+        match &node.op {
+            Op::Map(_) | Op::Relayout(_) if from == to => route,
+            Op::Map(_) | Op::Broadcast(_) => {
+                let keeps_tiles = route.keeps_tiles && !grows;
+                Route { repeats: route.repeats || grows, keeps_tiles, ..turned }
+            }
+            Op::Reshape(_) => {
+                let keeps_rows = without_units(from).next_back() == without_units(to).next_back()
+                    && self.graph.descriptor(node.operands[slot]).layout().is_row_major();
+                let keeps_tiles = route.keeps_tiles && (!grows || keeps_rows);
+                Route { keeps_tiles, reshapes: route.reshapes + u8::from(grows), ..turned }
+            }
+            Op::Window { size, stride, .. } => {
+                Route { repeats: route.repeats || !size.is_at_most(&stride.into()), ..turned }
+            }
+            Op::Pad(_) if slot == 0 => Route { keeps_tiles: route.keeps_tiles, ..turned },
+            Op::Concat(_) => Route { nest: (id, slot), keeps_tiles: route.keeps_tiles, ..turned },
+            Op::Gather(_) => Route { repeats: route.repeats || slot == 0 || grows, ..turned },
+            Op::Pad(_) | Op::Scatter { .. } | Op::Contraction(_) | Op::Convolution(_) => {
+                Route { repeats: true, ..turned }
+            }
+            _ => turned,
+        }
+    }
+
+    /// Whether the node would keep a nest from being vectorised.
+    fn is_scalar_work(&self, node: &Node) -> bool {
+        let operands = node.operands.iter().map(|&operand| self.graph.scalar_type(operand));
+        let types = operands.take(if matches!(node.op, Op::Gather(_)) { 1 } else { 3 });
+        let is_wide = types.chain([node.results[0].scalar_type()]).any(|ty| ty.bits() > 32);
+        let is_call = matches!(node.op, Op::Map(function) if !function.has_vector_form());
+        is_wide || is_call
+    }
+}
+
+pub(super) fn is_reduction(op: &Op) -> bool {
+    matches!(op, Op::Reduce { .. } | Op::Contraction(_) | Op::Convolution(_))
+}
+
+fn without_units(shape: &[Dim]) -> impl DoubleEndedIterator<Item = &Dim> {
+    shape.iter().filter(|size| **size != 1)
+}

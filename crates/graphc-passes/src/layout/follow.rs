@@ -1,0 +1,117 @@
+//! The layout in which a value's elements arrive most cheaply.
+
+use graphc_ir::{Graph, Op, Target, Value};
+use graphc_tensor::{Dim, Layout};
+
+/// How many views are looked through for the array behind them.
+const MOST_VIEWS: usize = 16;
+
+/// The layout for `value` that walks its main operand in the order of memory.
+pub(super) fn operands(graph: &Graph, value: Value) -> Layout {
+    let node = graph.producer(value);
+    let shape = graph.shape(value);
+    let leader = match node.op {
+        _ if node.op.is_view() => Some(value),
+        Op::Map(_) => {
+            let whole =
+                |&operand: &Value| graph.shape(operand) == shape && is_whole(graph, operand);
+            let is_product = |operand| {
+                matches!(graph.producer(operand).op, Op::Contraction(_) | Op::Convolution(_))
+            };
+            let priority = |&x: &Value| (graph.producer(x).is_invariant, !is_product(x));
+            node.operands.iter().copied().filter(whole).min_by_key(priority)
+        }
+        Op::Concat(_) => {
+            let size = |&operand: &Value| Target::typical(&graph.descriptor(operand).count());
+            node.operands.iter().rev().copied().max_by_key(size)
+        }
+        Op::Pad(_) | Op::Reduce { .. } => Some(node.operands[0]),
+        Op::Gather(_) if node.operands.len() == 2 => {
+            Some(node.operands[0]).filter(|&x| graph.shape(x).len() == shape.len())
+        }
+        _ => None,
+    };
+    match leader.filter(|&leader| is_whole(graph, leader)) {
+        Some(leader) => by_strides(&strides(graph, leader), graph.shape(leader), shape),
+        None => Layout::row_major(shape.len()),
+    }
+}
+
+/// Whether `value` is no broadcast.
+fn is_whole(graph: &Graph, value: Value) -> bool {
+    let mut axes = strides(graph, value).into_iter().zip(graph.shape(value));
+    axes.all(|(stride, size)| stride != 0 || *size == 1)
+}
+
+/// The layout for `shape` with the axes in the order of `strides`, which are those of `like`.
+fn by_strides(strides: &[usize], like: &[Dim], shape: &[Dim]) -> Layout {
+    // An axis that `like` lacks stays where it is.
+    let places: Vec<_> = (0..shape.len()).filter(|&axis| like[axis] != 1).collect();
+    let mut sorted = places.clone();
+    sorted.sort_by_key(|&axis| std::cmp::Reverse(strides[axis]));
+    let mut order: Vec<_> = (0..shape.len()).collect();
+    places.into_iter().zip(sorted).for_each(|(place, axis)| order[place] = axis);
+    normalized(order, shape)
+}
+
+/// Row-major if `order` differs from that only in axes of size 1.
+pub(super) fn normalized(order: Vec<usize>, shape: &[Dim]) -> Layout {
+    match order.iter().filter(|&&axis| shape[axis] != 1).is_sorted() {
+        true => Layout::row_major(shape.len()),
+        false => Layout::ordered(order),
+    }
+}
+
+/// About how far apart neighbours on each axis of `value` lie in the array behind its views.
+pub(super) fn strides(graph: &Graph, value: Value) -> Vec<usize> {
+    strides_through(graph, value, MOST_VIEWS)
+}
+
+fn strides_through(graph: &Graph, value: Value, views: usize) -> Vec<usize> {
+    let node = graph.producer(value);
+    let sizes = |value| graph.shape(value).iter().map(Target::typical).collect::<Vec<_>>();
+    if !node.op.is_view() || views == 0 {
+        return dense(&graph.descriptor(value).layout().order, &sizes(value));
+    }
+    let source = node.operands[0];
+    let mut strides = strides_through(graph, source, views - 1);
+    match &node.op {
+        Op::Transpose(order) => strides = order.iter().map(|&axis| strides[axis]).collect(),
+        Op::Slice { axis, step, .. } => {
+            strides[*axis] = strides[*axis].saturating_mul(step.unsigned_abs() as usize);
+        }
+        Op::Window { axis, stride, dilation, .. } => {
+            strides.push(strides[*axis].saturating_mul(*dilation));
+            strides[*axis] = strides[*axis].saturating_mul(*stride);
+        }
+        Op::Broadcast(shape) => {
+            let kept = strides.iter().zip(graph.shape(source));
+            let kept = kept.map(|(&stride, size)| if *size == 1 { 0 } else { stride });
+            strides = std::iter::repeat_n(0, shape.len() - strides.len()).chain(kept).collect();
+        }
+        _ => {
+            let (from, to) = (sizes(source), sizes(value));
+            let offset = |mut flat: usize| {
+                from.iter().zip(&strides).rev().fold(0, |offset: usize, (size, stride)| {
+                    let position = flat % size;
+                    flat /= size;
+                    offset.saturating_add(stride.saturating_mul(position))
+                })
+            };
+            return dense(&Layout::row_major(to.len()).order, &to)
+                .into_iter()
+                .map(offset)
+                .collect();
+        }
+    }
+    strides
+}
+
+fn dense(order: &[usize], sizes: &[usize]) -> Vec<usize> {
+    let (mut strides, mut span) = (vec![0; sizes.len()], 1usize);
+    for &axis in order.iter().rev() {
+        strides[axis] = span;
+        span = span.saturating_mul(sizes[axis]);
+    }
+    strides
+}

@@ -1,0 +1,183 @@
+//! Chooses how each value lies in memory.
+//!
+//! Products have strong preferences, and everything else follows its operands, so one layout holds
+//! across a whole region. Where two disagree a `Relayout` node converts; fusion usually turns it
+//! into the store of the kernel before it.
+
+mod follow;
+mod products;
+
+use graphc_ir::{Builder, Graph, NodeId, Op, Result, Rule, Target, Value, ensure, rewrite};
+use graphc_tensor::{Layout, NDArrayDescriptor};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The layouts that the caller insists on. The pass chooses for an argument that has `None`.
+#[derive(Clone, Debug)]
+pub struct ArgumentLayouts {
+    /// One for each input. A state is row-major whatever this says.
+    pub inputs: Vec<Option<Layout>>,
+    /// One for each output. A state is row-major whatever this says.
+    pub outputs: Vec<Option<Layout>>,
+}
+
+impl ArgumentLayouts {
+    /// Row-major throughout.
+    pub fn row_major(graph: &Graph) -> Self {
+        let fixed = |value| Some(Layout::row_major(graph.descriptor(value).rank()));
+        Self {
+            inputs: graph.inputs().iter().map(|input| fixed(input.value)).collect(),
+            outputs: graph.outputs().iter().map(|output| fixed(output.value)).collect(),
+        }
+    }
+}
+
+/// Gives every value a layout, and packs the operands of products for `target`'s register tiles.
+///
+/// Afterwards each output, each result of a body and each first value of a loop is computed by a
+/// node that serves no other such role, so that it can be stored straight where it belongs.
+pub fn layout(graph: &Graph, target: Target, arguments: &ArgumentLayouts) -> Result<Graph> {
+    let mut arguments = arguments.clone();
+    let row_major = ArgumentLayouts::row_major(graph);
+    for state in graph.states() {
+        arguments.inputs[state.input] = row_major.inputs[state.input].clone();
+        arguments.outputs[state.output] = row_major.outputs[state.output].clone();
+    }
+    let mut chooser = Chooser {
+        target,
+        arguments,
+        appended: graph.appends(),
+        free_inputs: FxHashSet::default(),
+        claimed: FxHashSet::default(),
+    };
+    rewrite(graph, Builder::new(), FxHashMap::default(), &mut chooser)
+}
+
+struct Chooser {
+    target: Target,
+    arguments: ArgumentLayouts,
+    /// In the old graph.
+    appended: Vec<graphc_ir::fused::Append>,
+    /// The inputs with one user, which may choose their layout.
+    free_inputs: FxHashSet<Value>,
+    /// The values that are stored in an output or a body's result already.
+    claimed: FxHashSet<Value>,
+}
+
+impl Rule for Chooser {
+    fn node(
+        &mut self,
+        b: &mut Builder,
+        (old, id): (&Graph, NodeId),
+        op: Op,
+        operands: &[Value],
+    ) -> Result<Vec<Value>> {
+        let value = match op {
+            Op::Contraction(labels) => self.contraction(b, (old, id), labels, operands)?,
+            Op::Convolution(convolution) => self.convolution(b, convolution, operands)?,
+            Op::Call(_) => {
+                let copies = operands.iter().map(|&operand| copy(b, operand));
+                let copies = copies.collect::<Result<Vec<_>>>()?;
+                return b.add_node(op, &copies);
+            }
+            // A conversion in the source only states a wish, which this pass replaces.
+            Op::Relayout(_) => b.node(Op::Reshape(b.shape(operands[0])), operands)?,
+            _ => {
+                let value = b.node(op, operands)?;
+                b.set_layout(value, follow::operands(b.graph(), value));
+                value
+            }
+        };
+        // A body that has ended may have had a value with the same id.
+        self.claimed.remove(&value);
+        if !old.states().is_empty() && self.appended.iter().any(|a| a.joined.node() == id) {
+            b.set_layout(value, Layout::row_major(b.rank(value)));
+            self.claimed.insert(value);
+        }
+        Ok(vec![value])
+    }
+
+    fn input(
+        &mut self,
+        b: &mut Builder,
+        (old, position): (&Graph, usize),
+        descriptor: NDArrayDescriptor,
+    ) -> Result<Value> {
+        let (input, wish) = (&old.inputs()[position], &self.arguments.inputs[position]);
+        let layout = wish.clone().unwrap_or_else(|| Layout::row_major(descriptor.rank()));
+        check_fits(&layout, &descriptor, &input.name)?;
+        let value = b.input(&input.name, descriptor.with_layout(layout))?;
+        if wish.is_none() && old.users(input.value.node()).count() == 1 {
+            self.free_inputs.insert(value);
+        }
+        Ok(value)
+    }
+
+    fn output(
+        &mut self,
+        b: &mut Builder,
+        (old, position): (&Graph, usize),
+        value: Value,
+    ) -> Result<Value> {
+        if self.appended.iter().any(|append| append.state.output == position) {
+            return Ok(value);
+        }
+        let descriptor = b.descriptor(value);
+        let layout =
+            self.arguments.outputs[position].clone().unwrap_or_else(|| descriptor.layout());
+        check_fits(&layout, descriptor, &old.outputs()[position].name)?;
+        self.claim(b, value, layout)
+    }
+
+    fn hand_over(&mut self, b: &mut Builder, value: Value, is_own: bool) -> Result<Value> {
+        match is_own {
+            true => self.claim(b, value, Layout::row_major(b.rank(value))),
+            false => copy(b, value),
+        }
+    }
+}
+
+impl Chooser {
+    /// `value` itself if a kernel can store it in this layout wherever it is told to, or a copy.
+    fn claim(&mut self, b: &mut Builder, value: Value, layout: Layout) -> Result<Value> {
+        let producer = b.graph().producer(value);
+        let is_computed = !producer.is_invariant && producer.op.is_pure();
+        let may_choose = producer.op.is_view() || b.descriptor(value).layout() == layout;
+        if is_computed && may_choose && self.claimed.insert(value) {
+            b.set_layout(value, layout);
+            return Ok(value);
+        }
+        b.node(Op::Relayout(layout), &[value])
+    }
+
+    /// `value` in this layout. An input or a padded array is made so in the first place.
+    fn arrange(&mut self, b: &mut Builder, value: Value, layout: Layout) -> Result<Value> {
+        let is_fresh_pad = matches!(b.graph().producer(value).op, Op::Pad(_))
+            && b.graph().users(value.node()).next().is_none();
+        if self.free_inputs.remove(&value) || is_fresh_pad && layout.interleave.is_none() {
+            b.set_layout(value, layout);
+            return Ok(value);
+        }
+        let (graph, op) = (b.graph(), Op::Relayout(layout));
+        let is_product = |id| matches!(graph.node(id).op, Op::Contraction(_) | Op::Convolution(_));
+        let earlier = graph.users(value.node()).find(|&user| {
+            let node = graph.node(user);
+            node.op == op && node.operands[0] == value && graph.users(user).any(is_product)
+        });
+        match earlier {
+            Some(copy) => Ok(copy.result(0)),
+            None => b.node(op, &[value]),
+        }
+    }
+}
+
+fn copy(b: &mut Builder, value: Value) -> Result<Value> {
+    b.node(Op::Relayout(Layout::row_major(b.rank(value))), &[value])
+}
+
+fn check_fits(layout: &Layout, descriptor: &NDArrayDescriptor, name: &str) -> Result<()> {
+    ensure!(
+        layout.fits_rank(descriptor.rank()),
+        "`{name}` is {descriptor}, and can't have {layout}"
+    );
+    Ok(())
+}

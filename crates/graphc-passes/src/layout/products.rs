@@ -1,0 +1,129 @@
+//! Layouts for contractions and convolutions.
+//!
+//! A register tile broadcasts elements of one operand, which may lie anyhow, and loads vectors of
+//! the other along an axis of the result. That operand is packed into panels one tile wide.
+
+use graphc_ir::{Builder, Contraction, Convolution, Graph, NodeId, Op, Result, Target, Value};
+use graphc_tensor::{Dim, InterleaveLayout, Layout};
+
+use super::{Chooser, follow};
+
+/// An operand that changes from run to run is packed only if this many rows read it.
+const ROWS_WORTH_PACKING: usize = 12;
+
+/// How much of its speed a convolution keeps with vectors along the image, whose loads are
+/// unaligned: at stride 1, and at a larger one, where they must be picked apart too.
+const ALONG_IMAGE: [f64; 2] = [0.75, 0.3];
+
+impl Chooser {
+    pub(super) fn contraction(
+        &mut self,
+        b: &mut Builder,
+        (old, id): (&Graph, NodeId),
+        labels: Contraction,
+        operands: &[Value],
+    ) -> Result<Value> {
+        let mut operands = [operands[0], operands[1]];
+        let shape = old.shape(id.result(0));
+        let sides = [&labels.left, &labels.right];
+        let owned_by = |side: usize| {
+            let labels = &labels;
+            (0..shape.len()).filter(move |&axis| {
+                shape[axis] != 1 && !sides[1 - side].contains(&labels.output[axis])
+            })
+        };
+        let mut order: Vec<_> = (0..shape.len()).collect();
+        let last_owned = (0..2).filter_map(|side| Some((owned_by(side).next_back()?, side))).max();
+        if let Some((column, side)) = last_owned.filter(|_| b.scalar_type(operands[0]).bits() <= 32)
+        {
+            let rows: Dim = owned_by(1 - side).map(|axis| &shape[axis]).product();
+            let is_invariant = b.graph().producer(operands[side]).is_invariant;
+            let is_wide = Target::typical(&shape[column]) * 2 >= self.target.lanes;
+            if is_invariant && is_wide || Target::typical(&rows) >= ROWS_WORTH_PACKING {
+                let own = sides[side];
+                let dimension = own.iter().position(|&label| label == labels.output[column]);
+                let dimension = dimension.expect("the operand owns the column");
+                let mut axes: Vec<_> = (0..own.len()).collect();
+                axes.sort_by_key(|&axis| (!labels.output.contains(&own[axis]), axis == dimension));
+                let factor = self.target.tile_columns(&rows, &shape[column]);
+                operands[side] =
+                    self.arrange(b, operands[side], panels(axes, dimension, factor))?;
+            }
+            order = transposed_order(old, id).unwrap_or(order);
+            order.sort_by_key(|&axis| axis == column);
+        }
+        let result = b.node(Op::Contraction(labels), &operands)?;
+        b.set_layout(result, follow::normalized(order, shape));
+        Ok(result)
+    }
+
+    pub(super) fn convolution(
+        &mut self,
+        b: &mut Builder,
+        convolution: Convolution,
+        operands: &[Value],
+    ) -> Result<Value> {
+        let (mut image, mut weights) = (operands[0], operands[1]);
+        let (sizes, taps) = (b.shape(image), b.shape(weights));
+        let rank = sizes.len();
+        let groups = convolution.groups;
+        let is_depthwise = groups > 1 && taps[1] == 1 && taps[0] == groups as i64;
+        let channels = if is_depthwise { taps[0].clone() } else { &taps[0] / groups };
+        // The last axis that tiles can run along. Taps of size 1 let rows run on into the next.
+        let is_pointwise = taps[2..].iter().all(|size| *size == 1)
+            && convolution.strides.iter().all(|&stride| stride == 1);
+        let last = (2..rank).rev().find(|&axis| sizes[axis] != taps[axis]);
+        let (width, stride) = match last {
+            _ if is_pointwise => (sizes[2..].iter().product(), 1),
+            Some(axis) => {
+                let (stride, dilation) =
+                    (convolution.strides[axis - 2], convolution.dilations[axis - 2]);
+                ((&sizes[axis] - (&taps[axis] - 1) * dilation).div_ceil(stride), stride)
+            }
+            None => (Dim::ONE, 1),
+        };
+
+        let channels_last: Vec<_> = [0].into_iter().chain(2..rank).chain([1]).collect();
+        let along_image = self.lane_use(&width) * ALONG_IMAGE[usize::from(stride > 1)];
+        let (order, vector_axis) = if self.lane_use(&channels) >= along_image {
+            let factor = self.target.tile_columns(&width, &channels);
+            // Each group's channels must start a panel.
+            let fits = groups == 1 || is_depthwise || &channels % factor == 0;
+            let packed = match fits {
+                true => panels(channels_last.clone(), 0, factor),
+                false => Layout::ordered((2..rank).chain([1, 0]).collect()),
+            };
+            weights = self.arrange(b, weights, packed)?;
+            (channels_last, is_depthwise.then_some(1))
+        } else {
+            ((0..rank).collect(), last)
+        };
+        if vector_axis.is_some_and(|axis| follow::strides(b.graph(), image)[axis] != 1) {
+            image = self.arrange(b, image, follow::normalized(order.clone(), &sizes))?;
+        }
+        let result = b.node(Op::Convolution(convolution), &[image, weights])?;
+        b.set_layout(result, follow::normalized(order, &b.shape(result)));
+        Ok(result)
+    }
+
+    /// The share of lanes that do work in vectors along an axis of this size.
+    fn lane_use(&self, size: &Dim) -> f64 {
+        let size = Target::typical(size);
+        size as f64 / size.next_multiple_of(self.target.lanes) as f64
+    }
+}
+
+fn panels(order: Vec<usize>, dimension: usize, factor: usize) -> Layout {
+    Layout { order, interleave: Some(InterleaveLayout { dimension, factor }) }
+}
+
+/// The order that makes the node's only user row-major, if that user is a transposition.
+fn transposed_order(graph: &Graph, id: NodeId) -> Option<Vec<usize>> {
+    let mut users = graph.users(id);
+    match (&graph.node(users.next()?).op, users.next()) {
+        (Op::Transpose(order), None) if order.last() == Some(&(order.len() - 1)) => {
+            Some(order.clone())
+        }
+        _ => None,
+    }
+}
