@@ -1,1 +1,82 @@
-//! Turns the fused graphs of graphc into machine code and a plan.
+//! Turns fused graphs into machine code and plans for the runtime.
+//!
+//! `plan` decides where arrays live and binds each kernel to its buffers, `lower` schedules a
+//! kernel's loops and writes them in the kernel IR of `kernel`, and `emit` compiles that with
+//! Cranelift or with the wide emitter.
+
+mod cpu;
+mod emit;
+mod kernel;
+mod library;
+mod lower;
+mod plan;
+
+use graphc_ir::fused::Fused;
+use graphc_ir::{Result, Target};
+use graphc_runtime::{ALIGNMENT, Artifact, Plan, Setup, Step};
+
+pub use cpu::{host_features, native_isa, supports};
+
+use crate::library::Library;
+use crate::plan::Planner;
+
+/// How to compile.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// The target that the graphs were laid out for.
+    pub target: Target,
+    /// Whether kernels treat denormal numbers as zero.
+    pub flush_denormals: bool,
+    /// The threads to compile on.
+    pub threads: usize,
+}
+
+/// A form of the kernels that people can read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    /// The kernel IR.
+    Kernels,
+    /// Cranelift's IR.
+    Clif,
+    /// Machine instructions.
+    Asm,
+}
+
+/// Compiles the functions of a module, for this machine if it [`supports`] the target.
+pub fn compile(functions: &[Fused], options: &Options) -> Result<(Artifact, Setup)> {
+    let mut library = Library::new(options.target, cpu::host()?);
+    let (mut plans, mut setup) = plan(functions, &mut library);
+
+    let mut code = Vec::new();
+    let mut append = |bytes: &[u8]| {
+        let start = code.len().next_multiple_of(ALIGNMENT);
+        code.resize(start, 0);
+        code.extend_from_slice(bytes);
+        start
+    };
+    let kernels = library.emit(options.threads)?;
+    let offsets: Vec<_> =
+        kernels.iter().map(|kernel| append(&kernel.bytes) + kernel.entry).collect();
+    let wrapper = options.flush_denormals.then(emit::denormals::wrapper).transpose()?;
+    let wrapper = wrapper.map(|bytes| append(&bytes));
+
+    // Until now each call has held its kernel's number.
+    for step in plans.iter_mut().chain([&mut setup.plan]).flat_map(|plan| &mut plan.steps) {
+        if let Step::Kernel(call) = step {
+            call.offset = offsets[call.offset];
+        }
+    }
+    Ok((Artifact { code, wrapper, plans }, setup))
+}
+
+/// The distinct kernels of a module, as text.
+pub fn listing(functions: &[Fused], options: &Options, listing: Listing) -> Result<String> {
+    let mut library = Library::new(options.target, cpu::host()?);
+    plan(functions, &mut library);
+    library.listing(listing)
+}
+
+fn plan(functions: &[Fused], library: &mut Library) -> (Vec<Plan>, Setup) {
+    let mut planner = Planner::new(library);
+    (functions.iter().map(|function| planner.function(function)).collect(), planner.finish())
+}

@@ -18,8 +18,8 @@ mod op;
 mod requirement;
 mod rewrite;
 mod specialization;
-pub mod text;
 mod target;
+pub mod text;
 mod verify;
 
 pub use builder::{Body, Builder};

@@ -1,0 +1,181 @@
+//! Writes a function's bytes: its constants, a prologue, its instructions and an epilogue.
+
+use graphc_ir::{Error, ErrorKind, Result};
+use iced_x86::Register::{self, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
+use iced_x86::{Code, Encoder, OpKind};
+
+use super::{
+    Class, Function, Instruction, Item, Label, Memory, Operand, Part, SAVED_STACK_POINTER, Virtual,
+};
+use crate::emit::MachineCode;
+
+const PARAMETERS: [Register; 4] = [RDI, RSI, RDX, RCX];
+const CALLEE_SAVED: [Register; 6] = [RBP, RBX, R12, R13, R14, R15];
+const PAGE: usize = 4096;
+
+pub(super) fn function(function: &Function, registers: &[u8]) -> Result<MachineCode> {
+    let mut pool = function.pool.clone();
+    pool.resize(pool.len().next_multiple_of(64), 0);
+    let entry = pool.len();
+    let mut encoder = Encoder::new(64);
+    encoder.set_buffer(pool);
+    let mut writer = Writer { function, registers, encoder, position: entry };
+    let (mut labels, mut jumps) = (vec![0; function.label_count], Vec::new());
+
+    writer.prologue()?;
+    for item in &function.items {
+        match item {
+            Item::Instruction(instruction) => writer.instruction(instruction)?,
+            Item::Move(to, from) if registers[to.index()] != registers[from.index()] => {
+                let (copy, _) = function.moves(function.virtuals[to.index()].class);
+                writer.write(copy, &[to.write(), from.read()])?;
+            }
+            Item::Label(label) => labels[label.0] = writer.position,
+            Item::Jump(code, label) => {
+                writer.encode(&iced_x86::Instruction::with_branch(*code, 0).map_err(bug)?)?;
+                jumps.push((writer.position, *label));
+            }
+            Item::Move(..) | Item::LoopStart | Item::LoopEnd => {}
+        }
+    }
+    writer.write(Code::Xor_r64_rm64, &[Operand::Fixed(RAX); 2])?;
+    labels[Label::EXIT.0] = writer.position;
+    writer.epilogue()?;
+
+    let mut bytes = writer.encoder.take_buffer();
+    for (end, label) in jumps {
+        let distance = labels[label.0] as i32 - end as i32;
+        bytes[end - 4..end].copy_from_slice(&distance.to_le_bytes());
+    }
+    Ok(MachineCode { bytes, entry })
+}
+
+fn bug(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Internal, format!("an instruction has no encoding: {cause}"))
+}
+
+struct Writer<'a> {
+    function: &'a Function,
+    registers: &'a [u8],
+    encoder: Encoder,
+    position: usize,
+}
+
+impl Writer<'_> {
+    fn prologue(&mut self) -> Result<()> {
+        let (rax, rsp) = (Operand::Fixed(RAX), Operand::Fixed(RSP));
+        let frame = |offset| Operand::Memory(Memory::Frame(offset));
+        for register in CALLEE_SAVED {
+            self.write(Code::Push_r64, &[Operand::Fixed(register)])?;
+        }
+        self.write(Code::Mov_r64_rm64, &[rax, rsp])?;
+        self.write(Code::And_rm64_imm32, &[rsp, Operand::Immediate(-64)])?;
+        // A page at a time, so that the frame can't step over the stack's guard page.
+        let bytes = self.function.frame_bytes.next_multiple_of(64);
+        for done in (0..bytes).step_by(PAGE) {
+            self.write(
+                Code::Sub_rm64_imm32,
+                &[rsp, Operand::Immediate((bytes - done).min(PAGE) as i32)],
+            )?;
+            self.write(Code::Mov_rm64_r64, &[frame(SAVED_STACK_POINTER), rax])?;
+        }
+        for (position, register) in (0..).zip(PARAMETERS) {
+            self.write(Code::Mov_rm64_r64, &[frame(8 * position), Operand::Fixed(register)])?;
+        }
+        Ok(())
+    }
+
+    fn epilogue(&mut self) -> Result<()> {
+        let saved = Operand::Memory(Memory::Frame(SAVED_STACK_POINTER));
+        self.write(Code::Mov_r64_rm64, &[Operand::Fixed(RSP), saved])?;
+        for register in CALLEE_SAVED.into_iter().rev() {
+            self.write(Code::Pop_r64, &[Operand::Fixed(register)])?;
+        }
+        self.write(Code::VEX_Vzeroupper, &[])?;
+        self.write(Code::Retnq, &[])
+    }
+
+    fn write(&mut self, code: Code, operands: &[Operand]) -> Result<()> {
+        self.instruction(&Instruction { code, operands: operands.to_vec(), mask: None })
+    }
+
+    fn instruction(&mut self, instruction: &Instruction) -> Result<()> {
+        let mut x86 = iced_x86::Instruction::default();
+        x86.set_code(instruction.code);
+        for (position, operand) in (0..).zip(&instruction.operands) {
+            let kind = match *operand {
+                Operand::Virtual(register, _, part) => {
+                    x86.set_op_register(position, self.register(register, part));
+                    OpKind::Register
+                }
+                Operand::Fixed(register) => {
+                    x86.set_op_register(position, register);
+                    OpKind::Register
+                }
+                Operand::Memory(memory) => {
+                    self.address(&mut x86, memory);
+                    OpKind::Memory
+                }
+                Operand::Byte(byte) => {
+                    x86.set_immediate8(byte);
+                    OpKind::Immediate8
+                }
+                Operand::Immediate(number) => {
+                    x86.set_immediate32to64(number.into());
+                    OpKind::Immediate32to64
+                }
+                Operand::Immediate64(number) => {
+                    x86.set_immediate64(number as u64);
+                    OpKind::Immediate64
+                }
+            };
+            x86.set_op_kind(position, kind);
+        }
+        if let Some((mask, zeroes)) = instruction.mask {
+            x86.set_op_mask(self.register(mask, Part::Whole));
+            x86.set_zeroing_masking(zeroes);
+        }
+        self.encode(&x86)
+    }
+
+    fn address(&self, x86: &mut iced_x86::Instruction, memory: Memory) {
+        let (base, offset) = match memory {
+            Memory::At { base, index, offset } => {
+                if let Some((index, scale)) = index {
+                    x86.set_memory_index(self.register(index, Part::Whole));
+                    x86.set_memory_index_scale(scale.into());
+                }
+                (self.register(base, Part::Whole), offset.into())
+            }
+            Memory::Frame(offset) => (RSP, offset.into()),
+            Memory::Pool(offset) => (Register::RIP, offset as i64),
+        };
+        x86.set_memory_base(base);
+        x86.set_memory_displacement64(offset as u64);
+        // 1 asks for the shortest displacement that holds the offset.
+        x86.set_memory_displ_size(u32::from(offset != 0 || base == Register::RIP));
+    }
+
+    fn register(&self, register: Virtual, part: Part) -> Register {
+        let number = u32::from(self.registers[register.index()]);
+        let first = match (self.function.virtuals[register.index()].class, part) {
+            (Class::General, Part::Whole) => RAX,
+            // `ah` to `bh` come between `bl` and `spl`.
+            (Class::General, Part::Low(1)) if number >= 4 => Register::AH,
+            (Class::General, Part::Low(1)) => Register::AL,
+            (Class::General, Part::Low(2)) => Register::AX,
+            (Class::General, Part::Low(_)) => Register::EAX,
+            (Class::Vector, Part::Low(_)) => Register::XMM0,
+            (Class::Vector, _) if self.function.is_avx512 => Register::ZMM0,
+            (Class::Vector, _) => Register::YMM0,
+            (Class::Mask, _) => Register::K0,
+        };
+        first + number
+    }
+
+    fn encode(&mut self, x86: &iced_x86::Instruction) -> Result<()> {
+        let length = self.encoder.encode(x86, self.position as u64);
+        self.position += length.map_err(|cause| bug(format!("{:?}: {cause}", x86.code())))?;
+        Ok(())
+    }
+}

@@ -1,0 +1,221 @@
+//! The wide emitter: vector kernels for AVX2 and AVX-512, which Cranelift's 128-bit vectors and 16
+//! registers would leave three times slower.
+//!
+//! [`select`] picks instructions over virtual registers, [`allocate`] gives those real ones or
+//! memory, and [`encode`] writes the bytes.
+
+mod allocate;
+mod encode;
+mod scalars;
+mod select;
+mod vectors;
+
+use graphc_ir::{Isa, Result};
+use iced_x86::{Code, Register};
+
+use super::MachineCode;
+use crate::kernel::Kernel;
+
+/// Compiles a vector kernel for `isa`, which is AVX2 or AVX-512, in the System V convention.
+pub(crate) fn compile(kernel: &Kernel, isa: Isa) -> Result<MachineCode> {
+    let mut function = select::function(kernel, isa == Isa::Avx512);
+    let registers = allocate::registers(&mut function);
+    encode::function(&function, &registers)
+}
+
+/// The frame starts with the four parameters and the caller's stack pointer.
+const SAVED_STACK_POINTER: i32 = 32;
+const FRAME_HEADER: usize = 64;
+
+/// Instructions over virtual registers.
+struct Function {
+    is_avx512: bool,
+    items: Vec<Item>,
+    virtuals: Vec<VirtualInfo>,
+    /// Vector constants, which lie before the code.
+    pool: Vec<u8>,
+    frame_bytes: usize,
+    label_count: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Virtual(u32);
+
+#[derive(Clone, Copy)]
+struct VirtualInfo {
+    class: Class,
+    /// Memory that always holds the value, so that spilling it needs no store.
+    home: Option<Memory>,
+    /// Whether it only carries a spilled value into or out of one instruction.
+    is_carrier: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Class {
+    General,
+    Vector,
+    Mask,
+}
+
+#[derive(Clone, Copy)]
+struct Label(usize);
+
+impl Label {
+    /// Returns the status in `eax`.
+    const EXIT: Self = Self(0);
+}
+
+#[derive(Clone)]
+enum Item {
+    Instruction(Instruction),
+    /// Copies the second to the first, unless they get the same register.
+    Move(Virtual, Virtual),
+    Label(Label),
+    Jump(Code, Label),
+    LoopStart,
+    LoopEnd,
+}
+
+#[derive(Clone)]
+struct Instruction {
+    code: Code,
+    operands: Vec<Operand>,
+    /// An AVX-512 mask, and whether the other lanes become zero.
+    mask: Option<(Virtual, bool)>,
+}
+
+#[derive(Clone, Copy)]
+enum Operand {
+    Virtual(Virtual, Use, Part),
+    /// `rax` and `rdx` are never allocated, so they can be named freely.
+    Fixed(Register),
+    Memory(Memory),
+    Byte(u8),
+    /// Sign-extended to 64 bits.
+    Immediate(i32),
+    Immediate64(i64),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Read,
+    /// Read, and the instruction could take it from memory as well.
+    ReadOrLoad,
+    Write,
+    Update,
+}
+
+/// How much of a register an operand names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Whole,
+    /// The low bytes of a general register, or the low 16 of a vector.
+    Low(u8),
+}
+
+#[derive(Clone, Copy)]
+enum Memory {
+    /// `base + index * scale + offset`.
+    At {
+        base: Virtual,
+        index: Option<(Virtual, u8)>,
+        offset: i32,
+    },
+    Frame(i32),
+    Pool(usize),
+}
+
+impl Virtual {
+    fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    fn read(self) -> Operand {
+        Operand::Virtual(self, Use::Read, Part::Whole)
+    }
+
+    fn read_or_load(self) -> Operand {
+        Operand::Virtual(self, Use::ReadOrLoad, Part::Whole)
+    }
+
+    fn write(self) -> Operand {
+        Operand::Virtual(self, Use::Write, Part::Whole)
+    }
+
+    fn update(self) -> Operand {
+        Operand::Virtual(self, Use::Update, Part::Whole)
+    }
+}
+
+impl Operand {
+    /// The low bytes of a register operand.
+    fn low(self, bytes: u8) -> Self {
+        match self {
+            Self::Virtual(register, usage, _) => Self::Virtual(register, usage, Part::Low(bytes)),
+            other => other,
+        }
+    }
+}
+
+impl Item {
+    fn new(code: Code, operands: &[Operand]) -> Self {
+        Self::Instruction(Instruction { code, operands: operands.to_vec(), mask: None })
+    }
+
+    /// Calls `visit` on each register, with its use.
+    fn for_each_virtual(&mut self, mut visit: impl FnMut(&mut Virtual, Use)) {
+        match self {
+            Self::Move(to, from) => {
+                visit(from, Use::Read);
+                visit(to, Use::Write);
+            }
+            Self::Instruction(instruction) => {
+                instruction.mask.iter_mut().for_each(|(mask, _)| visit(mask, Use::Read));
+                for operand in &mut instruction.operands {
+                    match operand {
+                        Operand::Virtual(register, usage, _) => visit(register, *usage),
+                        Operand::Memory(Memory::At { base, index, .. }) => {
+                            visit(base, Use::Read);
+                            index.iter_mut().for_each(|(index, _)| visit(index, Use::Read));
+                        }
+                        _ => {}
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Function {
+    fn virtual_register(&mut self, class: Class) -> Virtual {
+        self.virtuals.push(VirtualInfo { class, home: None, is_carrier: false });
+        Virtual(self.virtuals.len() as u32 - 1)
+    }
+
+    fn vector_bytes(&self) -> usize {
+        if self.is_avx512 { 64 } else { 32 }
+    }
+
+    /// The instructions that copy a whole register from a register or memory, and to memory.
+    fn moves(&self, class: Class) -> (Code, Code) {
+        match class {
+            Class::General => (Code::Mov_r64_rm64, Code::Mov_rm64_r64),
+            Class::Mask => (Code::VEX_Kmovw_kr_km16, Code::VEX_Kmovw_m16_kr),
+            Class::Vector if self.is_avx512 => {
+                (Code::EVEX_Vmovups_zmm_k1z_zmmm512, Code::EVEX_Vmovups_zmmm512_k1z_zmm)
+            }
+            Class::Vector => (Code::VEX_Vmovups_ymm_ymmm256, Code::VEX_Vmovups_ymmm256_ymm),
+        }
+    }
+
+    fn load(&self, register: Virtual, from: Memory) -> Item {
+        let (load, _) = self.moves(self.virtuals[register.index()].class);
+        Item::new(load, &[register.write(), Operand::Memory(from)])
+    }
+
+    fn store(&self, to: Memory, register: Virtual) -> Item {
+        let (_, store) = self.moves(self.virtuals[register.index()].class);
+        Item::new(store, &[Operand::Memory(to), register.read()])
+    }
+}

@@ -1,0 +1,114 @@
+//! Instructions for `I64`s: addresses, indices and counters.
+
+use graphc_tensor::ScalarType;
+use iced_x86::{Code, Register};
+
+use super::select::Selector;
+use super::{FRAME_HEADER, Memory, Operand};
+use crate::kernel::{Address, Binary, Inst, Parameter, Reg, Unary};
+
+impl Selector<'_> {
+    pub(super) fn scalar(&mut self, result: Reg, inst: &Inst) {
+        if let Inst::Constant(_) = inst {
+            return;
+        }
+        let to = self.get(result);
+        match *inst {
+            Inst::Parameter(Parameter::Stack) => {
+                let start = Operand::Memory(Memory::Frame(FRAME_HEADER as i32));
+                self.emit(Code::Lea_r64_m, &[to.write(), start]);
+            }
+            Inst::Parameter(parameter) => {
+                self.load_from_home(to, Memory::Frame(8 * parameter as i32))
+            }
+            Inst::Unary(Unary::Convert, lanes) => {
+                let code = self.either(Code::VEX_Vmovd_rm32_xmm, Code::EVEX_Vmovd_rm32_xmm);
+                let lanes = self.get(lanes);
+                self.emit(code, &[to.write().low(4), lanes.read().low(16)]);
+                self.emit(Code::Movsxd_r64_rm32, &[to.update(), to.read().low(4)]);
+            }
+            Inst::Binary(op, a, b) => self.scalar_binary(result, op, a, b),
+            Inst::Load(element, address, _) => {
+                let from = self.memory(address);
+                self.emit(extending_load(element), &[to.write(), from]);
+            }
+            _ => unreachable!("a vector kernel has no 64-bit data, and this is {inst:?}"),
+        }
+    }
+
+    fn scalar_binary(&mut self, result: Reg, op: Binary, a: Reg, b: Reg) {
+        let (to, x) = (self.get(result), self.get(a));
+        let small = self.number(b).and_then(|number| i32::try_from(number).ok());
+        let shift = |code, count: i32| (code, Operand::Byte(count as u8));
+        let (code, operand) = match (op, small) {
+            (Binary::Add, _) => {
+                let index = small.is_none().then(|| (self.get(b), 1));
+                let sum = Memory::At { base: x, index, offset: small.unwrap_or(0) };
+                return self.emit(Code::Lea_r64_m, &[to.write(), Operand::Memory(sum)]);
+            }
+            (Binary::Mul, Some(factor)) if factor > 0 && factor.count_ones() == 1 => {
+                shift(Code::Shl_rm64_imm8, factor.ilog2() as i32)
+            }
+            (Binary::Mul, Some(factor)) => {
+                let operands = [to.write(), x.read_or_load(), Operand::Immediate(factor)];
+                return self.emit(Code::Imul_r64_rm64_imm32, &operands);
+            }
+            (Binary::ShiftRight, Some(count)) => shift(Code::Sar_rm64_imm8, count),
+            (Binary::Div, _) => {
+                let (rax, y) = (Operand::Fixed(Register::RAX), self.get(b));
+                self.emit(Code::Mov_r64_rm64, &[rax, x.read_or_load()]);
+                self.emit(Code::Cqo, &[]);
+                self.emit(Code::Idiv_rm64, &[y.read_or_load()]);
+                return self.emit(Code::Mov_r64_rm64, &[to.write(), rax]);
+            }
+            (Binary::Min | Binary::Max, _) => {
+                let y = self.get(b);
+                self.copy(to, x);
+                self.emit(Code::Cmp_r64_rm64, &[to.read(), y.read_or_load()]);
+                let code =
+                    if op == Binary::Min { Code::Cmovg_r64_rm64 } else { Code::Cmovl_r64_rm64 };
+                return self.emit(code, &[to.update(), y.read_or_load()]);
+            }
+            (Binary::Sub, _) => (Code::Sub_r64_rm64, self.get(b).read_or_load()),
+            (Binary::Mul, _) => (Code::Imul_r64_rm64, self.get(b).read_or_load()),
+            (Binary::And, _) => (Code::And_r64_rm64, self.get(b).read_or_load()),
+            _ => unreachable!("no index needs {op:?}"),
+        };
+        self.copy(to, x);
+        self.emit(code, &[to.update(), operand]);
+    }
+
+    pub(super) fn compare_scalars(&mut self, a: Reg, b: Reg) {
+        let x = self.get(a);
+        match self.number(b).and_then(|number| i32::try_from(number).ok()) {
+            Some(small) => {
+                self.emit(Code::Cmp_rm64_imm32, &[x.read_or_load(), Operand::Immediate(small)])
+            }
+            None => {
+                let y = self.get(b);
+                self.emit(Code::Cmp_r64_rm64, &[x.read(), y.read_or_load()]);
+            }
+        }
+    }
+
+    pub(super) fn store_scalar(&mut self, value: Reg, element: ScalarType, address: Address) {
+        let (to, value) = (self.memory(address), self.get(value).read());
+        match element.bits() {
+            8 => self.emit(Code::Mov_rm8_r8, &[to, value.low(1)]),
+            16 => self.emit(Code::Mov_rm16_r16, &[to, value.low(2)]),
+            _ => self.emit(Code::Mov_rm32_r32, &[to, value.low(4)]),
+        }
+    }
+}
+
+/// The instruction that loads an integer into all 64 bits.
+pub(super) fn extending_load(element: ScalarType) -> Code {
+    match element {
+        ScalarType::I8 => Code::Movsx_r64_rm8,
+        ScalarType::U8 => Code::Movzx_r64_rm8,
+        ScalarType::I16 => Code::Movsx_r64_rm16,
+        ScalarType::U16 => Code::Movzx_r64_rm16,
+        ScalarType::I32 => Code::Movsxd_r64_rm32,
+        _ => Code::Mov_r64_rm64,
+    }
+}

@@ -1,0 +1,154 @@
+//! Walks a kernel's statements. [`scalars`](super::scalars) and [`vectors`](super::vectors) pick
+//! the instructions for each type.
+
+use iced_x86::Code;
+use rustc_hash::FxHashMap;
+
+use super::{Class, FRAME_HEADER, Function, Item, Label, Memory, Operand, Virtual};
+use crate::kernel::{Address, Inst, Kernel, Reg, Statement, Type};
+
+pub(super) fn function(kernel: &Kernel, is_avx512: bool) -> Function {
+    let function = Function {
+        is_avx512,
+        items: Vec::new(),
+        virtuals: Vec::new(),
+        pool: Vec::new(),
+        frame_bytes: FRAME_HEADER + kernel.stack_bytes,
+        label_count: 1,
+    };
+    let (virtuals, numbers) = (vec![None; kernel.types.len()], vec![None; kernel.types.len()]);
+    let mut selector =
+        Selector { kernel, function, virtuals, numbers, pooled: FxHashMap::default() };
+    selector.block(&kernel.body);
+    selector.function
+}
+
+pub(super) struct Selector<'a> {
+    kernel: &'a Kernel,
+    pub(super) function: Function,
+    virtuals: Vec<Option<Virtual>>,
+    /// The value of each constant register. Integers are sign-extended.
+    numbers: Vec<Option<i64>>,
+    pooled: FxHashMap<Vec<u32>, usize>,
+}
+
+impl Selector<'_> {
+    fn block(&mut self, statements: &[Statement]) {
+        for statement in statements {
+            match statement {
+                Statement::Set(reg, inst) => {
+                    if let Inst::Constant(bits) = *inst {
+                        self.numbers[reg.index()] = Some(bits as i64);
+                    }
+                    match self.ty(*reg) {
+                        Type::I64 => self.scalar(*reg, inst),
+                        _ => self.vector(*reg, inst),
+                    }
+                }
+                Statement::Store { value, element, address, lanes } => match self.ty(*value) {
+                    Type::I64 => self.store_scalar(*value, *element, *address),
+                    _ => self.store_vector(*value, *element, *address, *lanes),
+                },
+                Statement::Prefetch(address) => {
+                    let line = self.memory(*address);
+                    self.emit(Code::Prefetcht1_m8, &[line]);
+                }
+                Statement::Loop { counter, start, end, body } => {
+                    let (count, first, head) = (self.get(*counter), self.get(*start), self.label());
+                    self.function.items.extend([
+                        Item::Move(count, first),
+                        Item::LoopStart,
+                        Item::Label(head),
+                    ]);
+                    self.block(body);
+                    self.emit(Code::Add_rm64_imm32, &[count.update(), Operand::Immediate(1)]);
+                    self.compare_scalars(*counter, *end);
+                    self.function
+                        .items
+                        .extend([Item::Jump(Code::Jl_rel32_64, head), Item::LoopEnd]);
+                }
+                Statement::IfLess(a, b, body) => {
+                    let done = self.label();
+                    self.compare_scalars(*a, *b);
+                    self.function.items.push(Item::Jump(Code::Jge_rel32_64, done));
+                    self.block(body);
+                    self.function.items.push(Item::Label(done));
+                }
+            }
+        }
+    }
+
+    pub(super) fn ty(&self, reg: Reg) -> Type {
+        self.kernel.types[reg.index()]
+    }
+
+    pub(super) fn lanes(&self) -> usize {
+        self.kernel.lanes
+    }
+
+    pub(super) fn number(&self, reg: Reg) -> Option<i64> {
+        self.numbers[reg.index()]
+    }
+
+    /// The virtual register for `reg`. A constant `I64` is made anew at each use.
+    pub(super) fn get(&mut self, reg: Reg) -> Virtual {
+        let class = match self.ty(reg) {
+            Type::I64 => Class::General,
+            Type::Bool if self.function.is_avx512 => Class::Mask,
+            _ => Class::Vector,
+        };
+        if let (Class::General, Some(number)) = (class, self.number(reg)) {
+            let register = self.function.virtual_register(class);
+            match i32::try_from(number) {
+                Ok(small) => {
+                    self.emit(Code::Mov_rm64_imm32, &[register.write(), Operand::Immediate(small)])
+                }
+                Err(_) => self
+                    .emit(Code::Mov_r64_imm64, &[register.write(), Operand::Immediate64(number)]),
+            }
+            return register;
+        }
+        *self.virtuals[reg.index()].get_or_insert_with(|| self.function.virtual_register(class))
+    }
+
+    /// Makes `reg`, which is set only once, another name for `register`.
+    pub(super) fn alias(&mut self, reg: Reg, register: Virtual) {
+        self.virtuals[reg.index()] = Some(register);
+    }
+
+    pub(super) fn emit(&mut self, code: Code, operands: &[Operand]) {
+        self.function.items.push(Item::new(code, operands));
+    }
+
+    pub(super) fn copy(&mut self, to: Virtual, from: Virtual) {
+        self.function.items.push(Item::Move(to, from));
+    }
+
+    /// Loads a register from memory that never changes.
+    pub(super) fn load_from_home(&mut self, register: Virtual, home: Memory) {
+        self.function.virtuals[register.index()].home = Some(home);
+        self.function.items.push(self.function.load(register, home));
+    }
+
+    /// A constant vector with `lane(k)` in lane `k`.
+    pub(super) fn pooled(&mut self, lane: impl Fn(usize) -> u32) -> Memory {
+        let lanes: Vec<u32> = (0..self.lanes()).map(lane).collect();
+        let pool = &mut self.function.pool;
+        Memory::Pool(*self.pooled.entry(lanes).or_insert_with_key(|lanes| {
+            let offset = pool.len();
+            pool.extend(lanes.iter().flat_map(|lane| lane.to_le_bytes()));
+            offset
+        }))
+    }
+
+    pub(super) fn memory(&mut self, address: Address) -> Operand {
+        let (base, index) =
+            (self.get(address.base), address.index.map(|index| (self.get(index), 1)));
+        Operand::Memory(Memory::At { base, index, offset: address.offset })
+    }
+
+    fn label(&mut self) -> Label {
+        self.function.label_count += 1;
+        Label(self.function.label_count - 1)
+    }
+}

@@ -1,0 +1,352 @@
+//! Builds kernels. Each instruction is placed in the outermost loop that can hold it, and only
+//! once, so code that asks for the same thing at every point still comes out tidy.
+
+use graphc_ir::{Isa, Target};
+use rustc_hash::FxHashMap;
+
+use super::{Binary, Compare, Inst, Kernel, Parameter, Reg, Statement, Type, Unary};
+
+/// What the emitter of a kernel can do. The builder spells out the rest in simpler instructions.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Machine {
+    pub(crate) lanes: usize,
+    pub(crate) isa: Isa,
+    pub(crate) has_fma: bool,
+}
+
+impl Machine {
+    /// The machine for vector kernels on `target`, or for scalar ones, which are Cranelift's.
+    pub(crate) fn new(target: Target, is_vector: bool, has_fma: bool) -> Self {
+        let (lanes, isa) = if is_vector { (target.lanes, target.isa) } else { (1, Isa::Portable) };
+        Self { lanes, isa, has_fma }
+    }
+
+    /// Whether each lane can be shifted by a count of its own.
+    pub(crate) fn shifts_lanes(self) -> bool {
+        self.lanes == 1 || self.isa != Isa::Portable
+    }
+
+    /// Whether there is an instruction for [`Binary::Scale`].
+    pub(crate) fn scales(self) -> bool {
+        self.isa == Isa::Avx512
+    }
+
+    /// Whether loads and stores of elements with this many bits can be masked.
+    pub(crate) fn masks(self, bits: usize) -> bool {
+        self.isa == Isa::Avx512 || self.isa == Isa::Avx2 && bits == 32
+    }
+
+    /// Whether elements with this many bits can be gathered.
+    pub(crate) fn gathers(self, bits: usize) -> bool {
+        self.isa == Isa::Portable || bits == 32
+    }
+}
+
+/// A loop or a block that is still open.
+#[derive(Default)]
+struct Scope {
+    statements: Vec<Statement>,
+    /// The instructions that were placed here.
+    known: Vec<(Inst, Type)>,
+    /// The outermost scope to which a load from in here may move.
+    load_floor: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Register {
+    ty: Type,
+    /// The scope that sets it.
+    depth: usize,
+    is_variable: bool,
+    constant: Option<u64>,
+}
+
+pub(crate) struct Builder {
+    pub(crate) machine: Machine,
+    registers: Vec<Register>,
+    scopes: Vec<Scope>,
+    known: FxHashMap<(Inst, Type), Reg>,
+    /// Whether memory may change under loads, so that they stay where they are asked for.
+    loads_are_volatile: bool,
+    pub(super) stack_bytes: usize,
+}
+
+impl Builder {
+    pub(crate) fn new(machine: Machine) -> Self {
+        let (registers, known) = Default::default();
+        let scopes = vec![Scope::default()];
+        Self { machine, registers, scopes, known, loads_are_volatile: false, stack_bytes: 0 }
+    }
+
+    pub(crate) fn finish(mut self) -> Kernel {
+        let mut body = self.scopes.swap_remove(0).statements;
+        let mut is_read = vec![false; self.registers.len()];
+        self.drop_unread(&mut body, &mut is_read);
+        let types = self.registers.iter().map(|register| register.ty).collect();
+        Kernel { lanes: self.machine.lanes, types, stack_bytes: self.stack_bytes, body }
+    }
+
+    fn drop_unread(&self, statements: &mut Vec<Statement>, is_read: &mut [bool]) {
+        statements.reverse();
+        statements.retain_mut(|statement| {
+            let mut read = |reg: Reg| is_read[reg.index()] = true;
+            match statement {
+                Statement::Set(reg, inst) => {
+                    let has_effect =
+                        matches!(inst, Inst::Unless(..)) || self.registers[reg.index()].is_variable;
+                    if !is_read[reg.index()] && !has_effect {
+                        return false;
+                    }
+                    inst.for_each_operand(|reg| is_read[reg.index()] = true);
+                }
+                Statement::Store { value, address, lanes, .. } => {
+                    address.registers().chain(lanes.mask()).chain([*value]).for_each(read);
+                }
+                Statement::Prefetch(address) => address.registers().for_each(read),
+                Statement::Loop { start: a, end: b, body, .. } | Statement::IfLess(a, b, body) => {
+                    read(*a);
+                    read(*b);
+                    self.drop_unread(body, is_read);
+                }
+            }
+            true
+        });
+        statements.reverse();
+    }
+
+    pub(crate) fn ty(&self, reg: Reg) -> Type {
+        self.registers[reg.index()].ty
+    }
+
+    /// How many loops and blocks lie around the place where `reg` is set.
+    pub(crate) fn depth(&self, reg: Reg) -> usize {
+        self.registers[reg.index()].depth
+    }
+
+    /// The bits of a register that holds a constant.
+    pub(crate) fn constant_of(&self, reg: Reg) -> Option<u64> {
+        self.registers[reg.index()].constant
+    }
+
+    /// A register that holds the result of `inst`.
+    pub(super) fn push(&mut self, ty: Type, inst: Inst) -> Reg {
+        let here = self.scopes.len() - 1;
+        let reads_memory = matches!(inst, Inst::Load(..) | Inst::Gather(..) | Inst::Unless(..));
+        let mut depth = if reads_memory { self.scopes[here].load_floor } else { 0 };
+        let mut is_pinned = reads_memory && self.loads_are_volatile;
+        inst.for_each_operand(|operand| {
+            let operand = self.registers[operand.index()];
+            depth = depth.max(operand.depth);
+            is_pinned |= operand.is_variable;
+        });
+        if is_pinned {
+            return self.place(here, ty, inst);
+        }
+        let key = (inst, ty);
+        if let Some(&known) = self.known.get(&key) {
+            return known;
+        }
+        let reg = self.place(depth, ty, key.0.clone());
+        self.scopes[depth].known.push(key.clone());
+        self.known.insert(key, reg);
+        reg
+    }
+
+    fn place(&mut self, depth: usize, ty: Type, inst: Inst) -> Reg {
+        let reg = self.register(ty, depth);
+        if let Inst::Constant(bits) = inst {
+            self.registers[reg.index()].constant = Some(bits);
+        }
+        self.scopes[depth].statements.push(Statement::Set(reg, inst));
+        reg
+    }
+
+    fn register(&mut self, ty: Type, depth: usize) -> Reg {
+        self.registers.push(Register { ty, depth, is_variable: false, constant: None });
+        Reg(self.registers.len() as u32 - 1)
+    }
+
+    pub(super) fn statement(&mut self, statement: Statement) {
+        let here = self.scopes.len() - 1;
+        self.scopes[here].statements.push(statement);
+    }
+
+    /// A register that can be [assigned](Builder::assign) to.
+    pub(crate) fn variable(&mut self, first: Reg) -> Reg {
+        let reg =
+            self.place(self.scopes.len() - 1, self.ty(first), Inst::Unary(Unary::Copy, first));
+        self.registers[reg.index()].is_variable = true;
+        reg
+    }
+
+    /// Sets a variable to `value`, which has no other use.
+    pub(crate) fn assign(&mut self, variable: Reg, value: Reg) {
+        let here = self.scopes.len() - 1;
+        let reads_variable = |inst: &Inst| {
+            let mut reads = false;
+            inst.for_each_operand(|operand| reads |= operand == variable);
+            reads
+        };
+        match self.scopes[here].statements.last_mut() {
+            Some(Statement::Set(reg, inst)) if *reg == value && reads_variable(inst) => {
+                *reg = variable
+            }
+            _ => self.statement(Statement::Set(variable, Inst::Unary(Unary::Copy, value))),
+        }
+    }
+
+    /// What a variable holds now. A register of its own frees the variable's for other uses.
+    pub(crate) fn read(&mut self, variable: Reg) -> Reg {
+        self.unary(Unary::Copy, variable)
+    }
+
+    fn scoped(&mut self, is_conditional: bool, build: impl FnOnce(&mut Self)) -> Vec<Statement> {
+        let inner = self.scopes.len();
+        let load_floor = if is_conditional { inner } else { self.scopes[inner - 1].load_floor };
+        self.scopes.push(Scope { load_floor, ..Scope::default() });
+        build(self);
+        let scope = self.scopes.swap_remove(inner);
+        scope.known.iter().for_each(|key| _ = self.known.remove(key));
+        scope.statements
+    }
+
+    /// Runs `build`'s code for each counter from `start` up to `end`, which is greater.
+    pub(crate) fn repeat(&mut self, start: Reg, end: Reg, build: impl FnOnce(&mut Self, Reg)) {
+        let counter = self.register(Type::I64, self.scopes.len());
+        let body = self.scoped(false, |b| build(b, counter));
+        self.statement(Statement::Loop { counter, start, end, body });
+    }
+
+    /// Runs `build`'s code if `a < b`. No load moves out of it.
+    pub(crate) fn if_less(&mut self, a: Reg, b: Reg, build: impl FnOnce(&mut Self)) {
+        let body = self.scoped(true, build);
+        self.statement(Statement::IfLess(a, b, body));
+    }
+
+    /// Runs `build`'s code after all before it: none of its loads moves out.
+    pub(crate) fn in_order(&mut self, build: impl FnOnce(&mut Self)) {
+        let body = self.scoped(true, build);
+        let here = self.scopes.len() - 1;
+        self.scopes[here].statements.extend(body);
+    }
+
+    /// Builds code whose loads see the stores before them.
+    pub(crate) fn with_volatile_loads<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        let before = std::mem::replace(&mut self.loads_are_volatile, true);
+        let result = build(self);
+        self.loads_are_volatile = before;
+        result
+    }
+
+    /// Makes the innermost loop load again what it has loaded, rather than keep it in a register.
+    pub(crate) fn forget_loads(&mut self) {
+        let here = self.scopes.len() - 1;
+        for key in
+            self.scopes[here].known.extract_if(.., |(inst, _)| matches!(inst, Inst::Load(..)))
+        {
+            self.known.remove(&key);
+        }
+    }
+
+    pub(crate) fn parameter(&mut self, parameter: Parameter) -> Reg {
+        self.push(Type::I64, Inst::Parameter(parameter))
+    }
+
+    pub(crate) fn constant(&mut self, ty: Type, bits: u64) -> Reg {
+        self.push(ty, Inst::Constant(if ty.is_64_bit() { bits } else { bits & 0xffff_ffff }))
+    }
+
+    pub(crate) fn i64(&mut self, value: i64) -> Reg {
+        self.constant(Type::I64, value as u64)
+    }
+
+    /// A number of the type of `like`.
+    pub(crate) fn number(&mut self, like: Reg, value: impl Into<f64>) -> Reg {
+        let (ty, value) = (self.ty(like), value.into());
+        let bits = match ty {
+            Type::F32 => (value as f32).to_bits().into(),
+            Type::F64 => value.to_bits(),
+            _ => value as i64 as u64,
+        };
+        self.constant(ty, bits)
+    }
+
+    pub(crate) fn lane_numbers(&mut self) -> Reg {
+        self.push(Type::I32, Inst::LaneNumbers)
+    }
+
+    pub(crate) fn unary(&mut self, op: Unary, a: Reg) -> Reg {
+        self.push(self.ty(a), Inst::Unary(op, a))
+    }
+
+    pub(crate) fn bitcast(&mut self, a: Reg, to: Type) -> Reg {
+        if self.ty(a) == to { a } else { self.push(to, Inst::Unary(Unary::Bitcast, a)) }
+    }
+
+    pub(crate) fn convert(&mut self, a: Reg, to: Type) -> Reg {
+        match (self.ty(a), self.constant_of(a)) {
+            (from, _) if from == to => a,
+            (Type::I64, Some(bits)) if to == Type::I32 => self.constant(to, bits),
+            _ => self.push(to, Inst::Unary(Unary::Convert, a)),
+        }
+    }
+
+    pub(crate) fn binary(&mut self, op: Binary, a: Reg, b: Reg) -> Reg {
+        let ty = self.ty(a);
+        debug_assert_eq!(ty, self.ty(b));
+        if ty.is_float() {
+            return self.push(ty, Inst::Binary(op, a, b));
+        }
+        match (op, self.constant_of(a), self.constant_of(b)) {
+            (Binary::Add, Some(a), Some(b)) => self.constant(ty, a.wrapping_add(b)),
+            (Binary::Mul, Some(a), Some(b)) => self.constant(ty, a.wrapping_mul(b)),
+            (Binary::Add | Binary::Mul, Some(_), None) => self.binary(op, b, a),
+            (Binary::Add | Binary::Sub, _, Some(0)) | (Binary::Mul, _, Some(1)) => a,
+            _ => self.push(ty, Inst::Binary(op, a, b)),
+        }
+    }
+
+    /// `op` on `a` and a number of its type.
+    pub(crate) fn with(&mut self, op: Binary, a: Reg, number: impl Into<f64>) -> Reg {
+        let number = self.number(a, number);
+        self.binary(op, a, number)
+    }
+
+    pub(crate) fn compare(&mut self, op: Compare, a: Reg, b: Reg) -> Reg {
+        self.push(Type::Bool, Inst::Compare(op, a, b))
+    }
+
+    pub(crate) fn compare_with(&mut self, op: Compare, a: Reg, number: impl Into<f64>) -> Reg {
+        let number = self.number(a, number);
+        self.compare(op, a, number)
+    }
+
+    pub(crate) fn select(&mut self, condition: Reg, yes: Reg, no: Reg) -> Reg {
+        if self.ty(yes) != Type::Bool {
+            return self.push(self.ty(yes), Inst::Select(condition, yes, no));
+        }
+        let differ = self.binary(Binary::Xor, yes, no);
+        let flip = self.binary(Binary::And, condition, differ);
+        self.binary(Binary::Xor, no, flip)
+    }
+
+    /// `a * b + c`, for floats with one rounding where the CPU has that.
+    pub(crate) fn mul_add(&mut self, a: Reg, b: Reg, c: Reg) -> Reg {
+        if self.machine.has_fma && self.ty(a).is_float() {
+            return self.push(self.ty(a), Inst::MulAdd(a, b, c));
+        }
+        let product = self.binary(Binary::Mul, a, b);
+        self.binary(Binary::Add, c, product)
+    }
+
+    /// Lane `k` is lane `source(k)` of `a` and `b` laid end to end.
+    pub(crate) fn shuffle(&mut self, a: Reg, b: Reg, source: impl Fn(usize) -> usize) -> Reg {
+        let pattern = (0..self.machine.lanes).map(|lane| source(lane) as u8).collect();
+        self.push(self.ty(a), Inst::Shuffle(a, b, pattern))
+    }
+
+    /// `value`, unless `is_bad` in some lane: then the kernel ends with `status`.
+    pub(crate) fn unless(&mut self, value: Reg, is_bad: Reg, status: u32) -> Reg {
+        self.push(self.ty(value), Inst::Unless(value, is_bad, status))
+    }
+}

@@ -1,0 +1,90 @@
+//! Changes a nest's axes, but not the order of its points, until its offsets are as linear and its
+//! axes as long as they can be.
+
+use graphc_ir::fused::{Expr, extent};
+use graphc_tensor::dim::{Atom, Operator};
+use graphc_tensor::{Dim, Symbol};
+
+use super::FlatNest;
+use super::indices::Symbols;
+
+pub(super) fn straightened(nest: &FlatNest, symbols: &mut Symbols) -> FlatNest {
+    let mut nest = nest.clone();
+    // Merging first lets a panel's width divide an axis that a reshape had cut up.
+    while merge(&mut nest, symbols) {}
+    if split(&mut nest, symbols) {
+        while split(&mut nest, symbols) {}
+        while merge(&mut nest, symbols) {}
+    }
+    nest
+}
+
+/// Joins two neighbouring axes that every offset runs through as one.
+fn merge(nest: &mut FlatNest, symbols: &mut Symbols) -> bool {
+    let pairs = nest.axes.windows(2).chain(nest.inner_axes().windows(2));
+    let merged = pairs.rev().find_map(|pair| {
+        let (outer, inner) = (&pair[0], &pair[1]);
+        let runs_on = |dim: &Dim| match (dim.slope(outer), dim.slope(inner)) {
+            (Some(far), Some(near)) => far == near * extent(inner),
+            _ => true,
+        };
+        if !nest.dims().all(runs_on) {
+            return None;
+        }
+        let joint = symbols.fresh(&(extent(outer) * extent(inner)));
+        let rest = Dim::from(&joint) - Dim::from(outer) * extent(inner);
+        let merged = nest.substituted(&|symbol| (symbol == inner).then(|| rest.clone()));
+        let is_gone = !merged.dims().any(|dim| dim.mentions(outer));
+        is_gone.then(|| with_axes_replaced(merged, pair, &[joint]))
+    });
+    merged.map(|merged| *nest = merged).is_some()
+}
+
+/// Cuts an axis in two where an offset divides it evenly.
+fn split(nest: &mut FlatNest, symbols: &mut Symbols) -> bool {
+    let divisions = divisions(nest);
+    let candidates = divisions.iter().flat_map(|(dividend, divisor)| {
+        nest.axes.iter().chain(nest.inner_axes()).filter_map(move |axis| {
+            let slope = dividend.slope(axis).filter(|slope| Dim::ONE.is_at_most(slope))?;
+            let factor = divisor / &slope;
+            let is_even = divisor % &slope == 0 && factor != 0 && extent(axis) % &factor == 0;
+            (is_even && factor != 1 && factor != *extent(axis)).then_some((axis, factor))
+        })
+    });
+    let split = candidates.into_iter().find_map(|(axis, factor)| {
+        let parts = [symbols.fresh(&(extent(axis) / &factor)), symbols.fresh(&factor)];
+        let joint = factor * &parts[0] + &parts[1];
+        let split = nest.substituted(&|symbol| (symbol == axis).then(|| joint.clone()));
+        let is_simpler = self::divisions(&split).len() < divisions.len();
+        is_simpler.then(|| with_axes_replaced(split, std::slice::from_ref(axis), &parts))
+    });
+    split.map(|split| *nest = split).is_some()
+}
+
+/// The dividend and the divisor of each division and remainder that depends on an axis.
+pub(super) fn divisions(nest: &FlatNest) -> Vec<(Dim, Dim)> {
+    let mut found = Vec::new();
+    for dim in nest.dims() {
+        dim.for_each_atom(&mut |atom| {
+            if let Atom::Apply(Operator::Div | Operator::Mod, dividend, divisor) = atom
+                && nest.axes.iter().chain(nest.inner_axes()).any(|axis| dividend.mentions(axis))
+            {
+                found.push((dividend.clone(), divisor.clone()));
+            }
+        });
+    }
+    found
+}
+
+fn with_axes_replaced(mut nest: FlatNest, old: &[Symbol], new: &[Symbol]) -> FlatNest {
+    let inner = nest.exprs.iter_mut().filter_map(|(expr, _)| match expr {
+        Expr::Reduce(_, axes, _) => Some(axes),
+        _ => None,
+    });
+    for axes in inner.chain([&mut nest.axes]) {
+        if let Some(start) = axes.iter().position(|axis| *axis == old[0]) {
+            axes.splice(start..start + old.len(), new.iter().cloned());
+        }
+    }
+    nest
+}

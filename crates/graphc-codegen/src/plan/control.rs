@@ -1,0 +1,186 @@
+//! The steps for the nodes that the runtime carries out. Bodies are written in line, with jumps.
+
+use graphc_ir::fused::Fused;
+use graphc_ir::{If, Loop, NodeId, Op, Routine};
+use graphc_runtime::{Array, Formula, RoutineCall, Slot, Step};
+use graphc_tensor::{Dim, Symbol};
+
+use super::writer::Writer;
+use super::{Owner, Place, Planner, Room, Scope, bounds_of, byte_count};
+
+impl Planner<'_> {
+    pub(super) fn node(
+        &mut self,
+        writer: &mut Writer,
+        scope: &mut Scope,
+        id: NodeId,
+        bodies: &[Fused],
+    ) {
+        let node = scope.graph.node(id);
+        if let Op::Call(routine) = &node.op {
+            return call(writer, scope, id, routine);
+        }
+        let operands: Vec<_> =
+            node.operands.iter().map(|&operand| scope.place(writer, operand)).collect();
+        match &node.op {
+            Op::Bind(symbol) => bind(writer, symbol, operands[0].slot, &node.origin),
+            Op::If(choice) => self.choice(writer, scope, (id, choice), &operands, bodies),
+            Op::Loop(repeat) => self.repeat(writer, scope, (id, repeat), &operands, &bodies[0]),
+            other => unreachable!("kernels compute {}", other.name()),
+        }
+    }
+
+    /// Both branches store their results in the same rooms.
+    fn choice(
+        &mut self,
+        writer: &mut Writer,
+        scope: &mut Scope,
+        (id, choice): (NodeId, &If),
+        operands: &[Place],
+        branches: &[Fused],
+    ) {
+        let results = &scope.graph.node(id).results;
+        let rooms: Vec<_> = results.iter().map(|result| writer.room(&byte_count(result))).collect();
+        let condition = read_bool(writer, operands[0].slot);
+        let mut skip = writer.jump_unless(condition);
+        let mut arguments = operands[1..].iter().cloned();
+        for (position, branch) in branches.iter().enumerate() {
+            let outputs = branch.graph.outputs();
+            self.body(writer, branch, arguments.by_ref(), &rooms);
+            for join in &choice.joins {
+                let slot = writer.bind(&join.symbol);
+                writer.set(slot, &branch.graph.shape(outputs[join.output].value)[join.axis]);
+            }
+            let this = skip;
+            if position == 0 {
+                skip = writer.jump_unless(Formula::Constant(0));
+            }
+            writer.land(this);
+        }
+        for (port, (result, room)) in results.iter().zip(rooms).enumerate() {
+            scope.places.insert(id.result(port), Place::dense(room.slot, result, room.owner));
+        }
+    }
+
+    /// A carried value has two arrays, which trade places after each iteration. A stacked one is
+    /// stored straight into its row of the stack.
+    fn repeat(
+        &mut self,
+        writer: &mut Writer,
+        scope: &mut Scope,
+        (id, repeat): (NodeId, &Loop),
+        operands: &[Place],
+        body: &Fused,
+    ) {
+        let results = &scope.graph.node(id).results;
+        let (mut arguments, mut rooms, mut stacks) = (operands.to_vec(), Vec::new(), Vec::new());
+        let aliased = |slot| Room { slot, owner: Owner::Runtime, heap: None };
+        for (port, result) in results.iter().enumerate() {
+            let room = writer.room(&byte_count(result));
+            writer.touch(room.slot);
+            let slot = if port < repeat.carried {
+                writer.reserve(room, &byte_count(result));
+                let arrays = [operands[port].slot, room.slot];
+                let [current, next] = arrays.map(|first| {
+                    let slot = writer.alias(&arrays);
+                    writer.push(Step::Set { slot, value: Formula::Slot(first) });
+                    slot
+                });
+                arguments[port].slot = current;
+                rooms.push(aliased(next));
+                current
+            } else {
+                let row_bytes = byte_count(body.graph.descriptor(body.graph.outputs()[port].value));
+                writer.reserve(
+                    room,
+                    &if repeat.exit.is_some() { Dim::ZERO } else { byte_count(result) },
+                );
+                rooms.push(aliased(writer.alias(&[room.slot])));
+                stacks.push((room, row_bytes, rooms[port].slot));
+                room.slot
+            };
+            scope.places.insert(id.result(port), Place::dense(slot, result, Owner::Runtime));
+        }
+        rooms.extend(repeat.exit.as_ref().map(|_| writer.room(&Dim::ONE)));
+
+        let (counter, index) = (writer.bind(&repeat.index), Dim::from(&repeat.index));
+        let next = Formula::Sum(vec![Formula::Slot(counter), Formula::Constant(1)]);
+        let done = Formula::Product(vec![Formula::Constant(-1), Formula::Slot(counter)]);
+        writer.set(counter, &Dim::ZERO);
+        let head = writer.position();
+        let mut exits =
+            vec![writer.jump_unless(Formula::Sum(vec![writer.formula(&repeat.limit), done]))];
+        for (stack, row_bytes, row) in stacks {
+            if repeat.exit.is_some() {
+                writer.reserve(stack, &((&index + 1) * &row_bytes));
+            }
+            let offset = writer.formula(&(&index * row_bytes));
+            writer.push(Step::Set {
+                slot: row,
+                value: Formula::Sum(vec![Formula::Slot(stack.slot), offset]),
+            });
+        }
+        self.body(writer, body, arguments.iter().cloned(), &rooms);
+        for (current, next) in arguments.iter().zip(&rooms).take(repeat.carried) {
+            writer.push(Step::Swap(current.slot, next.slot));
+        }
+        writer.push(Step::Set { slot: counter, value: next });
+        if repeat.exit.is_some() {
+            let goes_on = read_bool(writer, rooms[results.len()].slot);
+            exits.push(writer.jump_unless(goes_on));
+        }
+        writer.push(Step::JumpUnless { condition: Formula::Constant(0), to: head });
+        writer.end_loop(head);
+        exits.into_iter().for_each(|exit| writer.land(exit));
+        if let Some(trips) = &repeat.exit {
+            let slot = writer.bind(trips);
+            writer.push(Step::Set { slot, value: Formula::Slot(counter) });
+        }
+    }
+
+    fn body(
+        &mut self,
+        writer: &mut Writer,
+        body: &Fused,
+        arguments: impl Iterator<Item = Place>,
+        rooms: &[Room],
+    ) {
+        let mut scope = Scope::new(&body.graph);
+        scope.places.extend(body.graph.inputs().iter().map(|input| input.value).zip(arguments));
+        scope.rooms.extend(
+            body.graph.outputs().iter().map(|output| output.value).zip(rooms.iter().copied()),
+        );
+        self.graph(writer, &mut scope, body, false);
+    }
+}
+
+pub(super) fn call(writer: &mut Writer, scope: &mut Scope, id: NodeId, routine: &Routine) {
+    let node = scope.graph.node(id);
+    let results = (0..node.results.len()).map(|port| id.result(port));
+    let mut arrays = Vec::new();
+    for value in node.operands.iter().copied().chain(results) {
+        let slot = scope.place(writer, value).slot;
+        let shape = scope.graph.shape(value).iter().map(|size| writer.formula(size)).collect();
+        arrays.push(Array { slot, scalar_type: scope.graph.scalar_type(value), shape });
+    }
+    arrays.iter().for_each(|array| writer.touch(array.slot));
+    let results = arrays.split_off(node.operands.len());
+    let (routine, origin) = (routine.clone(), node.origin.to_string());
+    writer.push(Step::Routine(RoutineCall { routine, operands: arrays, results, origin }));
+}
+
+fn bind(writer: &mut Writer, symbol: &Symbol, from: Slot, origin: &str) {
+    // A symbol with one possible value reads as that constant, so its check needs another symbol.
+    let is_fixed = Dim::from(symbol).as_constant().is_some();
+    let read = if is_fixed { writer.hidden_symbol() } else { symbol.clone() };
+    let slot = writer.bind(&read);
+    writer.push(Step::Read { slot, from, is_bool: false });
+    writer.check(&mut bounds_of(symbol, read.into(), origin), false);
+}
+
+fn read_bool(writer: &mut Writer, from: Slot) -> Formula {
+    let slot = writer.slot();
+    writer.touch(from);
+    writer.push(Step::Read { slot, from, is_bool: true });
+    Formula::Slot(slot)
+}

@@ -1,0 +1,230 @@
+//! Binds a fused kernel to memory: each access becomes an offset into a buffer.
+
+use graphc_ir::fused::{Access, Expr, Kernel, Nest, extent};
+use graphc_ir::{Graph, Op, Target, Value};
+use graphc_runtime::{ALIGNMENT, KernelCall, Slot, Step};
+use graphc_tensor::{Dim, Symbol};
+use rustc_hash::FxHashMap;
+
+use super::writer::Writer;
+use super::{Owner, Place, Scope};
+use crate::library::Library;
+use crate::lower::{Buffer, Element, FlatKernel, FlatNest, Storage};
+
+/// About how many elements each nest of a row loop works on at a time. A few such stay in L1.
+const BLOCK_ELEMENTS: usize = 2048;
+
+/// The rows that a kernel with a product takes at a time, best first: enough to make up for reading
+/// the other operand again. One that divides the axis needs no second copy of the code.
+const PRODUCT_BLOCKS: [usize; 6] = [24, 32, 36, 30, 28, 20];
+
+/// Writes the step that calls `kernel`.
+pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope, kernel: &Kernel) {
+    let graph = scope.graph;
+    let mut flattener = Flattener {
+        kernel,
+        block: block(graph, kernel),
+        places: FxHashMap::default(),
+        buffers: Vec::new(),
+        arguments: vec![Slot::MATH],
+        failures: Vec::new(),
+    };
+    let scratch_bytes = flattener.place_locals(graph);
+    let nests: Vec<_> =
+        kernel.nests.iter().map(|nest| flattener.nest(writer, scope, nest)).collect();
+    let Flattener { block, buffers, mut arguments, failures, .. } = flattener;
+
+    let scratch = (scratch_bytes != 0).then(|| {
+        let for_all_threads = &scratch_bytes * &writer.threads;
+        let room = writer.room(&for_all_threads);
+        writer.reserve(room, &for_all_threads);
+        (room.slot, writer.formula(&scratch_bytes))
+    });
+    arguments
+        .iter()
+        .chain(scratch.iter().map(|(slot, _)| slot))
+        .for_each(|&slot| writer.touch(slot));
+
+    let mut symbols = sizes(&nests, &scratch_bytes);
+    symbols.retain(|symbol| writer.is_bound(symbol));
+    let first_symbol = arguments.len();
+    arguments.extend(symbols.iter().map(|symbol| writer.slot_of(symbol)));
+    let symbols = symbols.into_iter().zip(first_symbol..).collect();
+    let is_vector = kernel.nests.iter().all(Nest::is_vectorizable);
+    let label = label(graph, kernel);
+    let flat = FlatKernel { nests, shared: kernel.shared, block, buffers, symbols, is_vector };
+    let (number, lowered) = library.add(flat, &label);
+    let (items, cycles) = (writer.formula(&lowered.items), writer.formula(&lowered.cycles));
+    writer.push(Step::Kernel(KernelCall {
+        offset: number,
+        arguments,
+        items,
+        cycles,
+        scratch,
+        failures,
+        label,
+    }));
+}
+
+struct Flattener<'a> {
+    kernel: &'a Kernel,
+    block: usize,
+    /// The buffer of each value, and how it lies there.
+    places: FxHashMap<Value, (usize, Place)>,
+    buffers: Vec<Buffer>,
+    arguments: Vec<Slot>,
+    failures: Vec<String>,
+}
+
+impl Flattener<'_> {
+    /// Gives each local value room for one block in the scratch, and returns the scratch's size. A
+    /// value takes over the room of one that its own nest is the last to read, element for element.
+    fn place_locals(&mut self, graph: &Graph) -> Dim {
+        let (kernel, mut total) = (self.kernel, Dim::ZERO);
+        let mut taken_over = Vec::new();
+        for (position, nest) in kernel.nests.iter().enumerate() {
+            for (store, _) in
+                nest.stores.iter().filter(|(store, _)| kernel.locals.contains(&store.value))
+            {
+                let descriptor = graph.descriptor(store.value);
+                let is_spent = |&&old: &&Value| {
+                    let is_read = |nest: &Nest| nest.loads().any(|load| load.value == old);
+                    graph.descriptor(old) == descriptor
+                        && !taken_over.contains(&old)
+                        && is_read(nest)
+                        && nest.loads().all(|load| load.value != old || load.index == store.index)
+                        && !kernel.nests[position + 1..].iter().any(is_read)
+                };
+                if let Some(&old) = kernel.locals.iter().find(is_spent) {
+                    taken_over.push(old);
+                    self.places.insert(store.value, self.places[&old].clone());
+                    continue;
+                }
+                let shape =
+                    descriptor.shape().iter().zip(&store.index).map(|(size, position)| match self
+                        .shared_position(position)
+                    {
+                        Some(axis) if axis + 1 == kernel.shared => size.lesser(self.block),
+                        Some(_) => Dim::ONE,
+                        None => size.clone(),
+                    });
+                let (strides, count) = descriptor.layout().strides(&shape.collect::<Vec<_>>());
+                let place =
+                    Place { slot: Slot::MATH, strides, interleave: None, owner: Owner::Runtime };
+                self.places.insert(store.value, (self.buffers.len(), place));
+                self.buffers.push(Buffer {
+                    storage: Storage::Scratch(total.clone()),
+                    is_padded: true,
+                    is_weight: false,
+                });
+                total = total
+                    + (count * (descriptor.scalar_type().bits() / 8)).div_ceil(ALIGNMENT)
+                        * ALIGNMENT;
+            }
+        }
+        total
+    }
+
+    /// Which shared axis `position` is, if it is one.
+    fn shared_position(&self, position: &Dim) -> Option<usize> {
+        let shared = &self.kernel.nests[0].axes[..self.kernel.shared];
+        shared.iter().position(|axis| Some(axis) == position.as_symbol())
+    }
+
+    fn nest(&mut self, writer: &mut Writer, scope: &mut Scope, nest: &Nest) -> FlatNest {
+        let mut lookups = Vec::new();
+        for lookup in &nest.lookups {
+            let (origin, size) = (&scope.graph.node(lookup.node).origin, extent(&lookup.symbol));
+            self.failures
+                .push(format!("{origin}: an index is out of range for an axis of size {size}"));
+            lookups.push((lookup.symbol.clone(), lookup.index, self.failures.len() as u32));
+        }
+        let mut element = |access: &Access| self.element(writer, scope, access);
+        let exprs = nest.exprs.iter().map(|(expr, ty)| {
+            let flat = match expr {
+                Expr::Number(bits) => Expr::Number(*bits),
+                Expr::Index(dim) => Expr::Index(dim.clone()),
+                Expr::Load(access) => Expr::Load(element(access)),
+                Expr::Map(function, operands) => Expr::Map(*function, operands.clone()),
+                Expr::Reduce(combine, axes, body) => Expr::Reduce(*combine, axes.clone(), *body),
+            };
+            (flat, *ty)
+        });
+        let exprs = exprs.collect();
+        let stores = nest.stores.iter().map(|(access, value)| (element(access), *value)).collect();
+        FlatNest { axes: nest.axes.clone(), exprs, lookups, stores, is_serial: nest.is_serial }
+    }
+
+    fn element(&mut self, writer: &mut Writer, scope: &mut Scope, access: &Access) -> Element {
+        let mut index = access.index.clone();
+        if self.kernel.locals.contains(&access.value) {
+            let stores = self.kernel.nests.iter().flat_map(|nest| &nest.stores);
+            for (store, _) in stores.filter(|(store, _)| store.value == access.value) {
+                for (position, stored) in index.iter_mut().zip(&store.index) {
+                    match self.shared_position(stored) {
+                        Some(axis) if axis + 1 == self.kernel.shared => {
+                            *position = stored % self.block
+                        }
+                        Some(_) => *position = Dim::ZERO,
+                        None => {}
+                    }
+                }
+            }
+        }
+        let (buffer, place) = self.places.entry(access.value).or_insert_with(|| {
+            let place = scope.place(writer, access.value);
+            self.buffers.push(Buffer {
+                storage: Storage::Argument(self.arguments.len()),
+                is_padded: place.owner != Owner::Foreign,
+                is_weight: place.owner == Owner::Weights,
+            });
+            self.arguments.push(place.slot);
+            (self.buffers.len() - 1, place)
+        });
+        Element { buffer: *buffer, offset: place.offset(&index) }
+    }
+}
+
+/// How many indices of the last shared axis the kernel's nests work on at a time.
+fn block(graph: &Graph, kernel: &Kernel) -> usize {
+    let Some(last) = kernel.shared.checked_sub(1) else { return 1 };
+    let size = extent(&kernel.nests[0].axes[last]);
+    let mut nodes = kernel.nests.iter().flat_map(|nest| &nest.nodes);
+    let block = if nodes.any(|&id| matches!(graph.node(id).op, Op::Contraction(_))) {
+        PRODUCT_BLOCKS.into_iter().find(|&rows| size % rows == 0).unwrap_or(PRODUCT_BLOCKS[0])
+    } else {
+        let row =
+            |nest: &Nest| Target::typical(&nest.axes[kernel.shared..].iter().map(extent).product());
+        let longest = kernel.nests.iter().map(row).max().unwrap_or(1);
+        1 << (BLOCK_ELEMENTS / longest).max(1).ilog2()
+    };
+    block.min(size.bounds().1 as usize).max(1)
+}
+
+/// Every symbol that the kernel's code may need, its own indices among them.
+fn sizes(nests: &[FlatNest], scratch_bytes: &Dim) -> Vec<Symbol> {
+    let dims = nests.iter().flat_map(|nest| {
+        let indices = nest
+            .axes
+            .iter()
+            .chain(nest.inner_axes())
+            .chain(nest.lookups.iter().map(|lookup| &lookup.0));
+        indices.map(extent).chain(nest.dims())
+    });
+    let mut symbols: Vec<_> = dims.chain([scratch_bytes]).flat_map(Dim::symbols).collect();
+    symbols.sort_unstable();
+    symbols.dedup();
+    symbols
+}
+
+/// The kernel's result, and the nodes that do its main work.
+fn label(graph: &Graph, kernel: &Kernel) -> String {
+    let nodes = || kernel.nests.iter().flat_map(|nest| &nest.nodes).map(|&id| graph.node(id));
+    let mut names: Vec<_> = nodes().map(|node| node.op.name()).collect();
+    names.dedup();
+    let ellipsis = if names.len() > 6 { "+…" } else { "" };
+    names.truncate(6);
+    let is_product = |op: &Op| matches!(op, Op::Contraction(_) | Op::Convolution(_));
+    let main = nodes().max_by_key(|node| is_product(&node.op)).expect("a nest has its root");
+    format!("{}{ellipsis} {} ({})", names.join("+"), main.results[0], main.origin)
+}

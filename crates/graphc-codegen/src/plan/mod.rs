@@ -1,0 +1,230 @@
+//! From fused graphs to plans: where every array lives, and which steps run.
+
+mod control;
+mod flatten;
+mod memory;
+mod weights;
+mod writer;
+
+use graphc_ir::fused::{Fused, Step as FusedStep};
+use graphc_ir::{Graph, Relation, Requirement, Value};
+use graphc_runtime::{Argument, Plan, Setup, Slot, StateStorage};
+use graphc_tensor::{Dim, InterleaveLayout, MAX_ELEMENTS, NDArrayDescriptor, Symbol};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::weights::Weights;
+use self::writer::Writer;
+use crate::library::Library;
+
+/// Plans the functions of one module, which share kernels and weights.
+pub(crate) struct Planner<'a> {
+    library: &'a mut Library,
+    weights: Weights,
+}
+
+/// Where a value's elements are.
+#[derive(Clone, Debug)]
+struct Place {
+    slot: Slot,
+    strides: Vec<Dim>,
+    interleave: Option<InterleaveLayout>,
+    owner: Owner,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Owner {
+    /// Memory that ends where the array does: the caller's, or a file's.
+    Foreign,
+    Runtime,
+    Weights,
+}
+
+/// Memory for a value that is yet to be stored.
+#[derive(Clone, Copy, Debug)]
+struct Room {
+    slot: Slot,
+    owner: Owner,
+    /// The array that must be grown to the value's size first.
+    heap: Option<usize>,
+}
+
+/// The values of one graph.
+struct Scope<'a> {
+    graph: &'a Graph,
+    places: FxHashMap<Value, Place>,
+    /// The values that must be stored in given memory.
+    rooms: FxHashMap<Value, Room>,
+}
+
+impl Place {
+    fn dense(slot: Slot, descriptor: &NDArrayDescriptor, owner: Owner) -> Self {
+        let layout = descriptor.layout();
+        Self {
+            slot,
+            strides: layout.strides(descriptor.shape()).0,
+            interleave: layout.interleave,
+            owner,
+        }
+    }
+
+    fn offset(&self, index: &[Dim]) -> Dim {
+        let terms = index.iter().zip(&self.strides).enumerate().map(
+            |(axis, (position, stride))| match self.interleave.filter(|cut| cut.dimension == axis) {
+                Some(cut) => position / cut.factor * stride + position % cut.factor,
+                None => position * stride,
+            },
+        );
+        terms.sum::<Dim>().recombined()
+    }
+}
+
+fn byte_count(descriptor: &NDArrayDescriptor) -> Dim {
+    descriptor.layout().strides(descriptor.shape()).1 * (descriptor.scalar_type().bits() / 8)
+}
+
+impl<'a> Scope<'a> {
+    fn new(graph: &'a Graph) -> Self {
+        Self { graph, places: FxHashMap::default(), rooms: FxHashMap::default() }
+    }
+
+    /// The place of `value`, for the step that is written next. Its first use gives it one.
+    fn place(&mut self, writer: &mut Writer, value: Value) -> Place {
+        let place = self.places.entry(value).or_insert_with(|| {
+            let descriptor = self.graph.descriptor(value);
+            let bytes = byte_count(descriptor);
+            let room = self.rooms.get(&value).copied().unwrap_or_else(|| writer.room(&bytes));
+            writer.reserve(room, &bytes);
+            Place::dense(room.slot, descriptor, room.owner)
+        });
+        writer.touch(place.slot);
+        place.clone()
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub(crate) fn new(library: &'a mut Library) -> Self {
+        Self { library, weights: Weights::default() }
+    }
+
+    pub(crate) fn finish(self) -> Setup {
+        self.weights.finish()
+    }
+
+    pub(crate) fn function(&mut self, fused: &Fused) -> Plan {
+        let graph = &*fused.graph;
+        let (mut writer, mut scope) = (Writer::default(), Scope::new(graph));
+        for input in graph.inputs() {
+            let (descriptor, slot) = (graph.descriptor(input.value).clone(), writer.slot());
+            descriptor
+                .shape()
+                .iter()
+                .flat_map(Dim::symbols)
+                .for_each(|symbol| writer.take_symbol(&symbol));
+            scope.places.insert(input.value, Place::dense(slot, &descriptor, Owner::Foreign));
+            writer.plan.inputs.push(Argument { descriptor, slot, is_supplied: true });
+        }
+        let appends = graph.appends();
+        for append in &appends {
+            let input = graph.inputs()[append.state.input].value;
+            let (capacity, mut shape) = (writer.hidden_symbol(), graph.shape(input).to_vec());
+            shape[append.axis] = capacity.clone().into();
+            let storage = NDArrayDescriptor::new(graph.scalar_type(input), shape);
+            let place = Place::dense(scope.places[&input].slot, &storage, Owner::Foreign);
+            scope.places.extend([(input, place.clone()), (append.joined, place)]);
+            let (filled, capacity) = (
+                writer.formula(&graph.shape(append.joined)[append.axis]),
+                writer.slot_of(&capacity),
+            );
+            let state =
+                StateStorage { input: append.state.input, axis: append.axis, capacity, filled };
+            writer.plan.appended_states.push(state);
+        }
+        for (position, output) in graph.outputs().iter().enumerate() {
+            let descriptor = graph.descriptor(output.value).clone();
+            let (slot, is_supplied) =
+                match appends.iter().find(|append| append.state.output == position) {
+                    Some(append) => (scope.places[&append.joined].slot, false),
+                    None => {
+                        let is_supplied =
+                            descriptor.shape().iter().all(|size| writer.is_known_at_entry(size));
+                        let room = match is_supplied {
+                            true => Room { slot: writer.slot(), owner: Owner::Foreign, heap: None },
+                            false => writer.room(&byte_count(&descriptor)),
+                        };
+                        scope.rooms.insert(output.value, room);
+                        (room.slot, is_supplied)
+                    }
+                };
+            writer.plan.outputs.push(Argument { descriptor, slot, is_supplied });
+        }
+        self.graph(&mut writer, &mut scope, fused, true);
+        writer.finish()
+    }
+
+    /// Writes the steps of a function or a body, whose inputs have places.
+    fn graph(&mut self, writer: &mut Writer, scope: &mut Scope, fused: &Fused, is_outermost: bool) {
+        for (value, offset) in self.weights.prepare(self.library, fused) {
+            let slot = writer.weight(offset);
+            scope
+                .places
+                .insert(value, Place::dense(slot, scope.graph.descriptor(value), Owner::Weights));
+        }
+        let mut unchecked = requirements(scope.graph);
+        writer.check(&mut unchecked, is_outermost);
+        for step in &fused.steps {
+            match step {
+                FusedStep::Kernel(kernel) if !kernel.is_invariant => {
+                    flatten::call(self.library, writer, scope, kernel)
+                }
+                FusedStep::Node(id, bodies) if !scope.graph.node(*id).is_invariant => {
+                    self.node(writer, scope, *id, bodies);
+                    writer.check(&mut unchecked, false);
+                }
+                _ => {}
+            }
+        }
+        let mut stored: Vec<_> = scope.rooms.keys().copied().collect();
+        stored.sort_unstable();
+        stored.into_iter().for_each(|value| _ = scope.place(writer, value));
+    }
+}
+
+/// The graph's requirements, and that no value has too many elements.
+fn requirements(graph: &Graph) -> Vec<Requirement> {
+    let (mut all, mut counts) = (graph.requirements().to_vec(), FxHashSet::default());
+    for (_, node) in graph.nodes() {
+        for result in node.results.iter().filter(|result| result.has_dynamic_shape()) {
+            let left = result.count();
+            if left.bounds().1 > MAX_ELEMENTS && counts.insert(left.clone()) {
+                let message = format!(
+                    "{}: {result} is past the limit of {MAX_ELEMENTS} elements",
+                    node.origin
+                );
+                let (relation, right) = (Relation::AtMost, MAX_ELEMENTS.into());
+                all.push(Requirement {
+                    left,
+                    relation,
+                    right,
+                    message: message.into(),
+                    implied: true,
+                });
+            }
+        }
+    }
+    all
+}
+
+/// The checks that `symbol`, which the node at `origin` takes from data, is within its bounds.
+fn bounds_of(symbol: &Symbol, value: Dim, origin: &str) -> Vec<Requirement> {
+    let (least, most) = symbol.bounds();
+    let message: std::sync::Arc<str> =
+        format!("{origin}: {symbol} must be from {least} to {most}").into();
+    let at_most = |(left, right)| Requirement {
+        left,
+        relation: Relation::AtMost,
+        right,
+        message: message.clone(),
+        implied: true,
+    };
+    [(least.into(), value.clone()), (value, most.into())].map(at_most).into()
+}
