@@ -13,6 +13,8 @@ pub mod fused;
 mod graph;
 mod infer;
 mod interpreter;
+pub mod json;
+mod literal;
 mod map_fn;
 mod op;
 mod requirement;

@@ -153,6 +153,11 @@ map_functions! {
 }
 
 impl MapFn {
+    /// The function without attributes that has this [name](Self::name).
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::PLAIN.iter().copied().find(|function| function.name() == name)
+    }
+
     /// Whether the function compares two operands.
     pub fn is_comparison(self) -> bool {
         matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le)

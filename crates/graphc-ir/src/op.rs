@@ -104,7 +104,8 @@ pub enum Op {
 }
 
 /// An associative way to join elements. On `bool`, `Min` is "all" and `Max` is "any".
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Combine {
     /// Adds.
     Sum,

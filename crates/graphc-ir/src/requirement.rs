@@ -8,7 +8,8 @@ use crate::Graph;
 use crate::infer::infer;
 
 /// How the two sides of a [`Requirement`] must compare.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Relation {
     /// `left == right`.
     Equal,

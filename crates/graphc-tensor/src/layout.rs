@@ -10,6 +10,7 @@ use crate::Dim;
 /// an element lies at `(i[d] / f) * stride[d] + i[d] % f + Σ i[k] * stride[k]` over the other axes
 /// `k`. The factor need not divide the axis: whole blocks are allocated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct InterleaveLayout {
     /// The axis that is cut.
     pub dimension: usize,
@@ -19,6 +20,7 @@ pub struct InterleaveLayout {
 
 /// A dense arrangement of elements in memory, for any sizes of the axes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Layout {
     /// Every axis once, from the largest stride to the smallest.
     pub order: Vec<usize>,

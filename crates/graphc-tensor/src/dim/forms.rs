@@ -191,11 +191,22 @@ impl<'de> Deserialize<'de> for Dim {
             DimForm::Constant(constant) => constant.into(),
             DimForm::Symbol(symbol) => symbol.into(),
             DimForm::Compound(Compound::Sum(terms)) => terms.into_iter().sum(),
-            DimForm::Compound(Compound::Product(factors)) => factors.into_iter().product(),
+            DimForm::Compound(Compound::Product(factors)) => bounded_product(factors)?,
             DimForm::Compound(Compound::Div(a, b)) => a / b,
             DimForm::Compound(Compound::Mod(a, b)) => a % b,
             DimForm::Compound(Compound::Min(a, b)) => a.lesser(b),
             DimForm::Compound(Compound::Max(a, b)) => a.greater(b),
         })
     }
+}
+
+/// The most atoms in a product that is read. Each factor that is a sum multiplies them.
+const MAX_PRODUCT_ATOMS: usize = 512;
+
+fn bounded_product<E: serde::de::Error>(factors: Vec<Dim>) -> Result<Dim, E> {
+    let fits = |dim: &Dim| dim.complexity() <= MAX_PRODUCT_ATOMS;
+    let times = |product: Dim, factor: Dim| fits(&factor).then(|| product * factor).filter(fits);
+    factors.into_iter().try_fold(Dim::ONE, times).ok_or_else(|| {
+        E::custom(format!("a size is past the limit of {MAX_PRODUCT_ATOMS} factors"))
+    })
 }

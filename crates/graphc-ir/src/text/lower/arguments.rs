@@ -3,11 +3,11 @@
 use graphc_tensor::{Dim, Number, ScalarType};
 
 use super::Lowering;
-use super::item::Item;
+use super::item::{Item, alike};
 use super::scope::Context;
 use crate::text::error::{At, Fault, Result};
 use crate::text::syntax::{Argument, Expression, Name};
-use crate::{Builder, Combine, Value};
+use crate::{Builder, Combine, Padding, Value, ensure};
 
 /// The arguments of one call, which its parameters take in their own order.
 pub struct Arguments<'a> {
@@ -82,6 +82,12 @@ pub trait Parameter: Sized {
 pub struct Rest(pub Vec<Item>);
 
 impl Rest {
+    /// One array or more, where plain numbers take the type of the others.
+    pub fn alike(&self, b: &mut Builder) -> Result<Vec<Value>> {
+        ensure!(!self.0.is_empty(), "expected at least one array");
+        alike(b, &self.0)
+    }
+
     pub fn arrays(&self, b: &mut Builder) -> Result<Vec<Value>> {
         self.0.iter().map(|item| item.to_array(b)).collect()
     }
@@ -168,6 +174,23 @@ impl Parameter for Dim {
 
     fn convert(item: Item, _: &mut Builder) -> Result<Self> {
         item.to_dim()
+    }
+}
+
+/// `"same"`, or for each axis an amount for both sides or a pair of them.
+impl Parameter for Padding {
+    const CONTEXT: Context = Context::Size;
+
+    fn convert(item: Item, b: &mut Builder) -> Result<Self> {
+        if text(&item) == Some("same") {
+            return Ok(Self::SameUpper);
+        }
+        let axes = Vec::<Item>::convert(item, b)?;
+        let amounts = axes.into_iter().map(|axis| match axis.as_dim() {
+            Some(both) => Ok((both.clone(), both)),
+            None => Parameter::convert(axis, b),
+        });
+        amounts.collect::<Result<_>>().map(Self::Explicit)
     }
 }
 

@@ -1,6 +1,6 @@
 //! NumPy's subscripts: `x[1:, ::-1, i, none, ...]`.
 
-use graphc_tensor::Dim;
+use graphc_tensor::{Dim, NDArrayDescriptor};
 
 use super::Lowering;
 use super::arguments::Parameter;
@@ -28,48 +28,36 @@ impl<'a> Lowering<'a, '_> {
         context: Context,
     ) -> Result<Item> {
         let item = self.evaluate(array, context)?;
-        if let (Item::List(list), [Subscript::Position(position)]) = (&item, subscripts)
-            && let Some(position) = self.fixed_position(position)?
+        let selectors = subscripts.iter().map(|subscript| self.selector(subscript));
+        let selectors = selectors.collect::<Result<Vec<_>>>()?;
+        if let (Item::List(list), [Some(Selector::Position(position))]) = (&item, &selectors[..])
+            && let Some(position) = position.as_constant()
         {
             let length = list.items.len() as i64;
             let exists = (-length..length).contains(&position);
             ensure!(exists, "a list of {length} has no item {position}");
             return Ok(list.items[position.rem_euclid(length) as usize].clone());
         }
-        let x = item.to_array(&mut self.b)?;
-        let selectors = self.selectors(x, subscripts)?;
         self.locate(array.span);
+        let x = item.to_array(&mut self.b)?;
+        let selectors = completed(selectors, self.b.descriptor(x))?;
         select(&mut self.b, x, &selectors).map(Item::from)
     }
 
-    fn fixed_position(&mut self, position: &'a Expression) -> Result<Option<i64>> {
-        Ok(self.evaluate(position, Context::Array)?.as_dim().and_then(|dim| dim.as_constant()))
-    }
-
-    /// One selector for each axis of `x`, and one for each new axis.
-    fn selectors(&mut self, x: Value, subscripts: &'a [Subscript]) -> Result<Vec<Selector>> {
-        let (mut selectors, mut ellipsis) = (Vec::new(), None);
-        for subscript in subscripts {
-            match subscript {
-                Subscript::Ellipsis => {
-                    ensure!(ellipsis.replace(selectors.len()).is_none(), "`...` comes twice");
-                }
-                Subscript::NewAxis => selectors.push(Selector::NewAxis),
-                Subscript::Range(parts) => selectors.push(self.range(parts)?),
-                Subscript::Position(position) => {
-                    let item = self.evaluate(position, Context::Array)?;
-                    selectors.push(match item.as_dim() {
-                        Some(dim) => Selector::Position(dim),
-                        None => Selector::Positions(item.to_array(&mut self.b).at(position.span)?),
-                    });
+    /// `None` for `...`.
+    fn selector(&mut self, subscript: &'a Subscript) -> Result<Option<Selector>> {
+        Ok(Some(match subscript {
+            Subscript::Ellipsis => return Ok(None),
+            Subscript::NewAxis => Selector::NewAxis,
+            Subscript::Range(parts) => self.range(parts)?,
+            Subscript::Position(position) => {
+                let item = self.evaluate(position, Context::Array)?;
+                match item.as_dim() {
+                    Some(dim) => Selector::Position(dim),
+                    None => Selector::Positions(item.to_array(&mut self.b).at(position.span)?),
                 }
             }
-        }
-        let (given, array) = (axes_of(&selectors), self.b.descriptor(x));
-        ensure!(given <= array.rank(), "{array} can't take {given} subscripts");
-        let gap = ellipsis.unwrap_or(selectors.len());
-        selectors.splice(gap..gap, vec![Selector::Whole; array.rank() - given]);
-        Ok(selectors)
+        }))
     }
 
     fn range(&mut self, [start, stop, step]: &'a [Option<Expression>; 3]) -> Result<Selector> {
@@ -85,6 +73,17 @@ impl<'a> Lowering<'a, '_> {
             (start, stop, step) => Selector::Range { start, stop, step },
         })
     }
+}
+
+/// The selectors with whole axes in the place of `...`, or else at the end.
+fn completed(given: Vec<Option<Selector>>, array: &NDArrayDescriptor) -> Result<Vec<Selector>> {
+    ensure!(given.iter().filter(|x| x.is_none()).count() < 2, "`...` comes twice");
+    let gap = given.iter().position(Option::is_none).unwrap_or(given.len());
+    let mut selectors: Vec<_> = given.into_iter().flatten().collect();
+    let taken = axes_of(&selectors);
+    ensure!(taken <= array.rank(), "{array} can't take {taken} subscripts");
+    selectors.splice(gap..gap, vec![Selector::Whole; array.rank() - taken]);
+    Ok(selectors)
 }
 
 /// How many axes of the array the selectors are for.

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use graphc_tensor::{Blob, Dim, MAX_RANK, Number, ScalarType, Symbol};
 
 use crate::text::error::{Fault, Result};
-use crate::{Builder, Constant, Value, ensure};
+use crate::{Builder, Constant, Value, ensure, literal};
 
 /// The most elements in a list. Each line like `a = [a, a]` doubles them.
 const MAX_LIST_ELEMENTS: usize = 1 << 24;
@@ -182,15 +182,10 @@ impl Item {
             }
             _ => return Err(self.is_not("a number")),
         };
-        let fits = match number {
-            _ if ty.is_float() => {
-                let (given, held) = (number.to_f64(), ty.cast(number).to_f64());
-                (given.is_finite(), given.is_nan()) == (held.is_finite(), held.is_nan())
-            }
-            Number::Int(_) => ty.cast(number) == number,
-            Number::Float(_) => false,
-        };
-        if fits { Ok(Some(number)) } else { Err(self.is_not(&format!("a number that {ty} holds"))) }
+        if !literal::fits(ty, number) {
+            return Err(self.is_not(&format!("a number that {ty} holds")));
+        }
+        Ok(Some(number))
     }
 }
 

@@ -10,7 +10,10 @@ use super::item::{Item, alike};
 use super::scope::Context;
 use super::{Lowering, operators};
 use crate::text::error::{Fault, Result};
-use crate::{Builder, Combine, Contraction, Convolution, MapFn, Op, Value, ensure};
+use crate::text::syntax::Operator;
+use crate::{
+    Builder, Combine, Contraction, Convolution, MapFn, Op, Padding, Pooling, Sliding, Value, ensure,
+};
 
 type Row = for<'a, 'f> fn(&mut Lowering<'a, 'f>, &mut Arguments<'a>) -> Result<Item>;
 
@@ -18,7 +21,7 @@ macro_rules! functions {
     (|$b:ident, $file:ident| $(
         $name:ident($($parameter:ident: $ty:ty $(= $default:expr)?),*) => $body:expr;
     )*) => {
-        pub(in crate::text) const TABLE: &[(&str, Row)] = &[$((stringify!($name), |lowering, arguments| {
+        const TABLE: &[(&str, Row)] = &[$((stringify!($name), |lowering, arguments| {
             $(let $parameter = <$ty as Parameter>::take(lowering, arguments, stringify!($parameter))?;)*
             arguments.finish(&[$(stringify!($parameter)),*])?;
             $(let $parameter = $parameter
@@ -38,7 +41,10 @@ functions! { |b, file|
     cast(x: Value, to: ScalarType) => b.map(MapFn::Cast(to), &[x]);
     bitcast(x: Value, to: ScalarType) => b.map(MapFn::Bitcast(to), &[x]);
     iota(count: Dim, of: ScalarType = ScalarType::I64) => b.iota(of, count);
-    reshape(x: Value, shape: Vec<Dim>) => b.node(Op::Reshape(completed(b, x, shape)?), &[x]);
+    reshape(x: Value, shape: Vec<Dim>) => match shape.contains(&Dim::from(-1)) {
+        true => b.reshape_inferring(x, &shape),
+        false => b.node(Op::Reshape(shape), &[x]),
+    };
     transpose(x: Value, order: Option<Vec<i64>> = None) => transpose(b, x, order);
     broadcast(x: Value, shape: Vec<Dim>) => b.node(Op::Broadcast(shape), &[x]);
     slice(x: Value, axis: i64, start: Dim, count: Dim, step: i64 = 1) =>
@@ -46,10 +52,15 @@ functions! { |b, file|
     window(x: Value, axis: i64, size: Dim, stride: usize = 1, dilation: usize = 1) =>
         b.node(Op::Window { axis: b.axis(x, axis)?, size, stride, dilation }, &[x]);
     pad(x: Value, amounts: Vec<(Dim, Dim)>, fill: Option<Item> = None) => pad(b, x, amounts, fill);
-    concat(parts: Rest, axis: i64 = 0) => concat(b, &parts.0, axis);
+    concat(parts: Rest, axis: i64 = 0) => {
+        let parts = parts.alike(b)?;
+        b.concat(&parts, b.axis(parts[0], axis)?)
+    };
     gather(x: Value, indices: Rest, axis: i64 = 0) =>
         on_all(b, Op::Gather(b.axis(x, axis)?), &[x], &indices);
-    scatter(x: Value, updates: Item, indices: Rest, axis: i64 = 0, combine: Option<Combine> = None) => {
+    scatter(
+        x: Value, updates: Item, indices: Rest, axis: i64 = 0, combine: Option<Combine> = None
+    ) => {
         let updates = updates.to_array_like(b, b.scalar_type(x))?;
         on_all(b, Op::Scatter { axis: b.axis(x, axis)?, combine }, &[x, updates], &indices)
     };
@@ -60,39 +71,109 @@ functions! { |b, file|
         let operands = alike(b, &[left, right])?;
         b.node(Op::Contraction(contraction(&labels)?), &operands)
     };
-    convolve(x: Value, weights: Item, strides: Vec<usize> = vec![1], dilations: Vec<usize> = vec![1], groups: usize = 1) => {
+    convolve(
+        x: Value, weights: Item,
+        strides: Vec<usize> = vec![1], dilations: Vec<usize> = vec![1], groups: usize = 1
+    ) => {
         let weights = weights.to_array_like(b, b.scalar_type(x))?;
         let (strides, dilations) = (spatial(b, x, strides), spatial(b, x, dilations));
         b.node(Op::Convolution(Convolution { strides, dilations, groups }), &[x, weights])
     };
     relayout(x: Value, order: Vec<usize>, interleave: Option<(usize, usize)> = None) => {
-        let interleave = interleave.map(|(dimension, factor)| InterleaveLayout { dimension, factor });
+        let interleave =
+            interleave.map(|(dimension, factor)| InterleaveLayout { dimension, factor });
         b.node(Op::Relayout(Layout { order, interleave }), &[x])
     };
 
     // Constants and shapes.
-    load(path: String, name: Option<String> = None) => file.weights.load(path, name).map(Item::Constant);
+    load(path: String, name: Option<String> = None) =>
+        file.weights.load(path, name).map(Item::Constant);
     base64(text: String) => decode(&text);
     full(shape: Vec<Dim>, value: Value) => b.broadcast(value, &shape);
     zeros(shape: Vec<Dim>, of: ScalarType = ScalarType::F32) => b.filled(of, &shape, 0);
     ones(shape: Vec<Dim>, of: ScalarType = ScalarType::F32) => b.filled(of, &shape, 1);
     shape(x: Value) => Item::list(b.shape(x).into_iter().map(Item::from).collect());
     squeeze(x: Value, axes: Vec<i64>) => b.squeeze(x, &positions(b, x, Some(axes))?);
-    unsqueeze(x: Value, axes: Vec<i64>) => unsqueeze(b, x, &axes);
+    unsqueeze(x: Value, axes: Vec<i64>) => b.unsqueeze(x, &new_positions(b, x, &axes)?);
+    swap_axes(x: Value, first: i64, second: i64) =>
+        b.swap_axes(x, b.axis(x, first)?, b.axis(x, second)?);
+    stack(parts: Rest, axis: i64 = 0) => {
+        let parts = parts.alike(b)?;
+        b.stack(&parts, new_positions(b, parts[0], &[axis])?[0])
+    };
+    tile(x: Value, repeats: Vec<Dim>) => b.tile(x, &repeats);
+    take_along(x: Value, indices: Value, axis: i64 = -1) =>
+        b.take_along(x, b.axis(x, axis)?, indices);
 
     // Reductions.
-    sum(x: Value, axes: Axes = None, keepdims: bool = false) => reduce(b, Combine::Sum, x, axes, keepdims);
-    product(x: Value, axes: Axes = None, keepdims: bool = false) => reduce(b, Combine::Product, x, axes, keepdims);
-    reduce_min(x: Value, axes: Axes = None, keepdims: bool = false) => reduce(b, Combine::Min, x, axes, keepdims);
-    reduce_max(x: Value, axes: Axes = None, keepdims: bool = false) => reduce(b, Combine::Max, x, axes, keepdims);
-    mean(x: Value, axes: Axes = None, keepdims: bool = false) => reducing(b, x, axes, keepdims, Builder::mean);
+    sum(x: Value, axes: Axes = None, keepdims: bool = false) =>
+        reduce(b, Combine::Sum, x, axes, keepdims);
+    product(x: Value, axes: Axes = None, keepdims: bool = false) =>
+        reduce(b, Combine::Product, x, axes, keepdims);
+    reduce_min(x: Value, axes: Axes = None, keepdims: bool = false) =>
+        reduce(b, Combine::Min, x, axes, keepdims);
+    reduce_max(x: Value, axes: Axes = None, keepdims: bool = false) =>
+        reduce(b, Combine::Max, x, axes, keepdims);
+    mean(x: Value, axes: Axes = None, keepdims: bool = false) =>
+        reducing(b, x, axes, keepdims, Builder::mean);
+    log_sum_exp(x: Value, axes: Axes = None, keepdims: bool = false) =>
+        reducing(b, x, axes, keepdims, Builder::log_sum_exp);
+    argmin(x: Value, axis: i64 = -1) => arg_extreme(b, Combine::Min, x, axis);
+    argmax(x: Value, axis: i64 = -1) => arg_extreme(b, Combine::Max, x, axis);
+    argsort(x: Value, axis: i64 = -1, descending: bool = false) =>
+        b.arg_sort(x, b.axis(x, axis)?, descending);
+    top_k(x: Value, k: Dim, axis: i64 = -1, largest: bool = true) =>
+        Item::list(b.top_k(x, b.axis(x, axis)?, &k, largest)?.map(Item::from).into());
+    nonzero(x: Value) => b.nonzero(x);
+
+    // Images.
+    conv(
+        x: Value, weights: Item, strides: Vec<usize> = vec![1], padding: Padding = no_padding(),
+        dilations: Vec<usize> = vec![1], groups: usize = 1
+    ) => {
+        let weights = weights.to_array_like(b, b.scalar_type(x))?;
+        b.conv(x, weights, &sliding(b, x, strides, padding, dilations), groups)
+    };
+    conv_transpose(
+        x: Value, weights: Item, strides: Vec<usize> = vec![1], padding: Padding = no_padding(),
+        dilations: Vec<usize> = vec![1], groups: usize = 1
+    ) => {
+        let weights = weights.to_array_like(b, b.scalar_type(x))?;
+        b.conv_transpose(x, weights, &sliding(b, x, strides, padding, dilations), groups)
+    };
+    max_pool(
+        x: Value, kernel: Vec<usize>, strides: Vec<usize> = kernel.clone(),
+        padding: Padding = no_padding()
+    ) => b.pool(Combine::Max, x, &pooling(b, x, kernel, strides, padding));
+    average_pool(
+        x: Value, kernel: Vec<usize>, strides: Vec<usize> = kernel.clone(),
+        padding: Padding = no_padding(), count_padding: bool = false
+    ) => b.average_pool(x, &pooling(b, x, kernel, strides, padding), count_padding);
+
+    // Arithmetic.
+    matmul(left: Item, right: Item) => operators::binary(b, Operator::MatMul, left, right);
+    reciprocal(x: Value) => b.reciprocal(x);
+    sign(x: Value) => b.sign(x);
+    clamp(x: Item, least: Item, most: Item) => {
+        let raised = operators::map(b, MapFn::Max, &[x, least])?;
+        operators::map(b, MapFn::Min, &[raised, most])
+    };
+    modulo(x: Item, divisor: Item) => {
+        let operands = alike(b, &[x, divisor])?;
+        b.modulo(operands[0], operands[1])
+    };
 
     // Neural networks.
-    matmul(left: Value, right: Value) => b.matmul(left, right);
-    reciprocal(x: Value) => b.reciprocal(x);
     relu(x: Value) => b.relu(x);
+    leaky_relu(x: Value, slope: f64 = 0.01) => b.leaky_relu(x, slope);
+    elu(x: Value, alpha: f64 = 1.0) => b.elu(x, alpha);
     gelu(x: Value) => b.gelu(x);
+    gelu_tanh(x: Value) => b.gelu_tanh(x);
     silu(x: Value) => b.silu(x);
+    softplus(x: Value) => b.softplus(x);
+    mish(x: Value) => b.mish(x);
+    hard_swish(x: Value) => b.hard_swish(x);
+    log_softmax(x: Value, axis: i64 = -1) => b.log_softmax(x, b.axis(x, axis)?);
     softmax(x: Value, axis: i64 = -1) => b.softmax(x, b.axis(x, axis)?);
     layer_norm(x: Value, axes: Vec<i64> = vec![-1], epsilon: f64 = 1e-5) =>
         b.layer_norm(x, &positions(b, x, Some(axes))?, epsilon);
@@ -106,16 +187,12 @@ type Axes = Option<Vec<i64>>;
 pub fn is_built_in(name: &str) -> bool {
     name == "call"
         || row(name).is_some()
-        || map_function(name).is_some()
+        || MapFn::from_name(name).is_some()
         || ScalarType::from_name(name).is_some()
 }
 
 fn row(name: &str) -> Option<Row> {
     TABLE.iter().find(|(own, _)| *own == name).map(|(_, row)| *row)
-}
-
-fn map_function(name: &str) -> Option<MapFn> {
-    MapFn::PLAIN.iter().copied().find(|function| function.name() == name)
 }
 
 impl<'a> Lowering<'a, '_> {
@@ -127,7 +204,7 @@ impl<'a> Lowering<'a, '_> {
         let name = arguments.function;
         if let Some(row) = row(&name.text) {
             row(self, arguments)
-        } else if let Some(function) = map_function(&name.text) {
+        } else if let Some(function) = MapFn::from_name(&name.text) {
             let parameters = [&["x"][..], &["a", "b"], &["condition", "yes", "no"]];
             let operands = self.operands(arguments, parameters[function.arity() - 1], context)?;
             operators::map(&mut self.b, function, &operands)
@@ -172,17 +249,6 @@ fn decode(text: &str) -> Result<Item> {
     Ok(Item::Bytes(bytes.map_err(|why| Fault::new(format!("bad base64: {why}")))?.into()))
 }
 
-/// `shape` with its -1, if it has one, replaced by the size that keeps the elements of `x`.
-fn completed(b: &Builder, x: Value, mut shape: Vec<Dim>) -> Result<Vec<Dim>> {
-    if let Some(open) = shape.iter().position(|size| *size == -1) {
-        shape[open] = Dim::ONE;
-        let others: Dim = shape.iter().product();
-        ensure!(!shape.contains(&Dim::from(-1)) && others != 0, "the size -1 could be any");
-        shape[open] = b.descriptor(x).count() / others;
-    }
-    Ok(shape)
-}
-
 fn transpose(b: &mut Builder, x: Value, order: Axes) -> Result<Value> {
     let order = match order {
         None => (0..b.rank(x)).rev().collect(),
@@ -197,12 +263,6 @@ fn pad(b: &mut Builder, x: Value, amounts: Vec<(Dim, Dim)>, fill: Option<Item>) 
         None => b.scalar_like(x, 0)?,
     };
     Ok(b.node(Op::Pad(amounts), &[x, fill])?)
-}
-
-fn concat(b: &mut Builder, parts: &[Item], axis: i64) -> Result<Value> {
-    ensure!(!parts.is_empty(), "`concat` needs an array");
-    let parts = alike(b, parts)?;
-    Ok(b.concat(&parts, b.axis(parts[0], axis)?)?)
 }
 
 fn on_all(b: &mut Builder, op: Op, first: &[Value], rest: &Rest) -> Result<Value> {
@@ -225,12 +285,45 @@ fn spatial<T: Clone>(b: &Builder, x: Value, numbers: Vec<T>) -> Vec<T> {
     }
 }
 
-fn unsqueeze(b: &mut Builder, x: Value, axes: &[i64]) -> Result<Value> {
+fn no_padding() -> Padding {
+    Padding::Explicit(vec![(Dim::ZERO, Dim::ZERO)])
+}
+
+fn sliding(
+    b: &Builder,
+    x: Value,
+    strides: Vec<usize>,
+    padding: Padding,
+    dilations: Vec<usize>,
+) -> Sliding {
+    let padding = match padding {
+        Padding::Explicit(amounts) => Padding::Explicit(spatial(b, x, amounts)),
+        same => same,
+    };
+    Sliding { strides: spatial(b, x, strides), dilations: spatial(b, x, dilations), padding }
+}
+
+fn pooling(
+    b: &Builder,
+    x: Value,
+    kernel: Vec<usize>,
+    strides: Vec<usize>,
+    padding: Padding,
+) -> Pooling {
+    let kernel = spatial(b, x, kernel).into_iter().map(Dim::from).collect();
+    Pooling { kernel, sliding: sliding(b, x, strides, padding, vec![1]), ceil_mode: false }
+}
+
+/// The positions of axes that are to be added to `x`.
+fn new_positions(b: &Builder, x: Value, axes: &[i64]) -> Result<Vec<usize>> {
     let rank = (b.rank(x) + axes.len()) as i64;
     let exist = axes.iter().all(|axis| (-rank..rank).contains(axis));
     ensure!(exist, "{} can't take the new axes {}", b.descriptor(x), List(axes));
-    let axes: Vec<_> = axes.iter().map(|axis| axis.rem_euclid(rank) as usize).collect();
-    Ok(b.unsqueeze(x, &axes)?)
+    Ok(axes.iter().map(|axis| axis.rem_euclid(rank) as usize).collect())
+}
+
+fn arg_extreme(b: &mut Builder, extreme: Combine, x: Value, axis: i64) -> Result<Value> {
+    reducing(b, x, Some(vec![axis]), false, |b, x, axes| b.arg_extreme(extreme, x, axes[0], false))
 }
 
 fn reduce(b: &mut Builder, combine: Combine, x: Value, axes: Axes, keep: bool) -> Result<Value> {
@@ -264,4 +357,16 @@ fn contraction(text: &str) -> Result<Contraction> {
     let number = |letter| letters.partition_point(|&other| other < letter);
     let [left, right, output] = lists.map(|list| list.chars().map(number).collect());
     Ok(Contraction { left, right, output })
+}
+
+#[cfg(test)]
+#[test]
+fn the_manual_lists_every_function() {
+    let manual = include_str!("../../../../../docs/text-form.md");
+    let section = manual.split("\n## ").find(|text| text.starts_with("Built-in")).unwrap();
+    let code = section.split('`').skip(1).step_by(2);
+    let words: Vec<_> = code.flat_map(|code| code.split([' ', '\n', '('])).collect();
+    for name in TABLE.iter().map(|row| row.0).chain(MapFn::PLAIN.iter().map(|x| x.name())) {
+        assert!(words.contains(&name), "{name}");
+    }
 }

@@ -7,11 +7,9 @@ use base64::prelude::BASE64_STANDARD;
 use graphc_tensor::{Number, ScalarType};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{commas, names};
+use super::names;
+use crate::literal::{self, is_large};
 use crate::{Constant, Graph, Op};
-
-/// The most elements that are written as numbers: about as many as a reader can take in.
-const MAX_LITERAL_ELEMENTS: usize = 64;
 
 /// Displays the right side of a constant's assignment.
 pub struct Data<'a> {
@@ -31,7 +29,7 @@ impl<'a> Data<'a> {
 
 impl Display for Data<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match literal(self.constant) {
+        match nested_lists(self.constant) {
             Some(literal) => f.write_str(&literal),
             None if self.elides && is_large(self.constant) => f.write_str("..."),
             None => {
@@ -44,44 +42,26 @@ impl Display for Data<'_> {
 
 /// Whether the constant is one number that can stand in an expression.
 pub fn is_plain_scalar(constant: &Constant) -> bool {
-    constant.shape().rank() == 0 && literal(constant).is_some()
-}
-
-fn is_large(constant: &Constant) -> bool {
-    constant.shape().count() > MAX_LITERAL_ELEMENTS
+    constant.shape().rank() == 0 && literal::numbers(constant).is_some()
 }
 
 /// The elements as nested lists, if they are few and that says everything about them.
-fn literal(constant: &Constant) -> Option<String> {
-    let (ty, count) = (constant.scalar_type(), constant.shape().count());
-    if count == 0 || is_large(constant) {
-        return None;
-    }
-    let elements = (0..count).map(|index| element(ty, ty.read_bits(constant.data(), index)));
-    let mut rows = elements.collect::<Option<Vec<_>>>()?;
+fn nested_lists(constant: &Constant) -> Option<String> {
+    let numbers = literal::numbers(constant).filter(|numbers| !numbers.is_empty())?;
+    let mut rows: Vec<_> =
+        numbers.into_iter().map(|x| element(constant.scalar_type(), x)).collect();
     for &length in constant.shape().dimensions().iter().rev() {
-        rows = rows.chunks(length).map(|row| format!("[{}]", commas(row.to_vec()))).collect();
+        rows = rows.chunks(length).map(|row| format!("[{}]", row.join(", "))).collect();
     }
     rows.pop()
 }
 
-/// A short spelling of exactly this bit pattern. A NaN with a payload has none.
-fn element(ty: ScalarType, pattern: u64) -> Option<String> {
-    let reads_back = |number: &f64| ty.encode((*number).into()) == pattern;
-    match ty.decode(pattern) {
-        Number::Int(number) if ty == ScalarType::Bool => Some((number != 0).to_string()),
-        Number::Int(number) => Some(number.to_string()),
-        Number::Float(number) if number.is_nan() => {
-            let spellings = [(f64::NAN, "nan"), (-f64::NAN, "-nan")];
-            spellings.iter().find(|(nan, _)| reads_back(nan)).map(|(_, word)| (*word).into())
-        }
-        Number::Float(number) if number.fract() == 0.0 && number.abs() < 1e7 => {
-            Some(format!("{number:?}"))
-        }
-        Number::Float(number) => {
-            let rounded = (0..17).filter_map(|digits| format!("{number:.digits$e}").parse().ok());
-            rounded.into_iter().find(reads_back).map(|number| format!("{number:?}"))
-        }
+fn element(ty: ScalarType, number: Number) -> String {
+    match number {
+        Number::Int(x) if ty == ScalarType::Bool => (x != 0).to_string(),
+        Number::Int(x) => x.to_string(),
+        Number::Float(x) if x.is_nan() => if x.is_sign_negative() { "-nan" } else { "nan" }.into(),
+        Number::Float(x) => format!("{x:?}"),
     }
 }
 

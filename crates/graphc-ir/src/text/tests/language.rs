@@ -1,4 +1,4 @@
-use graphc_tensor::ScalarType;
+use graphc_tensor::{NDArray, ScalarType, file};
 
 use super::{graph, run, wrapped};
 use crate::text::parse;
@@ -74,6 +74,19 @@ fn functions_take_keywords_defaults_and_negative_axes() {
          y = scatter(x[0], [9], [1]) => f32[3] [1, 9, 3]
          y = contract(x, [1, 10], \"ij, i -> j\") => f32[3] [41, 52, 63]
          y = softmax(zeros([1, 4])) + ones([]) => f32[1, 4] [1.25, 1.25, 1.25, 1.25]
+         y = stack(x[0], x[1], axis = -1) => f32[3, 2] [1, 4, 2, 5, 3, 6]
+         y = argmax(x, axis = 0) + 10 * argmin(-x)[0] => i32[3] [21, 21, 21]
+         y = clamp(x, 2, x[1] - 1) => f32[2, 3] [2, 2, 3, 3, 4, 5]
+         y = modulo(-i8(x[0]), 3) => i8[3] [2, 1, 0]
+         y = take_along(x, [[2], [0]]) => f32[2, 1] [3, 4]
+         y = conv(x[none], [[[1, 1], [0, 0]]], padding = [[1, 0]]) => f32[1, 1, 3] [1, 3, 5]
+         y = conv(x[none], ones([1, 2, 3]), padding = \"same\") => f32[1, 1, 3] [12, 21, 16]
+         y = conv_transpose(x[:1, none], [[[1, -1]]], 2) => f32[1, 1, 6] [1, -1, 2, -2, 3, -3]
+         y = max_pool(x[none, none], 2, padding = [0, 1]) => f32[1, 1, 1, 2] [4, 6]
+         y = average_pool(x[none], 2, strides = 1) => f32[1, 2, 2] [1.5, 2.5, 4.5, 5.5]
+         best, y = top_k(x, 2) => i64[2, 2] [2, 1, 2, 1]
+         y = argsort(-x[0]) => i64[3] [2, 1, 0]
+         y = nonzero(x > 4) => i64[2, 2] [1, 1, 1, 2]
          y = layer_norm(x[:, :2], epsilon = 0) => f32[2, 2] [-1, 1, -1, 1]",
     );
 }
@@ -157,4 +170,29 @@ fn long_functions_and_long_lines_need_no_stack() {
     assert_eq!(graph(&wrapped(&lines)).node_count(), 100_001);
     let line = format!("y = x{} # {}", " + x".repeat(20_000), "é".repeat(1_000_000));
     assert_eq!(graph(&wrapped(&line)).node_count(), 20_001);
+}
+
+#[test]
+fn weights_load_from_beside_the_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let weights = NDArray::from_elements(&[1.5_f32, 2.5], [2]).unwrap();
+    let path = folder.path().join("my weights.safetensors");
+    file::write_arrays(&path, file::Role::Input, &[("w", weights.view())]).unwrap();
+    let load = |name: &str| {
+        let source = format!("fn f() -> (y) {{ y = load(\"my weights.safetensors\", {name:?}) }}");
+        parse(&source, Some(&folder.path().join("model.graph")))
+    };
+    assert!(load("w").unwrap().to_string().contains("y: f32[2] = [1.5, 2.5]"));
+    assert!(load("other").unwrap_err().message.contains("other"));
+}
+
+#[test]
+fn the_examples_in_the_manual_read_and_print() {
+    let manual = include_str!("../../../../../docs/text-form.md");
+    let examples: Vec<_> = manual.split("```graph\n").skip(1).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        let printed = graph(example.split("```").next().unwrap()).to_string();
+        assert_eq!(graph(&printed).to_string(), printed);
+    }
 }

@@ -2,7 +2,7 @@ use graphc_tensor::{Dim, NDArrayDescriptor, ScalarType, Symbol};
 
 use super::{EVERY_NODE, awkward_constants, constants_of, graph, module_of};
 use crate::text::{Printed, parse};
-use crate::{Builder, Constant, Module, rewrite};
+use crate::{Builder, Constant, Module, json, rewrite};
 
 #[test]
 fn every_kind_of_node_prints_as_it_was_read() {
@@ -80,4 +80,19 @@ fn any_word_can_be_a_name() {
         let printed = parse(&source, None).unwrap().to_string();
         assert_eq!(parse(&printed, None).unwrap().to_string(), printed);
     }
+}
+
+#[test]
+fn routines_with_and_without_attributes_read_back() {
+    let source = "fn main(x: f64[n, n], flags: bool[n]) -> () {
+        room, count = call(nonzero, flags)
+        d = call(determinant, x)
+        found = call(unique, x, sorted = false)
+    }";
+    let module = parse(source, None).unwrap();
+    let printed = module.to_string();
+    assert!(printed.contains("= call(nonzero, flags)\n"), "{printed}");
+    assert!(printed.contains("= call(unique, x, sorted = false)\n"), "{printed}");
+    assert_eq!(graph(&printed).to_string(), printed);
+    assert_eq!(json::from_str(&json::to_string(&module)).unwrap().to_string(), printed);
 }
