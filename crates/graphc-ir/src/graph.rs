@@ -8,7 +8,7 @@ use graphc_tensor::{Dim, NDArrayDescriptor, ScalarType, Symbol};
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashSet;
 
-use crate::{Constant, Op, Requirement};
+use crate::{Constant, Op, Requirement, Result, ensure};
 
 /// A node of one [`Graph`]. Ids rise in the order in which nodes may run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -203,6 +203,19 @@ impl Graph {
     /// Makes `value`, which is of this graph, one more output.
     pub fn add_output(&mut self, name: &str, value: Value) {
         self.outputs.push(Output { name: name.into(), value });
+    }
+
+    /// Makes an output replace an input after each run. Both positions must exist.
+    pub fn add_state(&mut self, state: State) -> Result<()> {
+        let (input, output) = (&self.inputs[state.input], &self.outputs[state.output]);
+        let (name, next) = (&input.name, &output.name);
+        let shares = |other: &State| other.input == state.input || other.output == state.output;
+        ensure!(!self.states.iter().any(shares), "`{name}` or `{next}` is part of a state already");
+        let (now, then) = (self.descriptor(input.value), self.descriptor(output.value));
+        let alike = (now.scalar_type(), now.rank()) == (then.scalar_type(), then.rank());
+        ensure!(alike, "the state `{name}` is {now}, and can't become `{next}`, which is {then}");
+        self.states.push(state);
+        Ok(())
     }
 
     /// Whether each node, by [`NodeId::index`], is an input or matters to an output or a

@@ -13,7 +13,7 @@ mod watch;
 
 pub use fuse::fuse;
 pub use layout::{ArgumentLayouts, layout};
-pub use narrow::narrow;
+pub use narrow::{has_storage_types, narrow};
 pub use shapes::shapes;
 pub use simplify::simplify;
 pub use watch::watch;

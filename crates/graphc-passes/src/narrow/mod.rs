@@ -23,7 +23,8 @@ pub fn narrow(graph: &Graph) -> Result<Graph> {
     prune(rewrite(graph, Builder::folding(), Default::default(), &mut Narrow)?)
 }
 
-pub(crate) fn has_storage_types(graph: &Graph) -> bool {
+/// Whether [`narrow`] would change the graph.
+pub fn has_storage_types(graph: &Graph) -> bool {
     graph.nodes().any(|(_, node)| {
         node.results.iter().any(|result| result.scalar_type().is_storage_only())
             || node.op.bodies().iter().any(|body| has_storage_types(body))

@@ -1,0 +1,79 @@
+//! The arrays that a command runs on: read from files, or made up.
+
+use anyhow::{Context, Result};
+use graphc::file::{Role, read_array, read_arrays};
+use graphc::{
+    CompileOptions, Dim, FunctionDescriptor, NDArray, NDArrayDescriptor, NDArrayView, Number,
+};
+
+use crate::arguments::Inputs;
+
+/// Made-up inputs are the same in every run.
+const SEED: u64 = 1;
+
+/// Inputs and first values of states, by name.
+#[derive(Default)]
+pub struct Arrays(Vec<(String, NDArray)>);
+
+impl Arrays {
+    /// A folder's positions are those of `declared`. `--input` replaces what `--inputs` gave.
+    pub fn read(flags: &Inputs, declared: &FunctionDescriptor) -> Result<Self> {
+        let names = declared.input_names().chain(declared.optional_input_names());
+        let names: Vec<_> = names.chain(declared.state_names()).collect();
+        let read = flags.inputs.as_ref().map(|path| read_arrays(path, Role::Input, &names));
+        let mut arrays = read.transpose()?.unwrap_or_default();
+        arrays.retain(|(name, _)| flags.input.iter().all(|(replaced, _)| replaced != name));
+        for (name, path) in &flags.input {
+            arrays.push((name.clone(), read_array(path)?));
+        }
+        Ok(Self(arrays))
+    }
+
+    /// Floats from -1 to 1, and other types 0 or 1. A dynamic dimension is 1, or its least size.
+    pub fn make_up(function: &FunctionDescriptor) -> Result<Self> {
+        let mut random = fastrand::Rng::with_seed(SEED);
+        let array = |name: &str| {
+            let descriptor = function.input_descriptor(name).with_context(|| {
+                format!("`{name}` has no declared rank, so it can't be made up; give --inputs")
+            })?;
+            Ok((name.to_owned(), random_array(descriptor, &mut random)?))
+        };
+        function.input_names().map(array).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn views(&self) -> impl Iterator<Item = (&str, NDArrayView<'_>)> {
+        self.0.iter().map(|(name, array)| (&**name, array.view()))
+    }
+
+    /// `options`, with the given optional inputs required, and unless `is_dynamic` with each
+    /// input's shape pinned. States are left free to grow.
+    pub fn apply(
+        &self,
+        options: CompileOptions,
+        function: &FunctionDescriptor,
+        is_dynamic: bool,
+    ) -> CompileOptions {
+        let inputs = self.views().filter(|(name, _)| function.state_names().all(|x| x != *name));
+        inputs.fold(options, |options, (name, array)| match is_dynamic {
+            true => options.require_input(name),
+            false => options.require_input(name).shape(name, array.shape()),
+        })
+    }
+}
+
+fn random_array(descriptor: &NDArrayDescriptor, random: &mut fastrand::Rng) -> Result<NDArray> {
+    let smallest = |symbol: &graphc::Symbol| Some(1.clamp(symbol.bounds().0, symbol.bounds().1));
+    let size = |dim: &Dim| dim.evaluate(&smallest).unwrap_or(0).max(0) as usize;
+    let shape: Vec<_> = descriptor.shape().iter().map(size).collect();
+    let ty = descriptor.scalar_type();
+    let zeros = NDArray::zeros(ty, &shape)?;
+    let mut bytes = zeros.to_bytes()?.into_owned();
+    for index in 0..zeros.count() {
+        let number = match ty.is_float() {
+            true => Number::from(random.f64() * 2.0 - 1.0),
+            false => Number::from(i64::from(random.bool())),
+        };
+        ty.write_bits(&mut bytes, index, ty.encode(number));
+    }
+    Ok(NDArray::from_bytes(ty, &bytes, shape)?)
+}

@@ -1,0 +1,5 @@
+//! The `graphc` binary.
+
+fn main() -> std::process::ExitCode {
+    graphc_cli::main()
+}

@@ -1,0 +1,181 @@
+//! Where a plan finds its arguments, with their sizes in a form that is evaluated without
+//! allocating.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use graphc_ir::Graph;
+use graphc_runtime::{Argument, Formula, Plan, Slot, StateStorage};
+use graphc_tensor::{Dim, MAX_ELEMENTS, NDArrayDescriptor, Symbol};
+use serde::{Deserialize, Serialize};
+
+use super::Key;
+use crate::descriptor::{Parameter, plain_positions};
+use crate::{Error, FunctionDescriptor, Result};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Interface {
+    /// The inputs in the order of a call, and then the states.
+    pub inputs: Vec<Port>,
+    /// The outputs, and then the states' next values.
+    pub outputs: Vec<Port>,
+    /// For each state, how it is appended to, if it is.
+    pub states: Vec<Option<StateStorage>>,
+    /// The dimensions along which states change their size.
+    pub growing: Vec<Variable>,
+}
+
+/// An input or an output of a plan.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Port {
+    pub name: String,
+    pub descriptor: NDArrayDescriptor,
+    pub slot: Slot,
+    /// As [`Argument::is_supplied`].
+    pub is_supplied: bool,
+    /// Whether the shape is known only after a run.
+    pub depends_on_data: bool,
+    /// For each axis, the symbol that is its whole size, if one is.
+    pub variables: Vec<Option<Variable>>,
+    pub sizes: Vec<Formula>,
+    pub strides: Vec<Formula>,
+    /// The elements that the array spans.
+    pub span: Formula,
+}
+
+/// A symbol's slot and bounds.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Variable {
+    pub slot: Slot,
+    pub least: i64,
+    pub most: i64,
+}
+
+impl Variable {
+    pub fn is_bounded(&self) -> bool {
+        self.most < MAX_ELEMENTS
+    }
+}
+
+impl Interface {
+    /// `graph` still has the arguments' own scalar types. `plan` gains a slot for each symbol of
+    /// the inputs that it has no use for.
+    pub fn new(graph: &Graph, plan: &mut Plan, key: &Key) -> Result<Self> {
+        let input_dims = graph.inputs().iter().flat_map(|input| graph.shape(input.value));
+        let given: BTreeSet<_> = input_dims.flat_map(Dim::symbols).collect();
+        let mut slots: BTreeMap<_, _> = plan.symbols.iter().cloned().collect();
+        for symbol in &given {
+            slots.entry(symbol.clone()).or_insert_with(|| {
+                plan.symbols.push((symbol.clone(), Slot(plan.slot_count)));
+                plan.slot_count += 1;
+                Slot(plan.slot_count - 1)
+            });
+        }
+        let port = |name: &str, value, argument: &Argument| {
+            Port::new(name, graph.descriptor(value), argument, &slots, &given)
+        };
+        let input =
+            |at: usize| port(&graph.inputs()[at].name, graph.inputs()[at].value, &plan.inputs[at]);
+        let output = |at: usize| {
+            port(&graph.outputs()[at].name, graph.outputs()[at].value, &plan.outputs[at])
+        };
+
+        let (mut inputs, mut outputs) = plain_positions(graph);
+        inputs.sort_by_key(|&at| key.overridden.contains(&graph.inputs()[at].name));
+        inputs.extend(graph.states().iter().map(|state| state.input));
+        outputs.extend(graph.states().iter().map(|state| state.output));
+        let storage = |input| plan.appended_states.iter().find(|x| x.input == input).cloned();
+        let mut interface = Self {
+            inputs: inputs.into_iter().map(input).collect::<Result<_>>()?,
+            outputs: outputs.into_iter().map(output).collect::<Result<_>>()?,
+            states: graph.states().iter().map(|state| storage(state.input)).collect(),
+            growing: Vec::new(),
+        };
+        interface.growing = interface.growing_variables();
+        Ok(interface)
+    }
+
+    #[inline]
+    pub fn input_count(&self) -> usize {
+        self.inputs.len() - self.states.len()
+    }
+
+    #[inline]
+    pub fn output_count(&self) -> usize {
+        self.outputs.len() - self.states.len()
+    }
+
+    /// The positions of a state among the inputs and among the outputs.
+    #[inline]
+    pub fn state_positions(&self, state: usize) -> (usize, usize) {
+        (self.input_count() + state, self.output_count() + state)
+    }
+
+    /// Whether all the memory that states will need can be set aside in advance.
+    pub fn has_bounded_states(&self) -> bool {
+        self.growing.iter().all(Variable::is_bounded)
+            && self.outputs[self.output_count()..].iter().all(|next| !next.depends_on_data)
+    }
+
+    /// `declared`, with the shapes and the layouts that the passes have settled on.
+    pub fn describe(&self, declared: &FunctionDescriptor) -> FunctionDescriptor {
+        let parameters = |ports: &[Port]| {
+            ports.iter().map(|port| Parameter::new(&port.name, &port.descriptor)).collect()
+        };
+        let (inputs, states) = self.inputs.split_at(self.input_count());
+        FunctionDescriptor {
+            inputs: parameters(inputs),
+            outputs: parameters(&self.outputs[..self.output_count()]),
+            states: parameters(states),
+            ..declared.clone()
+        }
+    }
+
+    fn growing_variables(&self) -> Vec<Variable> {
+        let states = self.inputs[self.input_count()..].iter();
+        let axes = states
+            .zip(&self.outputs[self.output_count()..])
+            .flat_map(|(now, next)| now.variables.iter().zip(now.sizes.iter().zip(&next.sizes)));
+        axes.filter_map(|(variable, (now, next))| variable.filter(|_| now != next)).collect()
+    }
+}
+
+impl Port {
+    fn new(
+        name: &str,
+        declared: &NDArrayDescriptor,
+        argument: &Argument,
+        slots: &BTreeMap<Symbol, Slot>,
+        given: &BTreeSet<Symbol>,
+    ) -> Result<Self> {
+        let (scalar_type, stored) = (declared.scalar_type(), &argument.descriptor);
+        // Kernels see elements that are narrower than a byte as one vector of bytes.
+        let descriptor = match scalar_type.bits() < 8 {
+            true => NDArrayDescriptor::new(scalar_type, declared.shape()),
+            false => {
+                NDArrayDescriptor::new(scalar_type, stored.shape()).with_layout(stored.layout())
+            }
+        };
+        let symbols: Vec<_> = descriptor.shape().iter().flat_map(Dim::symbols).collect();
+        if let Some(lost) = symbols.iter().find(|symbol| !slots.contains_key(symbol)) {
+            let cause = format!("`{name}` is {descriptor}, and a run does not report `{lost}`");
+            return Err(Error::Unsupported(cause));
+        }
+        let formula = |dim: &Dim| Formula::new(dim, &mut |symbol| slots[symbol]);
+        let variable = |symbol: &Symbol| {
+            let (least, most) = symbol.bounds();
+            Variable { slot: slots[symbol], least, most }
+        };
+        let (strides, span) = descriptor.layout().strides(descriptor.shape());
+        Ok(Self {
+            name: name.into(),
+            slot: argument.slot,
+            is_supplied: argument.is_supplied,
+            depends_on_data: symbols.iter().any(|symbol| !given.contains(symbol)),
+            variables: descriptor.shape().iter().map(|dim| dim.as_symbol().map(variable)).collect(),
+            sizes: descriptor.shape().iter().map(formula).collect(),
+            strides: strides.iter().map(formula).collect(),
+            span: formula(&span),
+            descriptor,
+        })
+    }
+}

@@ -1,0 +1,179 @@
+//! From a model and options to machine code: import, the passes in order, and the backend.
+
+mod declaration;
+mod guard;
+mod interface;
+
+use std::sync::Arc;
+
+use graphc_ir::fused::Fused;
+use graphc_ir::{Graph, Guard, Imported, Target};
+use graphc_passes::{ArgumentLayouts, fuse, has_storage_types, narrow};
+use graphc_runtime::{Executable, Plan, Pool};
+use graphc_tensor::Layout;
+
+pub(crate) use declaration::{Declaration, declare};
+pub(crate) use guard::{Given, Key, VariantCache, unanswered};
+pub(crate) use interface::{Interface, Port};
+
+use crate::model::Source;
+use crate::options::thread_count;
+use crate::{CompileOptions, Error, Model, NameKind, Result, Stage};
+
+/// One function, compiled for all arguments or for those that match its key.
+pub(crate) struct Variant {
+    pub executable: Arc<Executable>,
+    /// Which of the executable's plans it runs.
+    pub index: usize,
+    pub interface: Interface,
+    pub key: Key,
+}
+
+impl Variant {
+    #[inline]
+    pub fn plan(&self) -> &Plan {
+        &self.executable.artifact().plans[self.index]
+    }
+}
+
+/// One compilation of some of a model's functions.
+pub(crate) struct Job<'a> {
+    pub model: &'a Model,
+    pub options: &'a CompileOptions,
+    pub functions: &'a [Declaration],
+    pub key: &'a Key,
+}
+
+/// A graph for each function, or what must be known of the arguments first.
+pub(crate) type Graphs = std::result::Result<Vec<Graph>, Guard>;
+
+impl Job<'_> {
+    /// The graphs as the source has them, with the extra outputs and states of the options.
+    pub fn import(&self) -> Result<Graphs> {
+        let mut graphs: Vec<_> = match self.model.source()? {
+            Source::Module(module) => {
+                let is_wanted =
+                    |name: &str| self.functions.iter().any(|x| x.descriptor.name == name);
+                let wanted = module.functions.iter().filter(|(name, _)| is_wanted(name));
+                wanted.map(|(_, graph)| graph.clone()).collect()
+            }
+            Source::Onnx(model) => {
+                match model.import(&self.key.specialization(self.options, &self.functions[0])?)? {
+                    Imported::Module(module) => module.functions.into_iter().map(|x| x.1).collect(),
+                    Imported::Guarded(guard) => return Ok(Err(guard)),
+                }
+            }
+        };
+        self.options.extra_outputs.iter().try_for_each(|name| add_output(&mut graphs, name))?;
+        graphs.iter_mut().try_for_each(|graph| self.tie_states(graph))?;
+        Ok(Ok(graphs))
+    }
+
+    /// Compiles what [`import`](Self::import) gave. Neither graphs nor constants are kept.
+    pub fn compile(&self, graphs: Vec<Graph>, pool: &Pool) -> Result<Vec<Variant>> {
+        let simple = self.simplify(graphs, Stage::Simplify)?;
+        let (mut artifact, setup) = graphc_codegen::compile(&self.fuse(&simple)?, &self.backend())?;
+        let plans = simple.into_iter().zip(&mut artifact.plans);
+        let interfaces = plans.map(|(graph, plan)| Interface::new(&graph, plan, self.key));
+        let interfaces = interfaces.collect::<Result<Vec<_>>>()?;
+        self.options.isa.check()?;
+        // SAFETY: both are from one compilation, for instructions that this CPU has.
+        let executable = unsafe { Executable::set_up(artifact, &setup, pool) };
+        let executable = Arc::new(executable.map_err(Error::of_runtime)?);
+        let variant = |(index, interface)| Variant {
+            executable: executable.clone(),
+            index,
+            interface,
+            key: self.key.clone(),
+        };
+        Ok(interfaces.into_iter().enumerate().map(variant).collect())
+    }
+
+    /// Runs the passes that know no target, up to `last`.
+    pub fn simplify(&self, graphs: Vec<Graph>, last: Stage) -> Result<Vec<Graph>> {
+        let simplify = |(mut graph, function): (Graph, &Declaration)| {
+            if self.options.watch_non_finite {
+                graph = verified(graphc_passes::watch(&graph))?;
+            }
+            graph = verified(graphc_passes::shapes(&graph, &function.dims))?;
+            match last {
+                Stage::Shapes => Ok(graph),
+                _ => verified(graphc_passes::simplify(&graph)),
+            }
+        };
+        graphs.into_iter().zip(self.functions).map(simplify).collect()
+    }
+
+    pub fn lay_out(&self, simple: &Graph) -> Result<Graph> {
+        let narrowed = match has_storage_types(simple) {
+            true => Some(verified(graphc_passes::simplify(&verified(narrow(simple))?))?),
+            false => None,
+        };
+        let graph = narrowed.as_ref().unwrap_or(simple);
+        verified(graphc_passes::layout(graph, self.backend().target, &self.layouts(graph)))
+    }
+
+    pub fn fuse(&self, simple: &[Graph]) -> Result<Vec<Fused>> {
+        simple.iter().map(|graph| self.lay_out(graph).map(fuse)).collect()
+    }
+
+    pub fn backend(&self) -> graphc_codegen::Options {
+        graphc_codegen::Options {
+            target: Target::new(self.options.isa.resolve()),
+            flush_denormals: self.options.flush_denormals,
+            threads: thread_count(self.options.threads),
+        }
+    }
+
+    /// The layouts that the options fix. A guarded variant chooses none, since the caller has
+    /// been told of its arguments before it exists.
+    fn layouts(&self, graph: &Graph) -> ArgumentLayouts {
+        let (options, is_general) = (self.options, *self.key == Key::default());
+        let fixed = |name: &str, value, is_free: bool| {
+            let row_major = || Layout::row_major(graph.descriptor(value).rank());
+            options.layouts.get(name).cloned().or_else(|| (!is_free || !is_general).then(row_major))
+        };
+        let (inputs, outputs) = (graph.inputs().iter(), graph.outputs().iter());
+        ArgumentLayouts {
+            inputs: inputs.map(|x| fixed(&x.name, x.value, !options.row_major_inputs)).collect(),
+            outputs: outputs
+                .map(|x| fixed(&x.name, x.value, options.preferred_output_layouts))
+                .collect(),
+        }
+    }
+
+    fn tie_states(&self, graph: &mut Graph) -> Result<()> {
+        for (output, input) in &self.options.states {
+            let output = graph.outputs().iter().position(|x| x.name == *output);
+            let input = graph.inputs().iter().position(|x| x.name == *input);
+            if let (Some(input), Some(output)) = (input, output) {
+                graph.add_state(graphc_ir::State { input, output })?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn add_output(graphs: &mut [Graph], name: &str) -> Result<()> {
+    let has_output = |graph: &Graph| graph.outputs().iter().any(|output| output.name == name);
+    for graph in graphs.iter_mut().filter(|graph| !has_output(graph)) {
+        if let Some(&value) = graph.names().get(name) {
+            graph.add_output(name, value);
+        }
+    }
+    let known = graphs.iter().flat_map(|graph| graph.names().keys().map(String::as_str));
+    match graphs.iter().any(has_output) {
+        true => Ok(()),
+        false => Err(Error::unknown(NameKind::Value, name, known)),
+    }
+}
+
+/// A pass's result, which a debug build verifies.
+fn verified(graph: graphc_ir::Result<Graph>) -> Result<Graph> {
+    let graph = graph?;
+    if cfg!(debug_assertions) {
+        let blame = |error| Error::Internal(format!("a bug in graphc: after a pass, {error}"));
+        graphc_ir::verify(&graph).map_err(blame)?;
+    }
+    Ok(graph)
+}

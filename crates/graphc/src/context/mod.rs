@@ -1,0 +1,132 @@
+//! One caller's shapes, workspace and states.
+//!
+//! A run first gets a [`Binding`] for its arguments' shapes, which the [`Selector`] keeps from run
+//! to run. It then hands the plan an address for each array: the caller's own if the layout is
+//! right, and else that of a copy in the workspace. States change only after the plan has succeeded.
+
+mod binding;
+mod by_name;
+mod run;
+mod selector;
+mod shapes;
+mod staging;
+mod state;
+
+use std::fmt;
+use std::time::Duration;
+
+use graphc_runtime::Step;
+use graphc_tensor::{AlignedBytes, NDArrayView};
+
+use self::binding::Binding;
+pub(crate) use self::by_name::place_by_name;
+pub use self::run::Buffers;
+use self::selector::Selector;
+pub use self::shapes::OutputShape;
+use self::state::State;
+use crate::descriptor::position;
+use crate::fit::fit;
+use crate::{FunctionDescriptor, NameKind, Program, Result};
+
+/// The shapes, the workspace and the states with which one thread runs a [`Function`].
+///
+/// It stays usable after any error, and an error never changes a state.
+///
+/// ```
+/// # use graphc::{CompileOptions, Model, NDArray};
+/// let model = Model::parse("fn main(x: f32[1], state seen: f32[n]) -> () { seen <- concat(seen, x) }")?;
+/// let options = CompileOptions::default().dim_bounds("n", 0..=100);
+/// let mut context = model.compile(&options)?.function("main")?.context()?;
+/// for step in [1.0_f32, 2.0, 3.0] {
+///     context.run_into(&[NDArray::full(step, [1])?.view()], &mut [])?;
+/// }
+/// assert_eq!(context.state("seen")?.to_vec::<f32>()?, [1.0, 2.0, 3.0]);
+/// context.reset_states()?;
+/// assert_eq!(context.state("seen")?.count(), 0);
+/// # Ok::<(), graphc::Error>(())
+/// ```
+///
+/// [`Function`]: crate::Function
+pub struct Context {
+    selector: Selector,
+    states: Vec<State>,
+    workspace: AlignedBytes,
+}
+
+/// The time that one kernel or routine took, over all runs of a profile.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KernelTime {
+    /// What it computes. The wording may change between releases.
+    pub label: String,
+    /// The sum of its times.
+    pub time: Duration,
+}
+
+impl Context {
+    /// A context that can run on the caller's states only.
+    pub(crate) fn new(program: Program, function: usize) -> Self {
+        let selector = Selector::new(program, function);
+        Self { selector, states: Vec::new(), workspace: AlignedBytes::default() }
+    }
+
+    /// Makes the states, and sets the shapes if nothing is left to choose.
+    pub(crate) fn start(&mut self) -> Result<()> {
+        self.states = self.function().states.iter().map(State::new).collect::<Result<_>>()?;
+        let mut inputs = self.function().inputs.iter();
+        if inputs.all(|x| x.descriptor.as_ref().is_some_and(|x| !x.has_dynamic_shape())) {
+            // A state may yet be given the shape that the model needs. If not, a run fails as this.
+            let _ = self.set_dynamic_shapes([]);
+        }
+        Ok(())
+    }
+
+    /// The present value of a state.
+    pub fn state(&self, name: &str) -> Result<NDArrayView<'_>> {
+        self.states[position(&self.function().states, NameKind::State, name)?].view()
+    }
+
+    /// Copies `value`, in any layout, into a state, which takes its shape.
+    pub fn set_state(&mut self, name: &str, value: &NDArrayView<'_>) -> Result<()> {
+        let index = position(&self.function().states, NameKind::State, name)?;
+        let parameter = &self.selector.declared().states[index];
+        parameter.check_type(value.scalar_type())?;
+        if let Some(descriptor) = &parameter.descriptor {
+            fit(&[(name, descriptor, value.dimensions())])?;
+        }
+        self.states[index].set(value)
+    }
+
+    /// Makes every state zeros of the shape that it started with, so a growing one is empty again.
+    /// The dimensions that a state shares with the inputs follow the next run's.
+    pub fn reset_states(&mut self) -> Result<()> {
+        self.states.iter_mut().try_for_each(State::reset)
+    }
+
+    /// Returns the time of each kernel since the last call, in the order in which they run, and
+    /// goes on timing. The first call, which must follow a run, only starts the timing.
+    pub fn take_profile(&mut self) -> Vec<KernelTime> {
+        let Some(Binding { variant, frame, .. }) = &mut self.selector.binding else {
+            return Vec::new();
+        };
+        let timed = variant.plan().steps.iter().zip(frame.take_times(variant.plan()));
+        let kernels = timed.filter_map(|(step, time)| match step {
+            Step::Kernel(call) => Some(KernelTime { label: call.label.clone(), time }),
+            Step::Routine(call) => {
+                Some(KernelTime { label: format!("{} {}", call.routine.name(), call.origin), time })
+            }
+            _ => None,
+        });
+        kernels.collect()
+    }
+
+    fn function(&self) -> &FunctionDescriptor {
+        self.selector.descriptor()
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Context").field(self.function()).finish()
+    }
+}

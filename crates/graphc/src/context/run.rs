@@ -1,0 +1,303 @@
+//! A run by position, which is the path that allocates nothing.
+
+use graphc_runtime::ALIGNMENT;
+use graphc_tensor::{AlignedBytes, NDArrayView, NDArrayViewMut};
+
+use super::staging::same;
+use super::state::{Need, State};
+use super::{Binding, Context};
+use crate::compile::{Given, unanswered};
+use crate::{Error, NameKind, Result};
+
+/// Memory of the caller's that one run uses in place of the context's own.
+#[derive(Debug, Default)]
+#[must_use]
+pub struct Buffers<'a, 'b> {
+    pub(super) states: Option<&'a mut [NDArrayViewMut<'b>]>,
+    pub(super) workspace: Option<&'a mut [u8]>,
+}
+
+impl<'a, 'b> Buffers<'a, 'b> {
+    /// An array in any layout for each state, by position. Each is updated in place, at the cost
+    /// of a copy, and must keep its shape.
+    pub fn states(self, states: &'a mut [NDArrayViewMut<'b>]) -> Self {
+        Self { states: Some(states), ..self }
+    }
+
+    /// At least [`Context::workspace_size`] bytes, with any alignment and contents. Nothing stays
+    /// in them from run to run, so contexts that take turns can share them.
+    pub fn workspace(self, workspace: &'a mut [u8]) -> Self {
+        Self { workspace: Some(workspace), ..self }
+    }
+}
+
+/// An array for an output, or none if the output is fetched afterwards.
+pub(super) trait Destination<'a> {
+    fn array(&mut self) -> Option<&mut NDArrayViewMut<'a>>;
+}
+
+impl<'a> Destination<'a> for NDArrayViewMut<'a> {
+    #[inline]
+    fn array(&mut self) -> Option<&mut Self> {
+        Some(self)
+    }
+}
+
+impl<'a> Destination<'a> for Option<NDArrayViewMut<'a>> {
+    fn array(&mut self) -> Option<&mut NDArrayViewMut<'a>> {
+        self.as_mut()
+    }
+}
+
+impl Context {
+    /// Runs on arrays of any layout, by position, and updates the context's states.
+    ///
+    /// Each output's array has exactly its shape. Where that depends on data, the array may be
+    /// larger: the result goes at the start of each axis, and
+    /// [`output_dimensions`](Self::output_dimensions) gives its size. After an error in mid-run
+    /// the outputs hold unspecified values.
+    ///
+    /// Shapes are bound again when they change. A [real-time](crate::Function::is_real_time)
+    /// function allocates nothing at the shapes that were set, nor as its states grow.
+    pub fn run_into(
+        &mut self,
+        inputs: &[NDArrayView<'_>],
+        outputs: &mut [NDArrayViewMut<'_>],
+    ) -> Result<()> {
+        self.run_into_with(inputs, outputs, Buffers::default())
+    }
+
+    /// As [`run_into`](Self::run_into), with the caller's states or workspace.
+    ///
+    /// ```
+    /// # use graphc::{Buffers, CompileOptions, Model, NDArrayView, NDArrayViewMut};
+    /// let model = Model::parse("fn main(x: f32[2], state sum: f32[2]) -> () { sum <- sum + x }")?;
+    /// let mut context = model.compile(&CompileOptions::default())?.function("main")?.context()?;
+    /// let (mut sum, mut workspace) = ([10.0_f32, 20.0], vec![0; context.workspace_size()]);
+    ///
+    /// let mut states = [NDArrayViewMut::from_slice(&mut sum, [2])?];
+    /// let buffers = Buffers::default().states(&mut states).workspace(&mut workspace);
+    /// context.run_into_with(&[NDArrayView::from_slice(&[1.0_f32, 2.0], [2])?], &mut [], buffers)?;
+    /// drop(states);
+    /// assert_eq!(sum, [11.0, 22.0]);
+    /// # Ok::<(), graphc::Error>(())
+    /// ```
+    #[inline]
+    pub fn run_into_with(
+        &mut self,
+        inputs: &[NDArrayView<'_>],
+        outputs: &mut [NDArrayViewMut<'_>],
+        buffers: Buffers<'_, '_>,
+    ) -> Result<()> {
+        self.bind_arrays(&[], inputs, buffers.states.as_deref())?;
+        self.execute(inputs, outputs, buffers)
+    }
+
+    /// Leaves a valid binding whose types and shapes are those of the arrays.
+    #[inline]
+    pub(super) fn bind_arrays(
+        &mut self,
+        overridden: &[String],
+        inputs: &[NDArrayView<'_>],
+        states: Option<&[NDArrayViewMut<'_>]>,
+    ) -> Result<()> {
+        let function = self.function();
+        check_count(NameKind::Input, function.inputs.len() + overridden.len(), inputs.len())?;
+        if let Some(states) = states {
+            check_count(NameKind::State, function.states.len(), states.len())?;
+        }
+        match overridden.is_empty() && self.is_bound_to(inputs, states) {
+            true => Ok(()),
+            false => self.bind_again(overridden, inputs, states),
+        }
+    }
+
+    #[inline]
+    fn is_bound_to(
+        &self,
+        inputs: &[NDArrayView<'_>],
+        states: Option<&[NDArrayViewMut<'_>]>,
+    ) -> bool {
+        let Some(binding) = self.selector.binding.as_ref().filter(|x| x.is_valid) else {
+            return false;
+        };
+        let (ports, key) = (&binding.variant.interface.inputs, &binding.variant.key);
+        let fits = |position: usize, scalar_type, dimensions: &[usize]| {
+            ports[position].descriptor.scalar_type() == scalar_type
+                && same(&binding.inputs[position].dimensions, dimensions)
+        };
+        let first_state = inputs.len();
+        key.values.is_empty()
+            && key.overridden.is_empty()
+            && inputs.iter().zip(0..).all(|(x, at)| fits(at, x.scalar_type(), x.dimensions()))
+            && match states {
+                Some(states) => states
+                    .iter()
+                    .zip(first_state..)
+                    .all(|(x, at)| fits(at, x.scalar_type(), x.dimensions())),
+                None => (self.states.iter().zip(&binding.inputs[first_state..]))
+                    .all(|(state, extent)| same(state.dimensions(), &extent.dimensions)),
+            }
+    }
+
+    fn bind_again(
+        &mut self,
+        overridden: &[String],
+        inputs: &[NDArrayView<'_>],
+        states: Option<&[NDArrayViewMut<'_>]>,
+    ) -> Result<()> {
+        let state_types = states.into_iter().flatten().map(NDArrayViewMut::scalar_type);
+        let types = inputs.iter().map(NDArrayView::scalar_type).chain(state_types);
+        let mut typed = self.function().given(overridden).zip(types);
+        typed.try_for_each(|(parameter, found)| parameter.check_type(found))?;
+        drop(typed);
+        let given = |position: usize| match (position.checked_sub(inputs.len()), states) {
+            (None, _) => Given::Array(&inputs[position]),
+            (Some(state), Some(states)) => Given::Shape(states[state].dimensions()),
+            (Some(state), None) => self.states[state].given(),
+        };
+        self.selector.select(overridden, &given)?.map_or(Ok(()), |guard| Err(unanswered(&guard)))
+    }
+
+    /// Runs on the arrays that [`bind_arrays`](Self::bind_arrays) has just accepted.
+    #[inline]
+    pub(super) fn execute<'a>(
+        &mut self,
+        inputs: &[NDArrayView<'_>],
+        outputs: &mut [impl Destination<'a>],
+        Buffers { states, workspace }: Buffers<'_, '_>,
+    ) -> Result<()> {
+        let binding = self.selector.binding.as_mut().expect("the arrays have been bound");
+        check_results(binding, outputs, states.as_deref())?;
+        binding.place(match workspace {
+            Some(lent) => aligned_start(lent, binding.workspace_bytes)?,
+            None => reserve(&mut self.workspace, binding.workspace_bytes)?,
+        });
+        for (position, input) in inputs.iter().enumerate() {
+            binding.give_input(position, input)?;
+        }
+        for (position, output) in outputs.iter_mut().enumerate() {
+            binding.give_output(position, output.array());
+        }
+        match &states {
+            Some(lent) => {
+                (0..lent.len()).try_for_each(|at| binding.give_state(at, &lent[at].view()))?
+            }
+            None => give_states(binding, &mut self.states)?,
+        }
+
+        let Binding { variant, frame, has_results, .. } = binding;
+        *has_results = false;
+        // SAFETY: the binding is valid and its workspace placed. Every argument has been given an
+        // array of its port's type, shape and layout, and those that are written are exclusive.
+        let outcome =
+            unsafe { variant.executable.run(variant.index, frame, &self.selector.program.pool) };
+        outcome.map_err(Error::of_runtime)?;
+        binding.measure_results();
+
+        for (position, output) in outputs.iter_mut().enumerate() {
+            output.array().map_or(Ok(()), |array| binding.take_output(position, array))?;
+        }
+        match states {
+            Some(lent) => take_states(binding, lent),
+            None => advance_states(binding, &mut self.states),
+        }
+    }
+}
+
+#[inline]
+fn check_count(kind: NameKind, expected: usize, found: usize) -> Result<()> {
+    if expected == found {
+        Ok(())
+    } else {
+        Err(Error::WrongArgumentCount { kind, expected, found })
+    }
+}
+
+/// Checks the arrays that a run writes, as far as their shapes are known before it.
+#[inline]
+fn check_results<'a>(
+    binding: &Binding,
+    outputs: &mut [impl Destination<'a>],
+    states: Option<&[NDArrayViewMut<'_>]>,
+) -> Result<()> {
+    let ports = &binding.variant.interface.outputs;
+    let first_state = binding.variant.interface.output_count();
+    check_count(NameKind::Output, first_state, outputs.len())?;
+    let check = |position: usize, array: &NDArrayViewMut<'_>, may_be_larger| {
+        let port = &ports[position];
+        let (expected, found) = (port.descriptor.scalar_type(), array.scalar_type());
+        if expected != found {
+            return Err(Error::WrongType { name: port.name.clone(), expected, found });
+        }
+        if port.depends_on_data {
+            return Ok(());
+        }
+        binding.check_output(position, array.dimensions(), may_be_larger)
+    };
+    let follows_values = !binding.variant.key.values.is_empty();
+    for (position, output) in outputs.iter_mut().enumerate() {
+        output.array().map_or(Ok(()), |array| check(position, array, follows_values))?;
+    }
+    states.into_iter().flatten().zip(first_state..).try_for_each(|(x, at)| check(at, x, false))
+}
+
+fn aligned_start(workspace: &mut [u8], bytes: usize) -> Result<*mut u8> {
+    let (expected, found) = (bytes.saturating_add(ALIGNMENT), workspace.len());
+    if found < expected {
+        return Err(Error::WorkspaceTooSmall { expected, found });
+    }
+    Ok(workspace.as_mut_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT)))
+}
+
+/// Grows by half at least, so that sizes that creep up allocate rarely.
+#[inline]
+pub(super) fn reserve(workspace: &mut AlignedBytes, bytes: usize) -> Result<*mut u8> {
+    if workspace.len() < bytes {
+        let roomy = bytes.max(workspace.len() / 2 * 3);
+        *workspace = AlignedBytes::default();
+        *workspace = AlignedBytes::zeroed(roomy)?;
+    }
+    Ok(workspace.as_mut_ptr())
+}
+
+/// Makes room in each state, and tells the plan where it is.
+#[inline]
+pub(super) fn give_states(binding: &mut Binding, states: &mut [State]) -> Result<()> {
+    let Binding { variant, frame, inputs, needs, .. } = binding;
+    let interface = &variant.interface;
+    for (index, state) in states.iter_mut().enumerate() {
+        let (input, output) = interface.state_positions(index);
+        state.prepare(&inputs[input].dimensions, needs[index])?;
+        frame.set_address(interface.inputs[input].slot, state.address());
+        match (&interface.states[index], &interface.outputs[output]) {
+            (Some(storage), _) => frame.set(storage.capacity, state.capacity() as i64),
+            (None, next) if next.is_supplied => frame.set_address(next.slot, state.next_address()),
+            (None, _) => {}
+        }
+    }
+    Ok(())
+}
+
+/// What can fail comes first, so that all states advance or none does.
+#[inline]
+fn advance_states(binding: &Binding, states: &mut [State]) -> Result<()> {
+    let interface = &binding.variant.interface;
+    let nexts = || (interface.output_count()..).zip(&binding.needs);
+    for (state, (output, need)) in states.iter_mut().zip(nexts()) {
+        if matches!(need, Need::Next { .. }) && !interface.outputs[output].is_supplied {
+            state.receive(&binding.result(output)?)?;
+        }
+    }
+    for (state, (output, &need)) in states.iter_mut().zip(nexts()) {
+        state.advance(&binding.outputs[output].dimensions, need);
+    }
+    Ok(())
+}
+
+fn take_states(binding: &Binding, states: &mut [NDArrayViewMut<'_>]) -> Result<()> {
+    let mut nexts = states.iter().zip(binding.variant.interface.output_count()..);
+    nexts
+        .try_for_each(|(state, output)| binding.check_output(output, state.dimensions(), false))?;
+    states.iter_mut().enumerate().try_for_each(|(index, state)| binding.take_state(index, state))
+}

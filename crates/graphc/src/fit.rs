@@ -1,0 +1,48 @@
+//! Matches concrete shapes to descriptors, and says exactly what is wrong if they don't fit.
+
+use std::collections::BTreeMap;
+
+use graphc_tensor::{Dim, NDArrayDescriptor, Symbol};
+
+use crate::{Error, Result};
+
+/// An argument's name, what it must be, and the shape that it has.
+pub(crate) type Sized<'a> = (&'a str, &'a NDArrayDescriptor, &'a [usize]);
+
+/// The size of each symbol that is a whole dimension of one of the arguments.
+pub(crate) fn fit(arguments: &[Sized<'_>]) -> Result<BTreeMap<Symbol, i64>> {
+    let mut sizes: BTreeMap<&Symbol, (&str, usize)> = BTreeMap::new();
+    for &(name, descriptor, shape) in arguments {
+        if shape.len() != descriptor.rank() {
+            let (expected, found) = (descriptor.clone().into(), shape.into());
+            return Err(Error::WrongRank { name: name.into(), expected, found });
+        }
+        for (axis, (dim, &size)) in descriptor.shape().iter().zip(shape).enumerate() {
+            let Some(symbol) = dim.as_symbol() else { continue };
+            check_size(name, axis, dim.clone(), size)?;
+            let (first_name, first_size) = *sizes.entry(symbol).or_insert((name, size));
+            if first_size != size {
+                return Err(Error::Clash {
+                    dimension: symbol.name().into(),
+                    first: (first_name.into(), first_size),
+                    second: (name.into(), size),
+                });
+            }
+        }
+    }
+    let known = |symbol: &Symbol| sizes.get(symbol).map(|(_, size)| Dim::from(size));
+    for &(name, descriptor, shape) in arguments {
+        for (axis, (dim, &size)) in descriptor.shape().iter().zip(shape).enumerate() {
+            check_size(name, axis, dim.substitute(&known), size)?;
+        }
+    }
+    Ok(sizes.into_iter().map(|(symbol, (_, size))| (symbol.clone(), size as i64)).collect())
+}
+
+fn check_size(name: &str, axis: usize, expected: Dim, found: usize) -> Result<()> {
+    let (least, most) = expected.bounds();
+    match i64::try_from(found).is_ok_and(|size| (least..=most).contains(&size)) {
+        true => Ok(()),
+        false => Err(Error::WrongSize { name: name.into(), axis, expected, found }),
+    }
+}

@@ -1,0 +1,215 @@
+//! Ways to look into a model: its operators, its weights, each stage of compiling it, and what the
+//! reference interpreter makes of it.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+
+use graphc_codegen::Listing;
+use graphc_ir::text::Printed;
+use graphc_ir::{Constant, Graph, Module};
+use graphc_tensor::{NDArray, NDArrayDescriptor, NDArrayView};
+
+use crate::compile::{Declaration, Given, Job, Key, declare, unanswered};
+use crate::context::place_by_name;
+use crate::descriptor::plain_positions;
+use crate::model::{Source, constants, operations};
+use crate::{CompileOptions, Error, Model, NameKind, Outputs, Result};
+
+/// A stage of compiling. The first three dump as lasting `.graph` text; what the others dump may
+/// change between releases.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Stage {
+    /// The graph as the frontend built it.
+    Import,
+    /// With pinned and equal dimensions applied.
+    Shapes,
+    /// After folding and algebra.
+    Simplify,
+    /// With a layout for every value.
+    Layout,
+    /// Grouped into kernels.
+    Fuse,
+    /// The kernel IR.
+    Kernels,
+    /// Cranelift's IR.
+    Clif,
+    /// The machine code.
+    Asm,
+    /// The steps of a run.
+    Plan,
+}
+
+/// A model after some [`Stage`], to display. `{:#}` leaves out the elements of large constants.
+#[derive(Debug)]
+pub struct Dump(Contents);
+
+#[derive(Debug)]
+enum Contents {
+    Graphs(Module),
+    Text(String),
+}
+
+/// An ONNX operator that graphc supports.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OnnxOperator {
+    /// The domain, which is empty for ONNX's own operators.
+    pub domain: &'static str,
+    /// The name within the domain.
+    pub name: &'static str,
+    /// The attributes that are supported, in any opset.
+    pub attributes: Vec<&'static str>,
+}
+
+/// Every supported ONNX operator, by domain and then by name.
+pub fn onnx_operators() -> impl Iterator<Item = OnnxOperator> {
+    graphc_onnx::operators().map(|operator| OnnxOperator {
+        domain: operator.domain(),
+        name: operator.name(),
+        attributes: operator.attributes().collect(),
+    })
+}
+
+impl Model {
+    /// How many nodes of each operator the source has.
+    pub fn operator_counts(&self) -> Result<BTreeMap<String, usize>> {
+        let module = match self.source()? {
+            Source::Module(module) => module,
+            Source::Onnx(model) => return Ok(model.operator_counts()),
+        };
+        let mut counts = BTreeMap::new();
+        for op in operations(module.functions.iter().map(|(_, graph)| graph)) {
+            *counts.entry(op.name().to_owned()).or_default() += 1;
+        }
+        Ok(counts)
+    }
+
+    /// The type and shape of each distinct constant. An ONNX model is imported to find them.
+    pub fn weights(&self) -> Result<Vec<NDArrayDescriptor>> {
+        let options = CompileOptions::default();
+        let (graphs, _) = self.import_for(&options, &declare(self, &options)?, &[])?;
+        let mut seen = HashSet::new();
+        Ok(constants(graphs.iter()).filter(|&x| seen.insert(x)).map(Constant::descriptor).collect())
+    }
+
+    /// The model after a stage of compiling. `inputs` are read only where the graph depends on
+    /// them. The instruction set need not be one that this CPU has.
+    ///
+    /// ```
+    /// # use graphc::{CompileOptions, Model, Stage};
+    /// let model = Model::parse("fn main(x: f32[n]) -> (y) { y = exp(x) }")?;
+    /// let dump = model.dump(Stage::Shapes, &CompileOptions::default().dim("n", 4), &[])?;
+    /// assert!(dump.to_string().contains("y: f32[4] = exp(x)"));
+    /// # Ok::<(), graphc::Error>(())
+    /// ```
+    pub fn dump(
+        &self,
+        after: Stage,
+        options: &CompileOptions,
+        inputs: &[(&str, NDArrayView<'_>)],
+    ) -> Result<Dump> {
+        let functions = declare(self, options)?;
+        let (graphs, key) = self.import_for(options, &functions, inputs)?;
+        let job = Job { model: self, options, functions: &functions, key: &key };
+        let names = || functions.iter().map(|function| function.descriptor.name.clone());
+        let module = |graphs: Vec<Graph>| {
+            Contents::Graphs(Module { functions: names().zip(graphs).collect() })
+        };
+        let text = |parts: Vec<String>| {
+            let parts = names().zip(parts).map(|(name, part)| format!("function {name}\n{part}"));
+            Contents::Text(parts.collect::<Vec<_>>().join("\n"))
+        };
+        if after == Stage::Import {
+            return Ok(Dump(module(graphs)));
+        }
+        let simple = job.simplify(graphs, after)?;
+        let listing = |kind| -> Result<_> {
+            Ok(Contents::Text(graphc_codegen::listing(&job.fuse(&simple)?, &job.backend(), kind)?))
+        };
+        Ok(Dump(match after {
+            Stage::Import | Stage::Shapes | Stage::Simplify => module(simple),
+            Stage::Layout => module(simple.iter().map(|x| job.lay_out(x)).collect::<Result<_>>()?),
+            Stage::Fuse => text(job.fuse(&simple)?.iter().map(ToString::to_string).collect()),
+            Stage::Kernels => listing(Listing::Kernels)?,
+            Stage::Clif => listing(Listing::Clif)?,
+            Stage::Asm => listing(Listing::Asm)?,
+            Stage::Plan => {
+                let (artifact, _) = graphc_codegen::compile(&job.fuse(&simple)?, &job.backend())?;
+                text(artifact.plans.iter().map(ToString::to_string).collect())
+            }
+        }))
+    }
+
+    /// Runs a function in the reference interpreter, which is slow and shares no pass or backend
+    /// with compiled code. `arguments` are the inputs and the states. The result has the outputs,
+    /// and then each state's next value under the state's name.
+    pub fn interpret(
+        &self,
+        function: &str,
+        options: &CompileOptions,
+        arguments: &[(&str, NDArrayView<'_>)],
+    ) -> Result<Outputs> {
+        let options = options.clone().only_function(function);
+        let functions = declare(self, &options)?;
+        place_by_name(
+            functions[0].descriptor.sources(),
+            NameKind::Input,
+            arguments.iter().cloned(),
+        )?;
+        let graph = self.import_for(&options, &functions, arguments)?.0.remove(0);
+        let mut constants = Vec::new();
+        for graphc_ir::Input { name, .. } in graph.inputs() {
+            let missing = || Error::MissingArgument { kind: NameKind::Input, name: name.clone() };
+            let (_, array) = arguments.iter().find(|(own, _)| own == name).ok_or_else(missing)?;
+            constants.push(Constant::new(array.scalar_type(), array.shape(), array.to_blob()?)?);
+        }
+        let results = graphc_ir::interpret(&graph, &constants)?;
+
+        let outputs =
+            plain_positions(&graph).1.into_iter().map(|at| (&graph.outputs()[at].name, at));
+        let states = graph.states().iter().map(|x| (&graph.inputs()[x.input].name, x.output));
+        let named = outputs.chain(states).map(|(name, position)| {
+            let result = &results[position];
+            let array = NDArray::from_blob(result.scalar_type(), result.data(), result.shape())?;
+            Ok((name.clone(), array.with_name(name)))
+        });
+        Ok(Outputs(named.collect::<Result<_>>()?))
+    }
+
+    /// Imports the functions, answering guards from `arguments`.
+    fn import_for(
+        &self,
+        options: &CompileOptions,
+        functions: &[Declaration],
+        arguments: &[(&str, NDArrayView<'_>)],
+    ) -> Result<(Vec<Graph>, Key)> {
+        let find = |name: &str| arguments.iter().find(|(own, _)| *own == name).map(|(_, x)| x);
+        let descriptors = || functions.iter().map(|function| &function.descriptor);
+        let sources = descriptors().flat_map(|descriptor| descriptor.sources());
+        let given: Vec<_> =
+            sources.filter_map(|x| Some((x, Given::Array(find(&x.name)?)))).collect();
+        let optional = descriptors().flat_map(|descriptor| descriptor.optional_input_names());
+        let overridden = optional.filter(|name| find(name).is_some()).map(String::from).collect();
+        let mut key = Key { overridden, ..Key::default() };
+        loop {
+            match (Job { model: self, options, functions, key: &key }).import()? {
+                Ok(graphs) => return Ok((graphs, key)),
+                Err(guard) if key.answer(&guard, &given)? => {}
+                Err(guard) => return Err(unanswered(&guard)),
+            }
+        }
+    }
+}
+
+impl fmt::Display for Dump {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Contents::Graphs(module) if f.alternate() => {
+                write!(f, "{}", Printed::module(module).eliding_constants())
+            }
+            Contents::Graphs(module) => write!(f, "{module}"),
+            Contents::Text(text) => f.write_str(text),
+        }
+    }
+}

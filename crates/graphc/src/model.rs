@@ -1,0 +1,183 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use graphc_ir::{Builder, Constant, Graph, Module, Op};
+use graphc_onnx::OnnxModel;
+use graphc_tensor::Blob;
+use graphc_tensor::file::map_file;
+
+use crate::compile::declare;
+use crate::{CompileOptions, Error, FunctionDescriptor, NameKind, Program, Result, saved};
+
+/// Named functions and their weights, before compiling. It is cheap to clone.
+///
+/// Weights stay in their files until they are compiled, so a file that is written in between is an
+/// error.
+#[derive(Clone)]
+pub struct Model(Arc<Contents>);
+
+struct Contents {
+    source: Source,
+    functions: Vec<FunctionDescriptor>,
+    options: CompileOptions,
+}
+
+pub(crate) enum Source {
+    Module(Module),
+    /// It is imported anew for each compilation, as the graph may depend on the arguments.
+    Onnx(Box<OnnxModel>),
+}
+
+impl Model {
+    /// Opens a `.onnx`, `.graph`, `.json` or `.gcx` file. The extension, in either case, decides.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let contents = map_file(path)?;
+        let invalid =
+            |cause: &dyn fmt::Display| Error::Invalid(format!("{}: {cause}", path.display()));
+        let text = || str::from_utf8(&contents).map_err(|cause| invalid(&cause));
+        let in_file = |error: graphc_ir::Error| error.at(&path.display().to_string());
+        let source = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("onnx") => Source::Onnx(OnnxModel::load(path).map_err(in_file)?.into()),
+            Some("graph") => Source::parse(text()?, Some(path))?,
+            Some("gcx") => return saved::load_model(path),
+            _ => return Err(invalid(&"a model's file ends in .onnx, .graph, .json or .gcx")),
+        };
+        Ok(Self::new(source, CompileOptions::default()))
+    }
+
+    /// Reads the text form. Its `load` calls read from the current folder.
+    pub fn parse(text: &str) -> Result<Self> {
+        Ok(Self::new(Source::parse(text, None)?, CompileOptions::default()))
+    }
+
+    /// Decodes an ONNX model that has no external data.
+    pub fn from_onnx(bytes: Vec<u8>) -> Result<Self> {
+        let source = Source::Onnx(OnnxModel::from_bytes(bytes)?.into());
+        Ok(Self::new(source, CompileOptions::default()))
+    }
+
+    /// A model of these named functions. Those that are given clones of one
+    /// [`Constant`](crate::builder::Constant) share it.
+    ///
+    /// ```
+    /// # use graphc::{Builder, Model, NDArrayDescriptor, ScalarType};
+    /// let mut b = Builder::new();
+    /// let x = b.input("x", NDArrayDescriptor::new(ScalarType::F32, ["n"]))?;
+    /// let y = b.mul(x, x)?;
+    /// b.output("y", y)?;
+    /// let model = Model::from_builders([("square", b)])?;
+    /// assert!(model.descriptor("square")?.output_names().eq(["y"]));
+    /// # Ok::<(), graphc::Error>(())
+    /// ```
+    pub fn from_builders<'a>(
+        functions: impl IntoIterator<Item = (&'a str, Builder)>,
+    ) -> Result<Self> {
+        let mut module = Module::default();
+        for (name, builder) in functions {
+            if module.functions.iter().any(|(taken, _)| taken == name) {
+                return Err(Error::Invalid(format!("two functions are named `{name}`")));
+            }
+            let graph = builder.finish();
+            graphc_ir::verify(&graph)?;
+            module.functions.push((name.into(), graph));
+        }
+        Ok(Self::new(Source::Module(module), CompileOptions::default()))
+    }
+
+    /// What each function declares. An ONNX model's only function is `main`.
+    pub fn functions(&self) -> &[FunctionDescriptor] {
+        &self.0.functions
+    }
+
+    /// What the function with this name declares.
+    pub fn descriptor(&self, function: &str) -> Result<&FunctionDescriptor> {
+        let all = || self.functions().iter();
+        let unknown = || Error::unknown(NameKind::Function, function, all().map(|x| x.name()));
+        all().find(|descriptor| descriptor.name() == function).ok_or_else(unknown)
+    }
+
+    /// What a function declares once options have pinned its dimensions and tied its states.
+    pub fn descriptor_with(
+        &self,
+        function: &str,
+        options: &CompileOptions,
+    ) -> Result<FunctionDescriptor> {
+        Ok(declare(self, &options.clone().only_function(function))?.remove(0).descriptor)
+    }
+
+    /// The options that a `.gcx` file was compiled with, and for any other model the defaults.
+    pub fn saved_options(&self) -> &CompileOptions {
+        &self.0.options
+    }
+
+    /// Compiles every function to machine code, and packs the weights.
+    ///
+    /// Where the graph of an ONNX model depends on its arguments, compiling waits for the first
+    /// call.
+    pub fn compile(&self, options: &CompileOptions) -> Result<Program> {
+        Program::compile(self, options)
+    }
+
+    pub(crate) fn new(source: Source, options: CompileOptions) -> Self {
+        let functions = match &source {
+            Source::Module(Module { functions }) => {
+                functions.iter().map(|(name, x)| FunctionDescriptor::of_graph(name, x)).collect()
+            }
+            Source::Onnx(model) => vec![FunctionDescriptor::of_onnx(model.signature())],
+        };
+        Self(Arc::new(Contents { source, functions, options }))
+    }
+
+    /// The source, if its files can still be read.
+    pub(crate) fn source(&self) -> Result<&Source> {
+        let is_stale = match &self.0.source {
+            Source::Module(Module { functions }) => {
+                let graphs = functions.iter().map(|(_, graph)| graph);
+                constants(graphs).any(|constant| constant.data().is_stale())
+            }
+            Source::Onnx(model) => {
+                model.bytes().is_stale() || model.external_files().values().any(Blob::is_stale)
+            }
+        };
+        if is_stale { Err(Error::SourceChanged) } else { Ok(&self.0.source) }
+    }
+}
+
+impl Source {
+    pub fn parse(text: &str, file: Option<&Path>) -> Result<Self> {
+        graphc_ir::text::parse(text, file).map(Self::Module).map_err(|error| Error::Parse {
+            line: error.line,
+            column: error.column,
+            report: error.to_string(),
+        })
+    }
+}
+
+/// The operation of every node of `graphs` and of their bodies.
+pub(crate) fn operations<'a>(graphs: impl Iterator<Item = &'a Graph>) -> Vec<&'a Op> {
+    let (mut pending, mut operations): (Vec<_>, _) = (graphs.collect(), Vec::new());
+    while let Some(graph) = pending.pop() {
+        for (_, node) in graph.nodes() {
+            operations.push(&node.op);
+            pending.extend(node.op.bodies().iter().map(|body| &**body));
+        }
+    }
+    operations
+}
+
+pub(crate) fn constants<'a>(
+    graphs: impl Iterator<Item = &'a Graph>,
+) -> impl Iterator<Item = &'a Constant> {
+    operations(graphs).into_iter().filter_map(|op| match op {
+        Op::Constant(constant) => Some(constant),
+        _ => None,
+    })
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model").field("functions", &self.functions()).finish_non_exhaustive()
+    }
+}

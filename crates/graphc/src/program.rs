@@ -1,0 +1,208 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use graphc_ir::Guard;
+use graphc_runtime::Pool;
+
+use crate::compile::{Declaration, Job, Key, Variant, VariantCache, declare};
+use crate::model::Source;
+use crate::options::thread_count;
+use crate::saved::{self, Archive};
+use crate::{CompileOptions, Error, Function, FunctionDescriptor, Model, NameKind, Result};
+
+/// Compiled functions that share their weights. It is immutable, `Send`, `Sync` and cheap to clone.
+///
+/// ```
+/// # use graphc::{CompileOptions, Model, NDArray};
+/// let model = Model::parse(
+///     "w: f32[2, 2] = [[0, 1], [2, 0]]
+///      fn forward(x: f32[2]) -> (y) { y = x @ w }
+///      fn backward(y: f32[2]) -> (x) { x = w @ y }",
+/// )?;
+/// let program = model.compile(&CompileOptions::default())?;
+/// let ones = NDArray::full(1.0_f32, [2])?;
+/// let outputs = program.function("backward")?.run([("y", ones.view())])?;
+/// assert_eq!(outputs["x"].as_slice::<f32>()?, [1.0, 2.0]);
+/// # Ok::<(), graphc::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Program {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) pool: Arc<Pool>,
+}
+
+pub(crate) struct Shared {
+    pub origin: Origin,
+    pub options: CompileOptions,
+    pub declarations: Vec<Declaration>,
+    /// For each function, the variant that assumes nothing of a call. It is empty if the model is
+    /// guarded.
+    pub general: Vec<Arc<Variant>>,
+    /// Whether importing again with a [`Key`] can give another graph. Such a model has one
+    /// function.
+    pub has_variants: bool,
+    descriptors: Vec<FunctionDescriptor>,
+    cache: Mutex<VariantCache>,
+    compilations: AtomicUsize,
+}
+
+/// Where the model comes from when it is needed again.
+pub(crate) enum Origin {
+    Model(Model),
+    /// A trusted file, whose model is not decoded until then.
+    Archive(Archive, OnceLock<Model>),
+}
+
+impl Program {
+    /// Verifies a `.gcx` file, and compiles its model again with the options that it was saved
+    /// with. The machine code in the file never runs.
+    ///
+    /// ```
+    /// # use graphc::{CompileOptions, Model, Program};
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("double.gcx");
+    /// let model = Model::parse("fn main(x: f32[n]) -> (y) { y = 2 * x }")?;
+    /// model.compile(&CompileOptions::default())?.save(&path)?;
+    /// assert_eq!(Program::load(&path)?.compilations(), 1);
+    /// // SAFETY: this process has just written the file.
+    /// assert_eq!(unsafe { Program::load_trusted(&path) }?.compilations(), 0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let model = saved::load_model(path.as_ref())?;
+        model.compile(model.saved_options())
+    }
+
+    /// Maps the machine code and the packed weights of a `.gcx` file, without reading the weights.
+    /// If the file is from another release or kind of CPU, this does as [`load`](Self::load).
+    ///
+    /// # Safety
+    ///
+    /// The file's code runs in this process. It must be as [`save`](Self::save) wrote it, and
+    /// nothing may write into it while the program lives. Saving over it is fine, since that makes
+    /// a new file.
+    pub unsafe fn load_trusted(path: impl AsRef<Path>) -> Result<Self> {
+        // SAFETY: passed on to the caller.
+        let cached = unsafe { saved::load_cached(path.as_ref())? };
+        cached.map_or_else(|| Self::load(path), Ok)
+    }
+
+    /// Writes a `.gcx` file, whole or not at all: the model, which any later release opens on any
+    /// CPU, and the compiled program as a cache.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        saved::save(self, path.as_ref())
+    }
+
+    /// The same program with threads of its own, counted as by [`CompileOptions::threads`].
+    #[must_use]
+    pub fn with_threads(&self, threads: usize) -> Self {
+        Self { shared: self.shared.clone(), pool: Pool::new(thread_count(threads)).into() }
+    }
+
+    /// The threads that share a large kernel, counting the caller.
+    pub fn threads(&self) -> usize {
+        self.pool.threads()
+    }
+
+    /// What each function takes and gives, with the layouts that need no copy.
+    pub fn functions(&self) -> &[FunctionDescriptor] {
+        &self.shared.descriptors
+    }
+
+    /// The function with this name.
+    pub fn function(&self, name: &str) -> Result<Function> {
+        let names = || self.functions().iter().map(FunctionDescriptor::name);
+        let index = names().position(|own| own == name);
+        let index = index.ok_or_else(|| Error::unknown(NameKind::Function, name, names()))?;
+        Ok(Function::new(self.clone(), index))
+    }
+
+    /// How often machine code has been generated for this program. Other sizes need none; other
+    /// values of an input that decides an ONNX model's graph, such as a list of axes, do.
+    pub fn compilations(&self) -> usize {
+        self.shared.compilations.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn compile(model: &Model, options: &CompileOptions) -> Result<Self> {
+        options.isa.check()?;
+        let pool = Pool::new(thread_count(options.threads));
+        let (functions, key) = (declare(model, options)?, Key::default());
+        let job = Job { model, options, functions: &functions, key: &key };
+        let (general, guard) = match job.import()? {
+            Ok(graphs) => (job.compile(graphs, &pool)?, None),
+            Err(guard) => (Vec::new(), Some(guard)),
+        };
+        let has_variants = matches!(model.source()?, Source::Onnx(_));
+        let origin = Origin::Model(model.clone());
+        let mut shared = Shared::new(origin, options.clone(), functions, general, has_variants);
+        match guard {
+            Some(guard) => shared.cache = VariantCache::of_guard(guard).into(),
+            None => shared.compilations = 1.into(),
+        }
+        Ok(Self { shared: shared.into(), pool: pool.into() })
+    }
+
+    /// The variant for `key`, compiled now if need be, or what else the key must hold.
+    pub(crate) fn variant(&self, key: &Key) -> Result<std::result::Result<Arc<Variant>, Guard>> {
+        let shared = &*self.shared;
+        let cache = || shared.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(outcome) = cache().get(key) {
+            return Ok(outcome);
+        }
+        // The lock is not held meanwhile, so that other threads run the variants that exist.
+        let (model, functions) = (shared.origin.model()?, &shared.declarations);
+        let job = Job { model, options: &shared.options, functions, key };
+        let outcome = match job.import()? {
+            Ok(graphs) => Ok(Arc::new(job.compile(graphs, &self.pool)?.remove(0))),
+            Err(guard) => Err(guard),
+        };
+        shared.compilations.fetch_add(outcome.is_ok().into(), Ordering::Relaxed);
+        cache().insert(key, &outcome);
+        Ok(outcome)
+    }
+}
+
+impl Shared {
+    pub fn new(
+        origin: Origin,
+        options: CompileOptions,
+        declarations: Vec<Declaration>,
+        general: Vec<Variant>,
+        has_variants: bool,
+    ) -> Self {
+        let describe = |(index, declaration): (usize, &Declaration)| match general.get(index) {
+            Some(variant) => variant.interface.describe(&declaration.descriptor),
+            None => declaration.descriptor.clone(),
+        };
+        Self {
+            descriptors: declarations.iter().enumerate().map(describe).collect(),
+            general: general.into_iter().map(Arc::new).collect(),
+            cache: Mutex::default(),
+            compilations: 0.into(),
+            origin,
+            options,
+            declarations,
+            has_variants,
+        }
+    }
+}
+
+impl Origin {
+    pub fn model(&self) -> Result<&Model> {
+        match self {
+            Self::Model(model) => Ok(model),
+            Self::Archive(archive, decoded) => match decoded.get() {
+                Some(model) => Ok(model),
+                None => saved::decode_model(archive).map(|model| decoded.get_or_init(|| model)),
+            },
+        }
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program").field("functions", &self.functions()).finish_non_exhaustive()
+    }
+}

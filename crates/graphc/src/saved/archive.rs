@@ -1,0 +1,170 @@
+//! The container of a `.gcx` file: named sections, each with a checksum.
+//!
+//! | Bytes | Hold, with numbers little-endian |
+//! |---|---|
+//! | 0..8 | [`MAGIC`] |
+//! | 8..12 | the format's number |
+//! | 12..16 | the CRC-32 of the index |
+//! | 16..24 | the offset of the index |
+//! | 24..32 | the length of the file |
+//! | from 32 | the sections, each at a multiple of 64, with zeros between them |
+//! | to the end | the index: a JSON list of each section's name, offset, length and CRC-32 |
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use graphc_runtime::ALIGNMENT;
+use graphc_tensor::Blob;
+use graphc_tensor::file::{map_file, write_atomically};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+/// As in PNG, these bytes show a file that was mangled as text.
+const MAGIC: [u8; 8] = *b"\x89GCX\r\n\x1a\n";
+const FORMAT: u32 = 1;
+const HEADER_BYTES: usize = 32;
+
+/// How much of a mapped section is read before its pages are given back.
+const STEP_BYTES: usize = 4 << 20;
+
+/// A mapped file whose header and index have been verified.
+pub(crate) struct Archive {
+    path: PathBuf,
+    file: Blob,
+    index: Vec<Section>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Section {
+    name: String,
+    offset: usize,
+    length: usize,
+    crc: u32,
+}
+
+impl Archive {
+    pub fn write(path: &Path, sections: &[(String, Blob)]) -> Result<()> {
+        let (mut end, mut index) = (HEADER_BYTES, Vec::new());
+        for (name, data) in sections {
+            let offset = end.next_multiple_of(ALIGNMENT);
+            index.push(Section { name: name.clone(), offset, length: data.len(), crc: crc(data) });
+            end = offset + data.len();
+        }
+        let listing = to_json(&index)?;
+        Ok(write_atomically(path, |file| {
+            file.write_all(&MAGIC)?;
+            file.write_all(&FORMAT.to_le_bytes())?;
+            file.write_all(&crc(&listing).to_le_bytes())?;
+            file.write_all(&(end as u64).to_le_bytes())?;
+            file.write_all(&((end + listing.len()) as u64).to_le_bytes())?;
+            let mut written = HEADER_BYTES;
+            for (section, (_, data)) in index.iter().zip(sections) {
+                file.write_all(&[0; ALIGNMENT][..section.offset - written])?;
+                for part in parts(data) {
+                    file.write_all(&part)?;
+                    part.release();
+                }
+                written = section.offset + section.length;
+            }
+            Ok(file.write_all(&listing)?)
+        })?)
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut archive = Self { path: path.into(), file: map_file(path)?, index: Vec::new() };
+        archive.index = archive.read_index()?;
+        Ok(archive)
+    }
+
+    /// Reads through the sections whose names are wanted, and checks them.
+    pub fn verify(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+        self.names()
+            .filter(|name| is_wanted(name))
+            .try_for_each(|name| self.section(name).map(drop))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.index.iter().map(|section| &*section.name)
+    }
+
+    /// A section that has passed its checksum.
+    pub fn section(&self, name: &str) -> Result<Blob> {
+        let (data, expected) = self.find(name)?;
+        match crc(&data) {
+            found if found == expected => Ok(data),
+            found => Err(self.damaged(format!(
+                "the checksum of `{name}` should be {expected:08x}, but is {found:08x}"
+            ))),
+        }
+    }
+
+    /// A section whose pages have not been touched.
+    pub fn unread_section(&self, name: &str) -> Result<Blob> {
+        Ok(self.find(name)?.0)
+    }
+
+    pub fn damaged(&self, reason: impl ToString) -> Error {
+        Error::DamagedProgram { path: self.path.clone(), reason: reason.to_string() }
+    }
+
+    fn find(&self, name: &str) -> Result<(Blob, u32)> {
+        if self.file.is_stale() {
+            return Err(Error::SourceChanged);
+        }
+        let section = self.index.iter().find(|section| section.name == name);
+        let found = section.filter(|x| x.offset.is_multiple_of(ALIGNMENT)).and_then(|section| {
+            let data =
+                self.file.slice(section.offset..section.offset.checked_add(section.length)?)?;
+            Some((data, section.crc))
+        });
+        found.ok_or_else(|| self.damaged(format!("it has no section `{name}`")))
+    }
+
+    fn read_index(&self) -> Result<Vec<Section>> {
+        let (file, found) = (&self.file, self.file.len() as u64);
+        if !file.starts_with(&MAGIC[..file.len().min(MAGIC.len())]) {
+            return Err(self.damaged("it does not start as a .gcx file does"));
+        }
+        if file.len() < HEADER_BYTES {
+            return Err(self.damaged(format!("its header has {found} of {HEADER_BYTES} bytes")));
+        }
+        let number = |range: std::ops::Range<usize>| {
+            file[range].iter().rev().fold(0_u64, |number, &byte| number << 8 | u64::from(byte))
+        };
+        let (format, checksum, offset, length) =
+            (number(8..12), number(12..16), number(16..24), number(24..32));
+        if format != u64::from(FORMAT) {
+            return Err(Error::Unsupported(format!(
+                "{}: the file has format {format}, and this release reads format {FORMAT}",
+                self.path.display()
+            )));
+        }
+        if length != found {
+            return Err(self.damaged(format!("it should have {length} bytes, but has {found}")));
+        }
+        let listing = file.slice(offset as usize..file.len());
+        let listing = listing.filter(|listing| u64::from(crc(listing)) == checksum);
+        let listing = listing.ok_or_else(|| self.damaged("its index fails its checksum"))?;
+        serde_json::from_slice(&listing).map_err(|cause| self.damaged(cause))
+    }
+}
+
+pub(super) fn to_json(value: &impl Serialize) -> Result<Blob> {
+    let blame = |cause| Error::Internal(format!("a bug in graphc: {cause}"));
+    Ok(serde_json::to_vec(value).map_err(blame)?.into())
+}
+
+fn crc(data: &Blob) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    for part in parts(data) {
+        hasher.update(&part);
+        part.release();
+    }
+    hasher.finalize()
+}
+
+fn parts(data: &Blob) -> impl Iterator<Item = Blob> {
+    let starts = (0..data.len()).step_by(STEP_BYTES);
+    starts.filter_map(|start| data.slice(start..data.len().min(start + STEP_BYTES)))
+}

@@ -1,0 +1,137 @@
+//! What a `.gcx` file holds.
+//!
+//! The lasting sections, which every later release must read, are the options and the model: its
+//! ONNX files, or its text form. The others are a cache that one release uses on one kind of CPU.
+
+mod archive;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use graphc_onnx::OnnxModel;
+use graphc_runtime::{Artifact, Executable, Plan, Pool};
+use graphc_tensor::Blob;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::archive::Archive;
+use self::archive::to_json;
+use crate::compile::{Declaration, Interface, Key, Variant};
+use crate::model::Source;
+use crate::options::thread_count;
+use crate::program::{Origin, Shared};
+use crate::{CompileOptions, Error, Model, Program, Result};
+
+const OPTIONS: &str = "options.json";
+const TEXT: &str = "model.graph";
+const ONNX: &str = "model.onnx";
+/// Comes before the name of each of an ONNX model's files of external data.
+const EXTERNAL: &str = "external/";
+
+const MAKER: &str = "cache/maker";
+const PLANS: &str = "cache/plans.json";
+const CODE: &str = "cache/code";
+const WEIGHTS: &str = "cache/weights";
+
+/// All of a compiled program but its code and its weights.
+#[derive(Serialize, Deserialize)]
+struct Plans {
+    declarations: Vec<Declaration>,
+    interfaces: Vec<Interface>,
+    plans: Vec<Plan>,
+    wrapper: Option<usize>,
+}
+
+pub(crate) fn save(program: &Program, path: &Path) -> Result<()> {
+    let Shared { origin, options, declarations, general, .. } = &*program.shared;
+    let mut sections = vec![(OPTIONS.to_owned(), to_json(options)?)];
+    match origin.model()?.source()? {
+        Source::Module(module) => {
+            sections.push((TEXT.into(), module.to_string().into_bytes().into()))
+        }
+        Source::Onnx(model) => {
+            sections.push((ONNX.into(), model.bytes().clone()));
+            let files = model.external_files().iter();
+            sections.extend(files.map(|(name, data)| (format!("{EXTERNAL}{name}"), data.clone())));
+        }
+    }
+    if let Some(Variant { executable, .. }) = general.first().map(|first| &**first) {
+        let Artifact { code, wrapper, plans } = executable.artifact().clone();
+        let interfaces = general.iter().map(|variant| variant.interface.clone()).collect();
+        let plans = Plans { declarations: declarations.clone(), interfaces, plans, wrapper };
+        sections.extend([
+            (MAKER.into(), maker().into_bytes().into()),
+            (PLANS.into(), to_json(&plans)?),
+            (CODE.into(), code.into()),
+            (WEIGHTS.into(), executable.weights().clone()),
+        ]);
+    }
+    Archive::write(path, &sections)
+}
+
+/// The lasting part of a file, all of which is verified.
+pub(crate) fn load_model(path: &Path) -> Result<Model> {
+    let archive = Archive::open(path)?;
+    archive.verify(|name| name.starts_with("cache/"))?;
+    decode_model(&archive)
+}
+
+pub(crate) fn decode_model(archive: &Archive) -> Result<Model> {
+    let source = if is_onnx(archive) {
+        let mut files = BTreeMap::<_, Blob>::new();
+        for section in archive.names() {
+            if let Some(name) = section.strip_prefix(EXTERNAL) {
+                files.insert(name.to_owned(), archive.section(section)?);
+            }
+        }
+        Source::Onnx(OnnxModel::from_parts(archive.section(ONNX)?, &files)?.into())
+    } else {
+        let text = archive.section(TEXT)?;
+        Source::parse(str::from_utf8(&text).map_err(|cause| archive.damaged(cause))?, None)?
+    };
+    Ok(Model::new(source, options(archive)?))
+}
+
+/// The program in a file's cache, if it has one that this release made for this kind of CPU.
+///
+/// # Safety
+/// As for [`Program::load_trusted`].
+pub(crate) unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
+    let archive = Archive::open(path)?;
+    if !archive.names().any(|name| name == MAKER) || *archive.section(MAKER)? != *maker().as_bytes()
+    {
+        return Ok(None);
+    }
+    let Plans { declarations, interfaces, plans, wrapper } =
+        serde_json::from_slice(&archive.section(PLANS)?).map_err(|cause| archive.damaged(cause))?;
+    let artifact = Artifact { code: archive.section(CODE)?.to_vec(), wrapper, plans };
+    // SAFETY: the caller vouches that `save` wrote these, and the maker is this release on this
+    // kind of CPU. Sections are aligned.
+    let executable =
+        unsafe { Executable::with_weights(artifact, archive.unread_section(WEIGHTS)?) };
+    let executable = Arc::new(executable.map_err(Error::of_runtime)?);
+    let general = interfaces.into_iter().enumerate().map(|(index, interface)| Variant {
+        executable: executable.clone(),
+        index,
+        interface,
+        key: Key::default(),
+    });
+    let (options, has_variants) = (options(&archive)?, is_onnx(&archive));
+    let origin = Origin::Archive(archive, OnceLock::new());
+    let shared = Shared::new(origin, options, declarations, general.collect(), has_variants);
+    Ok(Some(Program { shared: shared.into(), pool: Pool::new(thread_count(0)).into() }))
+}
+
+fn options(archive: &Archive) -> Result<CompileOptions> {
+    serde_json::from_slice(&archive.section(OPTIONS)?).map_err(|cause| archive.damaged(cause))
+}
+
+fn is_onnx(archive: &Archive) -> bool {
+    archive.names().any(|name| name == ONNX)
+}
+
+/// The release and the kind of CPU.
+fn maker() -> String {
+    let (release, system) = (env!("CARGO_PKG_VERSION"), std::env::consts::OS);
+    format!("graphc {release} on {system} for {}", graphc_codegen::host_features())
+}
