@@ -23,7 +23,14 @@ impl Planner<'_> {
         let operands: Vec<_> =
             node.operands.iter().map(|&operand| scope.place(writer, operand)).collect();
         match &node.op {
-            Op::Bind(symbol) => bind(writer, symbol, operands[0].slot, &node.origin),
+            Op::Bind(symbol) => {
+                let from = operands[0].slot;
+                bind(writer, symbol, &node.origin, |slot| Step::Read {
+                    slot,
+                    from,
+                    is_bool: false,
+                });
+            }
             Op::If(choice) => self.choice(writer, scope, (id, choice), &operands, bodies),
             Op::Loop(repeat) => self.repeat(writer, scope, (id, repeat), &operands, &bodies[0]),
             other => unreachable!("kernels compute {}", other.name()),
@@ -133,8 +140,8 @@ impl Planner<'_> {
         writer.end_loop(head);
         exits.into_iter().for_each(|exit| writer.land(exit));
         if let Some(trips) = &repeat.exit {
-            let slot = writer.bind(trips);
-            writer.push(Step::Set { slot, value: Formula::Slot(counter) });
+            let origin = &scope.graph.node(id).origin;
+            bind(writer, trips, origin, |slot| Step::Set { slot, value: Formula::Slot(counter) });
         }
     }
 
@@ -169,12 +176,13 @@ pub(super) fn call(writer: &mut Writer, scope: &mut Scope, id: NodeId, routine: 
     writer.push(Step::Routine(RoutineCall { routine, operands: arrays, results, origin }));
 }
 
-fn bind(writer: &mut Writer, symbol: &Symbol, from: Slot, origin: &str) {
+/// Gives `symbol` its value with the step that `fill` makes for its slot, and checks its bounds.
+fn bind(writer: &mut Writer, symbol: &Symbol, origin: &str, fill: impl FnOnce(Slot) -> Step) {
     // A symbol with one possible value reads as that constant, so its check needs another symbol.
     let is_fixed = Dim::from(symbol).as_constant().is_some();
     let read = if is_fixed { writer.hidden_symbol() } else { symbol.clone() };
     let slot = writer.bind(&read);
-    writer.push(Step::Read { slot, from, is_bool: false });
+    writer.push(fill(slot));
     writer.check(&mut bounds_of(symbol, read.into(), origin), false);
 }
 
