@@ -9,10 +9,13 @@
 mod import;
 mod model;
 mod ops;
+mod order;
 mod proto;
 mod registry;
 mod signature;
 mod support;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 pub use model::OnnxModel;

@@ -12,7 +12,7 @@ use crate::proto::{
     FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, canonical_domain,
 };
 use crate::weights::{Weights, map_external};
-use crate::{Signature, import, support};
+use crate::{Signature, import, order, support};
 
 /// An ONNX model whose weights still lie in their files.
 ///
@@ -73,7 +73,9 @@ impl OnnxModel {
         let mut graph = graph.ok_or_else(|| not_onnx("it has no graph".into()))?;
         let weights = Weights::gather(bytes, &mut graph, &mut functions, &open)?;
         let mut by_name: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for function in functions {
+        order::sort(&mut graph.node);
+        for mut function in functions {
+            order::sort(&mut function.node);
             by_name.entry(function.name.clone()).or_default().push(function);
         }
         let signature = Signature::of(&graph);

@@ -1,6 +1,7 @@
 //! The table of operators.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::sync::LazyLock;
 
 use graphc_ir::{Builder, Result, Value};
@@ -31,6 +32,9 @@ pub(crate) enum Build {
 
 type Text = &'static str;
 
+/// The domain of ONNX Runtime's own operators.
+pub(crate) const MICROSOFT: Text = "com.microsoft";
+
 /// An operator that gives one tensor.
 pub(crate) const fn one(name: Text, attributes: Text, build: Function<Value>) -> Operator {
     Operator { domain: "", name, attributes, build: Build::One(build) }
@@ -53,6 +57,11 @@ pub(crate) const fn items(name: Text, attributes: Text, build: Function<Vec<Item
 }
 
 impl Operator {
+    /// The operator in a domain other than ONNX's own.
+    pub(crate) const fn of(self, domain: Text) -> Self {
+        Self { domain, ..self }
+    }
+
     /// The domain, which is empty for ONNX's own operators.
     pub fn domain(&self) -> &'static str {
         self.domain
@@ -66,6 +75,16 @@ impl Operator {
     /// The attributes that are supported, in any opset.
     pub fn attributes(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.attributes.split_whitespace()
+    }
+}
+
+/// The name, after the domain unless that is ONNX's own.
+impl fmt::Display for Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.domain {
+            "" => f.pad(self.name),
+            domain => f.pad(&format!("{domain}.{}", self.name)),
+        }
     }
 }
 

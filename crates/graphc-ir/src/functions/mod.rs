@@ -2,8 +2,10 @@
 
 mod activation;
 mod arithmetic;
+mod attention;
 mod axes;
 mod convolution;
+mod einsum;
 mod indexing;
 mod linear;
 mod normalization;
@@ -14,12 +16,15 @@ mod random;
 mod recurrent;
 mod reduction;
 mod resize;
+mod sampling;
 mod selection;
 mod slicing;
 
+pub use attention::Band;
 pub use convolution::{Padding, Sliding};
 pub use padding::PadMode;
 pub use pooling::Pooling;
 pub use recurrent::{Activation, Cell, Recurrent};
 pub use resize::{Curve, Filter, Grid, Resize, Rounding};
+pub use sampling::Border;
 pub use slicing::BlockOrder;

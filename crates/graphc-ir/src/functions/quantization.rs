@@ -51,11 +51,13 @@ impl Builder {
         self.cast(real, to)
     }
 
-    /// `x - zero_point`, in `i32` for integers and in `f32` for floats.
+    /// `x - zero_point`, in `i32` if both are integers, and else in `f32`.
     pub fn centred(&mut self, x: Value, zero_point: Option<Value>) -> Result<Value> {
         let ty = self.scalar_type(x);
         ensure!(ty.bits() <= 32, "{ty} is no quantised type");
-        let working_type = if ty.is_float() { ScalarType::F32 } else { ScalarType::I32 };
+        let is_real =
+            ty.is_float() || zero_point.is_some_and(|zero| self.scalar_type(zero).is_float());
+        let working_type = if is_real { ScalarType::F32 } else { ScalarType::I32 };
         let x = self.cast(x, working_type)?;
         let Some(zero_point) = self.unless_zero(zero_point) else { return Ok(x) };
         let zero_point = self.cast(zero_point, working_type)?;

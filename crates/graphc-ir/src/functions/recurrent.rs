@@ -65,7 +65,10 @@ impl Builder {
             }
             return Ok(results);
         }
-        let index = self.fresh_symbol("step", (0, count.bounds().1.saturating_sub(1).max(1)));
+        // A body that never runs still gives the results' shapes. An index that may be -1 keeps its
+        // slices of empty axes from being refused.
+        let last = count.bounds().1.saturating_sub(1);
+        let index = self.fresh_symbol("step", if last < 0 { (-1, 0) } else { (0, last.max(1)) });
         let body = self.body(|b| {
             let carried = b.carried_inputs(initial)?;
             step(b, &Dim::from(&index), &carried)

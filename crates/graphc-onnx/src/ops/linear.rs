@@ -1,13 +1,17 @@
-//! Products of matrices.
+//! Products and determinants of matrices.
 
-use graphc_ir::{Builder, Result, Value, ensure};
+use graphc_ir::{Builder, Op, Result, Routine, Value, ensure};
+use graphc_tensor::ScalarType;
 
 use crate::Operator;
 use crate::import::Node;
 use crate::registry::one;
 
 pub(super) const OPERATORS: &[Operator] = &[
+    one("Det", "", determinant),
+    one("Einsum", "equation", |b, n| b.einsum(&n.required("equation", Node::text)?, &n.inputs()?)),
     one("Gemm", "alpha beta transA transB", gemm),
+    one("GroupedMatMul", "transB", grouped_matmul),
     one("MatMul", "", |b, n| b.matmul(n.input(0)?, n.input(1)?)),
 ];
 
@@ -27,6 +31,26 @@ fn gemm(b: &mut Builder, n: &Node) -> Result<Value> {
     let bias = scaled(b, bias, beta)?;
     let sum = b.add(product, bias)?;
     b.reshape(sum, &b.shape(product))
+}
+
+fn grouped_matmul(b: &mut Builder, n: &Node) -> Result<Value> {
+    let [x, weights, groups] = n.first()?;
+    let chosen = b.gather(weights, 0, &[groups])?;
+    let equation = if n.flag("transB", false)? { "mk,msnk->msn" } else { "mk,mskn->msn" };
+    let products = b.einsum(equation, &[x, chosen])?;
+    let Some(biases) = n.optional(3)? else { return Ok(products) };
+    let biases = b.gather(biases, 0, &[groups])?;
+    b.add(products, biases)
+}
+
+fn determinant(b: &mut Builder, n: &Node) -> Result<Value> {
+    let x = n.input(0)?;
+    let (mut shape, [rows, columns]) = (b.shape(x), [b.axis(x, -2)?, b.axis(x, -1)?]);
+    shape[columns] = shape[rows].clone();
+    let square = b.reshape(x, &shape)?;
+    let wide = b.cast(square, ScalarType::F64)?;
+    let determinants = b.node(Op::Call(Routine::Determinant), &[wide])?;
+    b.cast(determinants, b.scalar_type(x))
 }
 
 fn scaled(b: &mut Builder, x: Value, factor: f64) -> Result<Value> {

@@ -2,6 +2,7 @@
 
 mod activation;
 mod arithmetic;
+mod attention;
 mod branch;
 mod cast;
 mod convolution;
@@ -9,17 +10,26 @@ mod generate;
 mod indexing;
 mod linear;
 mod loops;
+mod loss;
+mod microsoft_attention;
+mod microsoft_layers;
+mod microsoft_quantization;
 mod normalization;
+mod packing;
 mod pooling;
 mod quantization;
 mod random;
 mod recurrent;
 mod reduce;
+mod regions;
 mod resize;
+mod sampling;
 mod selection;
 mod sequence;
 mod shape;
+mod signal;
 mod slicing;
+mod stateful;
 
 use graphc_ir::{Builder, Result, Value, ensure};
 
@@ -28,6 +38,7 @@ use crate::Operator;
 pub(crate) const FAMILIES: &[&[Operator]] = &[
     activation::OPERATORS,
     arithmetic::OPERATORS,
+    attention::OPERATORS,
     branch::OPERATORS,
     cast::OPERATORS,
     convolution::OPERATORS,
@@ -35,17 +46,26 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     indexing::OPERATORS,
     linear::OPERATORS,
     loops::OPERATORS,
+    loss::OPERATORS,
+    microsoft_attention::OPERATORS,
+    microsoft_layers::OPERATORS,
+    microsoft_quantization::OPERATORS,
     normalization::OPERATORS,
+    packing::OPERATORS,
     pooling::OPERATORS,
     quantization::OPERATORS,
     random::OPERATORS,
     recurrent::OPERATORS,
     reduce::OPERATORS,
+    regions::OPERATORS,
     resize::OPERATORS,
+    sampling::OPERATORS,
     selection::OPERATORS,
     sequence::OPERATORS,
     shape::OPERATORS,
+    signal::OPERATORS,
     slicing::OPERATORS,
+    stateful::OPERATORS,
 ];
 
 /// The positions of different axes among `rank`, where negative ones count from the end.

@@ -40,7 +40,7 @@ fn parameters(b: &mut Builder, n: &Node) -> Result<(Value, Option<Value>)> {
     Ok((spread(n.input(1)?)?, n.optional(2)?.map(spread).transpose()?))
 }
 
-fn quantize(b: &mut Builder, n: &Node) -> Result<Value> {
+pub(super) fn quantize(b: &mut Builder, n: &Node) -> Result<Value> {
     let (scale, zero_point) = parameters(b, n)?;
     let implied_type = zero_point.map_or(ScalarType::U8, |zero_point| b.scalar_type(zero_point));
     let to = n.scalar_type("output_dtype")?.unwrap_or(implied_type);
@@ -54,7 +54,7 @@ fn quantize(b: &mut Builder, n: &Node) -> Result<Value> {
     b.cast(steps, to)
 }
 
-fn dequantize(b: &mut Builder, n: &Node) -> Result<Value> {
+pub(super) fn dequantize(b: &mut Builder, n: &Node) -> Result<Value> {
     let (scale, zero_point) = parameters(b, n)?;
     let scale_type = Some(b.scalar_type(scale)).filter(|ty| !ty.is_storage_only());
     let to = n.scalar_type("output_dtype")?.or(scale_type).unwrap_or(ScalarType::F32);
@@ -79,7 +79,7 @@ pub(super) fn dynamic_quantize(b: &mut Builder, x: Value) -> Result<[Value; 3]> 
 }
 
 /// A parameter of a left-hand matrix, of which a vector has an element for each row.
-fn per_row(b: &mut Builder, parameter: Value) -> Result<Value> {
+pub(super) fn per_row(b: &mut Builder, parameter: Value) -> Result<Value> {
     if b.descriptor(parameter).count() == 1 {
         return scalar(b, parameter);
     }

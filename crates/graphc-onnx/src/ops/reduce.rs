@@ -1,6 +1,6 @@
 //! Reductions and running totals.
 
-use graphc_ir::{Builder, Combine, Result, Value};
+use graphc_ir::{Builder, Combine, MapFn, Result, Value};
 use graphc_tensor::{Dim, ScalarType};
 
 use super::arithmetic::through_floats;
@@ -17,6 +17,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("ArgMin", ARG, |b, n| arg_extreme(b, n, Combine::Min)),
     wide("CumProd", "exclusive reverse", |b, n| accumulate(b, n, Combine::Product)),
     wide("CumSum", "exclusive reverse", |b, n| accumulate(b, n, Combine::Sum)),
+    wide("LogCumSumExp", "axis", running_log_sum_exp),
     wide("ReduceL1", REDUCE, |b, n| reduce(b, n, |b, x, axes| b.lp_norm(x, axes, 1))),
     wide("ReduceL2", REDUCE, |b, n| reduce(b, n, l2)),
     wide("ReduceLogSum", REDUCE, |b, n| reduce(b, n, log_sum)),
@@ -81,6 +82,24 @@ fn arg_extreme(b: &mut Builder, n: &Node, extreme: Combine) -> Result<Value> {
     let position = b.arg_extreme(extreme, x, axis, n.flag("select_last_index", false)?)?;
     let position = b.cast(position, ScalarType::I64)?;
     if n.flag("keepdims", true)? { Ok(position) } else { b.squeeze(position, &[axis]) }
+}
+
+fn running_log_sum_exp(b: &mut Builder, n: &Node) -> Result<Value> {
+    let x = n.input(0)?;
+    let axis = n.axis(b, x, 0)?;
+    let steps = b.move_axis(x, axis, 0)?;
+    let shape = b.shape(steps);
+    let nothing = b.filled(b.scalar_type(x), &shape[1..], f64::NEG_INFINITY)?;
+    let results = b.for_each_step(&shape[0], &[nothing], |b, index, so_far| {
+        let next = b.pick(steps, 0, index)?;
+        let (larger, smaller) = (b.max(so_far[0], next)?, b.min(so_far[0], next)?);
+        let offset = b.finite_or_zero(larger)?;
+        let gap = b.sub(smaller, offset)?;
+        let ratio = b.exp(gap)?;
+        let gain = b.map(MapFn::Log1p, &[ratio])?;
+        Ok(vec![b.add(larger, gain)?; 2])
+    })?;
+    b.move_axis(results[1], 0, axis)
 }
 
 fn accumulate(b: &mut Builder, n: &Node, combine: Combine) -> Result<Value> {

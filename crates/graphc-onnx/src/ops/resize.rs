@@ -60,7 +60,8 @@ fn resize(b: &mut Builder, n: &Node) -> Result<Value> {
 
 /// An input that has elements. Exporters pass an empty tensor for one that they leave out.
 fn given(b: &Builder, n: &Node, position: usize) -> Result<Option<Value>> {
-    Ok(n.optional(position)?.filter(|&x| b.descriptor(x).count() != 0))
+    let Some(x) = n.optional(position)? else { return Ok(None) };
+    Ok((n.fixed(b, &b.descriptor(x).count())? > 0).then_some(x))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -152,7 +153,7 @@ fn grid(b: &mut Builder, n: &Node, position: usize, count: usize) -> Result<Grid
         ("tf_half_pixel_for_nn", Some(Grid::Centres)),
         ("tf_crop_and_resize", None),
     ];
-    let (region, fill) = (given(b, n, 1)?, n.float("extrapolation_value", 0.0)?);
+    let (region, fill) = (n.optional(1)?, n.float("extrapolation_value", 0.0)?);
     if let Some(grid) = n.choice("coordinate_transformation_mode", &grids)? {
         return Ok(grid);
     }

@@ -21,8 +21,15 @@ pub(super) const OPERATORS: &[Operator] = &[
 const SIGNED: (i64, i64) = (-MAX_ELEMENTS, MAX_ELEMENTS);
 
 fn concat(b: &mut Builder, n: &Node) -> Result<Value> {
-    let parts = n.inputs()?;
-    let axis = b.axis(parts[0], n.required("axis", Node::maybe_int)?)?;
+    let (mut parts, axis) = (n.inputs()?, n.required("axis", Node::maybe_int)?);
+    // Exporters start lists from an empty tensor, whatever the shape of the rest.
+    let adds = |&part: &Value| {
+        b.axis(part, axis).map_or(b.shape(part) != [Dim::ZERO], |axis| b.shape(part)[axis] != 0)
+    };
+    if parts.iter().any(adds) {
+        parts.retain(adds);
+    }
+    let axis = b.axis(parts[0], axis)?;
     if parts.len() == 1 { Ok(parts[0]) } else { b.concat(&parts, axis) }
 }
 

@@ -1,0 +1,10 @@
+//! Small models, written in the [`notation`] and run in every way that the [`runner`] knows.
+
+mod control;
+mod files;
+mod manual;
+mod notation;
+mod operators;
+mod pitfalls;
+mod refusals;
+mod runner;

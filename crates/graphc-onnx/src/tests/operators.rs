@@ -1,0 +1,147 @@
+//! Cases that ONNX's own operator tests lack.
+
+use graphc_ir::Op;
+
+use super::notation::Case;
+use super::runner::{USUAL, check, check_guarded, import, load};
+
+#[test]
+fn slices_whose_limits_come_from_data_or_shapes() {
+    check(
+        "x = i64[100] -1 0 0 0 0; data = f32[30]; end = i64[1] 13; start = ReduceSum(x)
+        y = Slice(data, start, end); y == f32[3] 10 11 12",
+    );
+    check(
+        "x = f32[3]; one = i64[1] 1; zero = i64[1] 0; n = Shape(x); end = Sub(n, one)
+        y = Slice(x, zero, end); y == f32[2] 0 1",
+    );
+}
+
+#[test]
+fn a_size_from_data_leaves_its_neighbours_known() {
+    let text = "x = f32[100] 0 1; two = i64[1] 2; n = ReduceSum(x); count = Cast(n) to=7
+        shape = Concat(count, two) axis=0; y = Reshape(x, shape); y == f32[50,2] 0 1";
+    check(text);
+    let graph = import(&load(&Case::parse(text).in_form(USUAL)), &[], Default::default()).unwrap();
+    assert_eq!(graph.shape(graph.outputs()[0].value)[1], 2);
+    assert_eq!(graph.nodes().filter(|(_, node)| matches!(node.op, Op::Bind(_))).count(), 1);
+}
+
+#[test]
+fn expand_keeps_a_size_where_the_target_turns_out_to_be_one() {
+    check("x = f32[1]; x : [n]; w = f32[3]; w : [3]; s = Shape(x); y = Expand(w, s); y == f32[3]");
+}
+
+#[test]
+fn an_empty_tensor_joins_anything() {
+    check("x = f32[2,2]; e = f32[0]; e : [0]; y = Concat(e, x) axis=1; y == f32[2,2]");
+}
+
+#[test]
+fn borders_may_be_longer_than_the_array() {
+    let pad = |mode| format!("x = i32[3]; p = i64[2] 5 1; y = Pad(x, p) mode={mode}; y == i32[9]");
+    check(&(pad("reflect") + " 1 0 1 2 1 0 1 2 1"));
+    check(&(pad("wrap") + " 1 2 0 1 2 0 1 2 0"));
+    check(&(pad("edge") + " 0 0 0 0 0 0 1 2 2"));
+}
+
+#[test]
+fn transposed_convolutions_by_phases_and_by_zeros() {
+    let x = "x = f32[1,1,3] 1 10 100";
+    check(&format!("{x}; w = f32[1,1,4] 1 2 3 4; y = ConvTranspose(x, w) strides=[2] pads=[1,0] output_padding=[1]
+        y == f32[1,1,8] 2 13 24 130 240 300 400 0"));
+    check(&format!(
+        "{x}; w = f32[1,1,3] 1 2 3; y = ConvTranspose(x, w) strides=[2] pads=[1,1]
+        y == f32[1,1,5] 2 13 20 130 200"
+    ));
+}
+
+#[test]
+fn a_scale_is_the_fraction_that_it_stands_for() {
+    check("x = f32[10] 1; s = f32[1] 0.7; y = Resize(x, , s) mode=linear; y == f32[7] 1");
+}
+
+#[test]
+fn sequences_end_at_their_own_lengths_in_both_directions() {
+    check(
+        "x = f32[2,2,1] 1 1 2 2; w = f32[2,1,1] 0.1; r = f32[2,1,1] 0; n = i32[2] 2 1
+        all, last = RNN(x, w, r, , n) direction=bidirectional hidden_size=1
+        all == f32[2,2,2,1] 0.099668 0.099668 0.099668 0.099668 0.197375 0 0.197375 0
+        last == f32[2,2,1] 0.197375 0.099668 0.099668 0.099668",
+    );
+}
+
+#[test]
+fn whole_powers_are_exact() {
+    check(
+        "x = i64[3] 3 -1 2; p = i64[3] 39 101 -1; y = Pow(x, p); y == i64[3] 4052555153018976267 -1 0",
+    );
+}
+
+#[test]
+fn nan_is_the_first_extreme() {
+    check(
+        "x = f32[4] 1 NaN 9 NaN; a = ArgMax(x); b = ArgMin(x) select_last_index=1
+        a == i64[1] 1; b == i64[1] 3",
+    );
+}
+
+#[test]
+fn einsum_takes_diagonals_and_broadcasts() {
+    check("x = f32[2,2]; y = Einsum(x) equation=ii; y == f32[] 3");
+    check("x = f32[2,2]; v = f32[1,2] 1 10; k = f32[2] 1 2; y = Einsum(x, v, k) equation=...i,...i,j->j...
+        y == f32[2,2] 10 32 20 64");
+}
+
+#[test]
+fn nothing_found_is_an_empty_result() {
+    check("x = f32[2,3] 0; y = NonZero(x); y == i64[2,0]");
+    check("x = f32[2,3] 0 0 NaN; y = NonZero(x); y == i64[2,2] 0 1 2 2");
+}
+
+#[test]
+fn squeeze_without_axes_asks_for_shapes() {
+    check_guarded("x = f32[1,2]; x : [a,b]; y = Squeeze(x); y == f32[2]");
+}
+
+#[test]
+fn four_bit_weights_lie_low_half_first() {
+    let text = "x = f32[1,16] 1 0; w = u8[2,1,8] 137; s = f32[2] 1 0.5
+        y = com.microsoft.MatMulNBits(x, w, s) K=16 N=2 bits=4 block_size=16; y == f32[1,2] 8 4";
+    let case = Case::parse(text);
+    case.assert_results(&case.run(USUAL).unwrap(), text);
+}
+
+#[test]
+fn random_numbers_have_their_distributions_and_follow_their_seeds() {
+    let case = Case::parse(
+        "x = f32[20000] 0; a = RandomNormalLike(x) mean=3.0 scale=2.0; b = RandomUniformLike(x) seed=1.0
+        c = RandomUniformLike(x) seed=1.0; d = RandomUniformLike(x) seed=2.0
+        a == f32[0]; b == f32[0]; c == f32[0]; d == f32[0]",
+    );
+    let results = case.run(USUAL).unwrap();
+    let [normal, first, again, other] =
+        [0, 1, 2, 3].map(|at| results[at].numbers().map(|x| x.to_f64()).collect::<Vec<_>>());
+    let mean = |xs: &[f64]| xs.iter().sum::<f64>() / xs.len() as f64;
+    let covariance = |xs: &[f64], ys: &[f64]| {
+        mean(&xs.iter().zip(ys).map(|(x, y)| x * y).collect::<Vec<_>>()) - mean(xs) * mean(ys)
+    };
+    assert!(
+        (mean(&normal) - 3.0).abs() < 0.06 && (covariance(&normal, &normal) - 4.0).abs() < 0.16
+    );
+    assert!(
+        (mean(&first) - 0.5).abs() < 0.01 && (covariance(&first, &first) * 12.0 - 1.0).abs() < 0.03
+    );
+    assert!(
+        covariance(&first, &other).abs() < 0.003 && covariance(&first, &first[1..]).abs() < 0.003
+    );
+    assert_eq!(first, again);
+}
+
+#[test]
+fn certain_draws_are_certain() {
+    check("p = f32[4] 0 1; y = Bernoulli(p); y == f32[4] 0 1");
+    check(
+        "x = f32[2,3] -inf 0 -inf -inf -inf 5; y = Multinomial(x) sample_size=2; y == i32[2,2] 1 1 2 2",
+    );
+}

@@ -1,0 +1,122 @@
+//! Runs a case with its operands as inputs and as constants, and with fixed and symbolic shapes.
+
+use graphc_ir::{Constant, Graph, Imported, Result, Specialization, interpret, verify};
+use graphc_tensor::Number;
+use prost::Message;
+
+use super::notation::{Case, initializer, value_info};
+use crate::OnnxModel;
+use crate::proto::ModelProto;
+
+/// How a case's operands reach its model.
+#[derive(Clone, Copy, Debug)]
+pub struct Form {
+    /// How many of them, from the first on, are inputs. The others are initializers.
+    pub inputs: usize,
+    /// Whether each size of an input but 1 has a symbol of its own, unless its shape is declared.
+    pub symbolic: bool,
+}
+
+/// The form of most real models: the data has any size, and the rest is constant.
+pub const USUAL: Form = Form { inputs: 1, symbolic: true };
+
+/// The one place that executes a graph.
+pub fn execute(graph: &Graph, inputs: &[Constant]) -> Result<Vec<Constant>> {
+    verify(graph).unwrap();
+    interpret(graph, inputs)
+}
+
+/// Checks a case's results in every form, and that one graph serves all sizes in the usual one.
+#[track_caller]
+pub fn check(text: &str) {
+    check_guarded(text);
+    let imported = load(&Case::parse(text).in_form(USUAL)).import(&Specialization::default());
+    assert!(matches!(imported, Ok(Imported::Module(_))), "{imported:?} for {text}");
+}
+
+/// Checks a case's results in every form, with any guards.
+#[track_caller]
+pub fn check_guarded(text: &str) {
+    let case = Case::parse(text);
+    assert!(!case.results.is_empty());
+    for (inputs, symbolic) in
+        [(0, false), (1, false), (1, true), (usize::MAX, false), (usize::MAX, true)]
+    {
+        let form = Form { inputs, symbolic };
+        match case.run(form) {
+            Ok(results) => case.assert_results(&results, &format!("{form:?} of {text}")),
+            Err(error) => panic!("{error}, in {form:?} of {text}"),
+        }
+    }
+}
+
+/// The message with which a case fails, when all its operands are inputs of fixed shapes.
+#[track_caller]
+pub fn refusal(text: &str) -> String {
+    Case::parse(text).run(Form { inputs: usize::MAX, symbolic: false }).unwrap_err().to_string()
+}
+
+pub fn load(model: &ModelProto) -> OnnxModel {
+    OnnxModel::from_bytes(model.encode_to_vec()).unwrap()
+}
+
+/// Imports a model, answering its guards from these inputs.
+pub fn import(
+    model: &OnnxModel,
+    inputs: &[(String, Constant)],
+    mut known: Specialization,
+) -> Result<Graph> {
+    loop {
+        let guard = match model.import(&known)? {
+            Imported::Module(mut module) => return Ok(module.functions.remove(0).1),
+            Imported::Guarded(guard) => guard,
+        };
+        let before = known.clone();
+        known.values.extend(inputs.iter().filter(|(name, _)| guard.values.contains(name)).cloned());
+        let shapes = inputs.iter().map(|(name, input)| (name.clone(), input.shape().clone()));
+        known.shapes.extend(shapes.filter(|_| guard.shapes));
+        assert_ne!(known, before, "{guard:?} asks for nothing new");
+    }
+}
+
+impl Case {
+    pub fn in_form(&self, form: Form) -> ModelProto {
+        let declare = |(name, array): &(String, Constant)| {
+            let sizes = array.shape().dimensions().iter().enumerate().map(|(axis, &size)| {
+                if form.symbolic && size != 1 { format!("{name}.{axis}") } else { size.to_string() }
+            });
+            let declared = self.declared.get(name).filter(|_| form.symbolic).cloned();
+            value_info(name, array.scalar_type(), &declared.unwrap_or(sizes.collect()))
+        };
+        let mut model = self.model.clone();
+        let graph = model.graph.as_mut().unwrap();
+        graph.input = self.operands.iter().take(form.inputs).map(declare).collect();
+        let constants = self.operands.iter().skip(form.inputs);
+        graph.initializer = constants.map(|(name, array)| initializer(name, array)).collect();
+        graph.output = self.results.iter().map(declare).collect();
+        model
+    }
+
+    pub fn run(&self, form: Form) -> Result<Vec<Constant>> {
+        let inputs = &self.operands[..form.inputs.min(self.operands.len())];
+        let graph = import(&load(&self.in_form(form)), inputs, Specialization::default())?;
+        execute(&graph, &inputs.iter().map(|(_, input)| input.clone()).collect::<Vec<_>>())
+    }
+
+    /// Floats must agree to four digits, and all else exactly.
+    #[track_caller]
+    pub fn assert_results(&self, results: &[Constant], context: &str) {
+        assert_eq!(results.len(), self.results.len());
+        for (got, (name, wanted)) in results.iter().zip(&self.results) {
+            assert_eq!(got.descriptor(), wanted.descriptor(), "`{name}` in {context}");
+            let agrees = got.numbers().zip(wanted.numbers()).all(|(got, wanted)| {
+                let (a, b) = (got.to_f64(), wanted.to_f64());
+                let is_close =
+                    b.is_finite() && (a - b).abs() <= 1e-4 * b.abs() || a.is_nan() && b.is_nan();
+                got == wanted || is_close && matches!(got, Number::Float(_))
+            });
+            let numbers: Vec<_> = got.numbers().collect();
+            assert!(agrees, "`{name}` is {numbers:?} in {context}");
+        }
+    }
+}
