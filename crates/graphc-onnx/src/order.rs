@@ -57,7 +57,7 @@ fn turns(nodes: &[NodeProto]) -> Vec<usize> {
 }
 
 /// The names that a node reads, and that its subgraphs read from outside.
-fn reads(node: &NodeProto) -> Vec<&str> {
+pub(crate) fn reads(node: &NodeProto) -> Vec<&str> {
     let mut names: Vec<_> = node.input.iter().map(String::as_str).collect();
     for graph in node.subgraphs() {
         let given = graph

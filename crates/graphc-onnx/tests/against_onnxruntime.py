@@ -149,6 +149,18 @@ def recurrent() -> Case:
 
 
 @generator
+def quantized_lstm() -> Case:
+    direction = pick("forward", "bidirectional")
+    passes = 1 + (direction == "bidirectional")
+    shape = pick((passes,), (passes, 12))
+    scaling = [np.abs(real(*shape)) / 200, np.full(shape, 128, np.uint8)]
+    operands = [real(3, 1, 5), octets(passes, 5, 12), octets(passes, 3, 12), real(passes, 24),
+                None, maybe(real(passes, 1, 3)), None, None, *scaling, *scaling]  # fmt: skip
+    attributes = {"hidden_size": 3, "direction": direction}
+    return Case("DynamicQuantizeLSTM", operands, attributes, 3, domain=MICROSOFT)
+
+
+@generator
 def slicing() -> Case:
     limits = [np.int64(whole(-8, 8, 2)) for _ in range(2)]
     steps = np.int64([pick(1, 2, -1, -3), pick(1, 3, -2)])
@@ -310,7 +322,7 @@ def outcome(graphc: list[str], case: Case) -> str:
     model, inputs = build(case)
     try:
         expected = ort.InferenceSession(model.SerializeToString()).run(None, inputs)
-    except Exception:  # ONNX Runtime's errors share no other base class
+    except Exception:  # noqa: BLE001 - ONNX Runtime's errors share no other base class
         return "skipped"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -320,8 +332,16 @@ def outcome(graphc: list[str], case: Case) -> str:
         for i, (key, x) in enumerate(inputs.items()):
             onnx.save_tensor(numpy_helper.from_array(x, key), folder / f"in/input_{i}.pb")
         for flags in ([], ["--dynamic"]):
-            arguments = [f"{name}/model.onnx", "--inputs", f"{name}/in", "--outputs", f"{name}/out/"]
-            done = subprocess.run([*graphc, *arguments, *flags], capture_output=True, text=True)
+            arguments = [
+                f"{name}/model.onnx",
+                "--inputs",
+                f"{name}/in",
+                "--outputs",
+                f"{name}/out/",
+            ]
+            done = subprocess.run(
+                [*graphc, *arguments, *flags], check=False, capture_output=True, text=True
+            )
             if done.returncode:
                 return f"failed {flags}: {done.stderr.strip()}"
             for i, want in enumerate(expected):

@@ -23,6 +23,15 @@ pub struct Recurrent<'a> {
     pub lengths: Option<Value>,
     /// Whether time runs from the last step to the first.
     pub reverse: bool,
+    /// What the input and the hidden state go through before their products, in a quantised layer.
+    pub rounding: Option<Activation<'a>>,
+}
+
+impl Recurrent<'_> {
+    fn product(&self, b: &mut Builder, x: Value, weights: Value) -> Result<Value> {
+        let x = self.rounding.map_or(Ok(x), |round| round(b, x))?;
+        b.project(x, weights)
+    }
 }
 
 /// A step of a recurrent layer.
@@ -92,7 +101,7 @@ impl Builder {
         let states = if matches!(layer.cell, Cell::Lstm { .. }) { 2 } else { 1 };
         ensure!(initial.len() == states, "the layer has {states} states, not {}", initial.len());
         let [time, ..] = self.extents::<3>(x)?;
-        let mut driven = self.project(x, layer.input_weights)?;
+        let mut driven = layer.product(self, x, layer.input_weights)?;
         if let Some([bias, hidden_bias]) = layer.biases {
             let is_apart = matches!(layer.cell, Cell::Gru { reset_after: true, .. });
             let bias = if is_apart { bias } else { self.add(bias, hidden_bias)? };
@@ -137,7 +146,7 @@ impl Builder {
         states: &[Value],
     ) -> Result<Vec<Value>> {
         let gates = |b: &mut Self| {
-            let fed_back = b.project(states[0], layer.hidden_weights)?;
+            let fed_back = layer.product(b, states[0], layer.hidden_weights)?;
             b.add(driven, fed_back)
         };
         match layer.cell {
@@ -166,19 +175,23 @@ impl Builder {
         let [update, reset, candidate] = self.chunks(driven, 1)?;
         let weights: [_; 3] = self.chunks(layer.hidden_weights, 0)?;
         let fed_back = if reset_after {
-            let mut product = self.project(hidden, layer.hidden_weights)?;
+            let mut product = layer.product(self, hidden, layer.hidden_weights)?;
             if let Some([_, bias]) = layer.biases {
                 product = self.add(product, bias)?;
             }
             self.chunks(product, 1)?
         } else {
-            [self.project(hidden, weights[0])?, self.project(hidden, weights[1])?, hidden]
+            [
+                layer.product(self, hidden, weights[0])?,
+                layer.product(self, hidden, weights[1])?,
+                hidden,
+            ]
         };
         let (update, reset) = (self.add(update, fed_back[0])?, self.add(reset, fed_back[1])?);
         let (update, reset) = (gate(self, update)?, gate(self, reset)?);
         let mut recalled = self.mul(reset, fed_back[2])?;
         if !reset_after {
-            recalled = self.project(recalled, weights[2])?;
+            recalled = layer.product(self, recalled, weights[2])?;
         }
         let candidate = self.add(candidate, recalled)?;
         let (candidate, renewal) = (squash(self, candidate)?, self.one_minus(update)?);

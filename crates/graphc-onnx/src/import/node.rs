@@ -16,6 +16,8 @@ use crate::proto::{AttributeProto, GraphProto, NodeProto};
 pub(crate) enum Item {
     Tensor(Value),
     Sequence(Rc<[Value]>),
+    /// A sequence whose elements are the first axis of a tensor, so that its length may be symbolic.
+    Stacked(Value),
     /// An input that is left out, or an empty optional. A full optional is its content.
     Absent,
 }
@@ -28,7 +30,9 @@ impl Item {
     pub fn tensor(&self) -> Result<Value> {
         match self {
             Self::Tensor(value) => Ok(*value),
-            Self::Sequence(_) => Err(Error::unsupported("a sequence stands where a tensor must")),
+            Self::Sequence(_) | Self::Stacked(_) => {
+                Err(Error::unsupported("a sequence stands where a tensor must"))
+            }
             Self::Absent => Err(Error::invalid("an empty optional stands where a tensor must")),
         }
     }

@@ -1,7 +1,7 @@
 //! Arithmetic, comparisons and logic on each element.
 
-use graphc_ir::{Builder, MapFn, Result, Value, ensure};
-use graphc_tensor::ScalarType;
+use graphc_ir::{Builder, MapFn, Relation, Result, Value, ensure};
+use graphc_tensor::{Dim, ScalarType};
 
 use crate::Operator;
 use crate::import::Node;
@@ -26,7 +26,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     wide("Clip", "max min", clip),
     wide("Cos", "", |b, n| n.map(b, MapFn::Cos)),
     wide("Cosh", "", |b, n| n.map(b, MapFn::Cosh)),
-    wide("Div", "", |b, n| n.map(b, MapFn::Div)),
+    wide("Div", "", divide),
     one("Equal", "", |b, n| n.map(b, MapFn::Eq)),
     wide("Erf", "", |b, n| through_floats(b, n.input(0)?, Builder::erf)),
     wide("Exp", "", |b, n| n.map(b, MapFn::Exp)),
@@ -77,6 +77,18 @@ pub(super) fn through_floats(
 fn join(b: &mut Builder, n: &Node, function: MapFn) -> Result<Value> {
     let inputs = n.inputs()?;
     inputs[1..].iter().try_fold(inputs[0], |joined, &next| b.map(function, &[joined, next]))
+}
+
+/// A size over another is a size too, given that the divisor is not 0.
+fn divide(b: &mut Builder, n: &Node) -> Result<Value> {
+    let quotient = n.map(b, MapFn::Div)?;
+    let is_open = b.descriptor(quotient).count() == 1 && b.known_sizes(quotient).is_none();
+    let size = |x| b.known_sizes(x)?.pop().filter(|size| Dim::ZERO.is_at_most(size));
+    let sizes = n.first()?.map(|x| is_open.then(|| size(x)).flatten());
+    let [Some(dividend), Some(divisor)] = sizes else { return Ok(quotient) };
+    b.require(Dim::ONE, Relation::AtMost, divisor.clone(), &format!("the divisor {divisor} is 0"))?;
+    let size = b.size(b.scalar_type(quotient), &(dividend / divisor))?;
+    b.reshape(size, &b.shape(quotient))
 }
 
 fn mean(b: &mut Builder, n: &Node) -> Result<Value> {

@@ -4,6 +4,7 @@ use graphc_ir::{Builder, Error, ErrorKind, MapFn, Relation, Result, Value, ensur
 use graphc_tensor::ScalarType::{Bool, I64};
 use graphc_tensor::{Dim, MAX_ELEMENTS};
 
+use super::carried::Carried;
 use super::scalar;
 use crate::Operator;
 use crate::import::{Item, Node};
@@ -32,7 +33,8 @@ struct Loop<'a> {
     condition: Option<Value>,
 }
 
-/// A loop whose values keep their shapes is one node. Any other is unrolled, if its length is known.
+/// A loop whose values keep their shapes, or are only appended to, is one node. Any other is
+/// unrolled, if its length is known.
 fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     let limit = match n.optional(0)? {
         Some(limit) => scalar(b, limit)?,
@@ -41,40 +43,55 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     let condition = n.optional(1)?.map(|condition| scalar(b, condition)).transpose()?;
     let repeat = Loop { n, body: n.required("body", Node::graph)?, limit, condition };
     let initial = n.items_from(2);
-    match Item::tensors(&initial).and_then(|initial| repeat.rolled(b, &initial)) {
-        Ok(results) => Ok(results.into_iter().map(Item::from).collect()),
-        Err(why) if why.kind == ErrorKind::Limit || n.is_guarded() => Err(why),
-        Err(why) => repeat.unrolled(b, initial, &why),
+    match repeat.rolled(b, &initial) {
+        Err(why) if why.kind != ErrorKind::Limit && !n.is_guarded() => {
+            repeat.unrolled(b, initial, &why)
+        }
+        outcome => outcome,
     }
 }
 
 impl Loop<'_> {
-    fn rolled(&self, b: &mut Builder, initial: &[Value]) -> Result<Vec<Value>> {
+    fn rolled(&self, b: &mut Builder, initial: &[Item]) -> Result<Vec<Item>> {
+        let carried =
+            initial.iter().enumerate().map(|(at, first)| Carried::of(self.body, at, first));
+        let carried = carried.collect::<Result<Vec<_>>>()?;
+        // The loop's node has its states first, and then all that it stacks.
+        let mut order: Vec<_> = (0..self.body.output.len().saturating_sub(1)).collect();
+        order.sort_by_key(|&at| carried.get(at).and_then(Carried::state).is_none());
+        let states: Vec<_> = carried.iter().filter_map(Carried::state).collect();
+
+        let limit = self.most_trips(b)?;
+        let most = limit.bounds().1.max(2);
+        let (index, mut may_exit) = (b.fresh_symbol("step", (0, most - 1)), false);
+        let body = b.body(|b| {
+            let arguments = carried.iter().map(|each| each.argument(b)).collect::<Result<_>>()?;
+            let (go_on, results) = self.iterate(b, &Dim::from(&index), arguments)?;
+            may_exit = b.known_sizes(go_on).is_none_or(|known| known[0] == 0);
+            let yielded = |&at: &usize| match carried.get(at) {
+                Some(each) => each.yielded(b, &results[at]),
+                None => results[at].tensor(),
+            };
+            order.iter().map(yielded).chain(may_exit.then_some(Ok(go_on))).collect()
+        })?;
+        let most = if order.len() > states.len() { most.min(MAX_ELEMENTS) } else { most };
+        let exit = may_exit.then(|| b.fresh_symbol("trips", (0, most)));
+
+        let mut results = vec![Item::Absent; order.len()];
+        for (at, value) in order.into_iter().zip(b.repeat(body, &states, (index, limit), exit)?) {
+            results[at] =
+                carried.get(at).map_or(Ok(value.into()), |each| each.finished(b, value))?;
+        }
+        Ok(results)
+    }
+
+    fn most_trips(&self, b: &mut Builder) -> Result<Dim> {
         let mut limit = b.map_with(MapFn::Max, self.limit, 0)?;
         if let Some(condition) = self.condition {
             let never = b.scalar(I64, 0)?;
             limit = b.select(condition, limit, never)?;
         }
-        let limit = b.bind(limit, "trips", (0, i64::MAX))?;
-        let most = limit.bounds().1.max(2);
-        let (index, mut may_exit) = (b.fresh_symbol("step", (0, most - 1)), false);
-        let body = b.body(|b| {
-            let carried: Vec<_> = b.carried_inputs(initial)?.into_iter().map(Item::from).collect();
-            let (go_on, results) = self.iterate(b, &Dim::from(&index), carried)?;
-            may_exit = b.known_sizes(go_on).is_none_or(|known| known[0] == 0);
-            Ok::<_, Error>(
-                [Item::tensors(&results)?, Vec::from_iter(may_exit.then_some(go_on))].concat(),
-            )
-        })?;
-        for (&first, next) in initial.iter().zip(body.results()) {
-            if b.shape(first) != next.shape() {
-                return Err(Error::unsupported(format!("{} becomes {next}", b.descriptor(first))));
-            }
-        }
-        let stacks = body.results().len() > initial.len() + usize::from(may_exit);
-        let most = if stacks { most.min(MAX_ELEMENTS) } else { most };
-        let exit = may_exit.then(|| b.fresh_symbol("trips", (0, most)));
-        b.repeat(body, initial, (index, limit), exit)
+        b.bind(limit, "trips", (0, i64::MAX))
     }
 
     /// `why` is the reason that the loop can't stay one.

@@ -4,6 +4,7 @@ mod activation;
 mod arithmetic;
 mod attention;
 mod branch;
+mod carried;
 mod cast;
 mod convolution;
 mod generate;

@@ -1,10 +1,12 @@
 //! Recurrent layers.
 
 use graphc_ir::{Activation, Builder, Cell, Error, Recurrent, Relation, Result, Value, ensure};
+use graphc_tensor::ScalarType;
 
+use super::quantization::dynamic_quantize;
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::many;
+use crate::registry::{MICROSOFT, many};
 
 macro_rules! attributes {
     ($own:literal) => {
@@ -16,8 +18,12 @@ macro_rules! attributes {
 }
 
 pub(super) const OPERATORS: &[Operator] = &[
+    many("DynamicQuantizeLSTM", attributes!(" input_forget"), |b, n| {
+        layer(b, n, Kind::Lstm { quantized: true })
+    })
+    .of(MICROSOFT),
     many("GRU", attributes!(" linear_before_reset"), |b, n| layer(b, n, Kind::Gru)),
-    many("LSTM", attributes!(" input_forget"), |b, n| layer(b, n, Kind::Lstm)),
+    many("LSTM", attributes!(" input_forget"), |b, n| layer(b, n, Kind::Lstm { quantized: false })),
     many("RNN", attributes!(""), |b, n| layer(b, n, Kind::Simple)),
 ];
 
@@ -25,7 +31,7 @@ pub(super) const OPERATORS: &[Operator] = &[
 enum Kind {
     Simple,
     Gru,
-    Lstm,
+    Lstm { quantized: bool },
 }
 
 impl Kind {
@@ -33,7 +39,7 @@ impl Kind {
         match self {
             Self::Simple => &["Tanh"],
             Self::Gru => &["Sigmoid", "Tanh"],
-            Self::Lstm => &["Sigmoid", "Tanh", "Tanh"],
+            Self::Lstm { .. } => &["Sigmoid", "Tanh", "Tanh"],
         }
     }
 }
@@ -83,8 +89,9 @@ impl Direction<'_> {
         let (n, batch_axis) = (self.n, usize::from(!self.is_batch_first));
         let x = b.swap_axes(n.input(0)?, batch_axis, 1)?;
         let x = b.widen(x)?;
+        let is_quantized = kind == Kind::Lstm { quantized: true };
         let (input_weights, hidden_weights) =
-            (self.share(b, n.input(1)?, 0)?, self.share(b, n.input(2)?, 0)?);
+            (self.weights(b, 0, is_quantized)?, self.weights(b, 1, is_quantized)?);
         let ([_, batch, _], [_, hidden]) = (b.extents(x)?, b.extents(hidden_weights)?);
         if let Some(stated) = n.count("hidden_size")? {
             let why = format!("`hidden_size` is {stated}, and the weights are for {hidden}");
@@ -96,7 +103,7 @@ impl Direction<'_> {
                 activations: [activations[0], activations[1]],
                 reset_after: n.flag("linear_before_reset", false)?,
             },
-            Kind::Lstm => Cell::Lstm {
+            Kind::Lstm { .. } => Cell::Lstm {
                 activations: [activations[0], activations[1], activations[2]],
                 peepholes: self.optional(b, 7, 0)?,
                 coupled: n.flag("input_forget", false)?,
@@ -104,16 +111,30 @@ impl Direction<'_> {
         };
         let biases = self.optional(b, 3, 0)?.map(|both| b.chunks(both, 0)).transpose()?;
         let mut initial = Vec::new();
-        for position in if kind == Kind::Lstm { 5..7 } else { 5..6 } {
+        for position in if matches!(kind, Kind::Lstm { .. }) { 5..7 } else { 5..6 } {
             let state = match self.optional(b, position, 1 - batch_axis)? {
                 Some(state) => state,
                 None => b.scalar_like(x, 0)?,
             };
             initial.push(b.broadcast(state, &[batch.clone(), hidden.clone()])?);
         }
-        let lengths = n.optional(4)?;
-        let layer = Recurrent { cell, input_weights, hidden_weights, biases, lengths, reverse };
+        let (lengths, rounding) =
+            (n.optional(4)?, is_quantized.then_some(&to_bytes_and_back as Activation));
+        let layer =
+            Recurrent { cell, input_weights, hidden_weights, biases, lengths, reverse, rounding };
         b.recurrent(x, &layer, &initial)
+    }
+
+    /// The weights of the input, and then those of the hidden state. Quantised ones come transposed.
+    fn weights(&self, b: &mut Builder, which: usize, is_quantized: bool) -> Result<Value> {
+        let weights = self.share(b, self.n.input(1 + which)?, 0)?;
+        if !is_quantized {
+            return Ok(weights);
+        }
+        let [scale, zero_point] =
+            [8, 9].map(|first| self.share(b, self.n.input(first + 2 * which)?, 0));
+        let real = b.dequantize(weights, scale?, Some(zero_point?), ScalarType::F32)?;
+        b.transpose(real, &[1, 0])
     }
 
     fn optional(&self, b: &mut Builder, position: usize, axis: usize) -> Result<Option<Value>> {
@@ -127,6 +148,11 @@ impl Direction<'_> {
         let own = b.pick(all, axis, self.index)?;
         b.widen(own)
     }
+}
+
+fn to_bytes_and_back(b: &mut Builder, x: Value) -> Result<Value> {
+    let [steps, scale, zero_point] = dynamic_quantize(b, x)?;
+    b.dequantize(steps, scale, Some(zero_point), ScalarType::F32)
 }
 
 type BoxedActivation = Box<dyn Fn(&mut Builder, Value) -> Result<Value>>;
@@ -146,7 +172,7 @@ fn activations(n: &Node, kind: Kind, directions: usize) -> Result<Vec<BoxedActiv
         let alpha = alpha.map_or(0.0, |default| alphas.next().unwrap_or(default));
         let beta = beta.map_or(0.0, |default| betas.next().unwrap_or(default));
         // What is clipped is the gates, and not an LSTM's memory.
-        let clip = clip.filter(|_| kind != Kind::Lstm || position % 3 != 2);
+        let clip = clip.filter(|_| !matches!(kind, Kind::Lstm { .. }) || position % 3 != 2);
         activations.push(Box::new(move |b, x| {
             let x = clip.map_or(Ok(x), |limit| b.clamp(x, -limit, limit))?;
             function(b, x, alpha, beta)

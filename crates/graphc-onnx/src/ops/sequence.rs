@@ -1,5 +1,5 @@
-//! Sequences and optionals, which are resolved during the import: their lengths and the positions
-//! in them must be known then.
+//! Sequences and optionals, which are resolved during the import. A [stacked](Item::Stacked)
+//! sequence of any length can be measured, indexed and joined. All else needs a known length.
 
 use std::rc::Rc;
 
@@ -25,7 +25,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     items("SequenceEmpty", "dtype", |_, n| n.scalar_type("dtype").and_then(|_| result(Vec::new()))),
     items("SequenceErase", "", erase),
     items("SequenceInsert", "", insert),
-    one("SequenceLength", "", |b, n| b.size(ScalarType::I64, &sequence(n)?.len().into())),
+    one("SequenceLength", "", length),
     items("SequenceMap", "body", map),
     items("SplitToSequence", "axis keepdims", split),
 ];
@@ -33,11 +33,30 @@ pub(super) const OPERATORS: &[Operator] = &[
 /// The most tensors that an axis is split into.
 const MAX_PARTS: usize = 10_000;
 
-fn sequence(n: &Node) -> Result<Rc<[Value]>> {
-    match n.item(0) {
+/// The elements of the input at this position.
+fn sequence(b: &mut Builder, n: &Node, position: usize) -> Result<Rc<[Value]>> {
+    match n.item(position) {
         Item::Sequence(elements) => Ok(elements),
-        _ => Err(Error::invalid("the first input must be a sequence")),
+        Item::Stacked(all) => {
+            let count = equal_parts(n.fixed(b, &b.extent(all, 0)?)?, 1)?.len();
+            (0..count).map(|index| b.pick(all, 0, index)).collect()
+        }
+        _ => Err(Error::invalid(format!("input {position} must be a sequence"))),
     }
+}
+
+fn length(b: &mut Builder, n: &Node) -> Result<Value> {
+    let length = match n.item(0) {
+        Item::Stacked(all) => b.extent(all, 0)?,
+        _ => sequence(b, n, 0)?.len().into(),
+    };
+    b.size(ScalarType::I64, &length)
+}
+
+/// The elements of a stacked sequence, joined along one of their axes.
+pub(super) fn join_stacked(b: &mut Builder, all: Value, axis: usize) -> Result<Value> {
+    let adjacent = b.move_axis(all, 0, axis)?;
+    b.merge_axes(adjacent, axis..axis + 2)
 }
 
 fn result(elements: Vec<Value>) -> Result<Vec<Item>> {
@@ -57,51 +76,60 @@ fn place(b: &Builder, n: &Node, input: usize, length: usize, count: usize) -> Re
 }
 
 fn element(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (elements, position) = (sequence(n)?, n.input(1)?);
+    let position = super::scalar(b, n.input(1)?)?;
+    if let Item::Stacked(all) = n.item(0) {
+        return b.take(all, 0, position);
+    }
+    let elements = sequence(b, n, 0)?;
     let is_fixed = b.known_constant(position).is_some();
     let are_alike = elements.windows(2).all(|pair| b.descriptor(pair[0]) == b.descriptor(pair[1]));
     if is_fixed || !are_alike {
         return Ok(elements[place(b, n, 1, elements.len(), elements.len())?]);
     }
-    let (stacked, position) = (b.stack(&elements, 0)?, super::scalar(b, position)?);
+    let stacked = b.stack(&elements, 0)?;
     b.take(stacked, 0, position)
 }
 
 fn insert(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
-    let mut elements = sequence(n)?.to_vec();
+    let mut elements = sequence(b, n, 0)?.to_vec();
     elements.insert(place(b, n, 2, elements.len(), elements.len() + 1)?, n.input(1)?);
     result(elements)
 }
 
 fn erase(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
-    let mut elements = sequence(n)?.to_vec();
+    let mut elements = sequence(b, n, 0)?.to_vec();
     elements.remove(place(b, n, 1, elements.len(), elements.len())?);
     result(elements)
 }
 
 fn concat(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (elements, axis) = (sequence(n)?, n.required("axis", Node::maybe_int)?);
+    let (axis, is_new) = (n.required("axis", Node::maybe_int)?, n.flag("new_axis", false)?);
+    if let Item::Stacked(all) = n.item(0) {
+        let axis = distinct_axes(&[axis], b.rank(all) - usize::from(!is_new))?[0];
+        return if is_new { b.move_axis(all, 0, axis) } else { join_stacked(b, all, axis) };
+    }
+    let elements = sequence(b, n, 0)?;
     ensure!(!elements.is_empty(), "the sequence is empty");
-    let is_new = n.flag("new_axis", false)?;
     let axis = distinct_axes(&[axis], b.rank(elements[0]) + usize::from(is_new))?[0];
     if is_new { b.stack(&elements, axis) } else { b.concat(&elements, axis) }
 }
 
 fn split(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
     let (x, keeps_axis) = (n.input(0)?, n.flag("keepdims", true)?);
-    let (axis, given) = (n.axis(b, x, 0)?, n.optional(1)?);
-    let sizes = match given {
-        Some(sizes) if b.rank(sizes) > 0 => n.sizes(b, sizes)?,
-        _ => {
-            let size = given.map(|size| n.number(b, size)).transpose()?.map_or(1, |x| x.to_i64());
-            equal_parts(n.fixed(b, &b.extent(x, axis)?)?, size)?
-        }
+    let axis = n.axis(b, x, 0)?;
+    let Some(given) = n.optional(1)? else {
+        let all = b.move_axis(x, axis, 0)?;
+        return Ok(vec![Item::Stacked(if keeps_axis {
+            b.unsqueeze(all, &[axis + 1])?
+        } else {
+            all
+        })]);
     };
-    let parts = split_into(b, x, axis, &sizes)?;
-    if keeps_axis || given.is_some() {
-        return result(parts);
-    }
-    result(parts.into_iter().map(|part| b.squeeze(part, &[axis])).collect::<Result<_>>()?)
+    let sizes = match b.rank(given) {
+        0 => equal_parts(n.fixed(b, &b.extent(x, axis)?)?, n.number(b, given)?.to_i64())?,
+        _ => n.sizes(b, given)?,
+    };
+    result(split_into(b, x, axis, &sizes)?)
 }
 
 /// The sizes of parts of this size, but for a smaller last one.
@@ -116,8 +144,13 @@ fn equal_parts(length: usize, size: i64) -> Result<Vec<Dim>> {
 }
 
 fn map(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
-    let (body, length) = (n.required("body", Node::graph)?, sequence(n)?.len());
-    let (inputs, mut results) = (n.items_from(0), vec![Vec::new(); body.output.len()]);
+    let (body, length) = (n.required("body", Node::graph)?, sequence(b, n, 0)?.len());
+    let (mut inputs, mut results) = (n.items_from(0), vec![Vec::new(); body.output.len()]);
+    for (position, input) in inputs.iter_mut().enumerate() {
+        if let Item::Stacked(_) = input {
+            *input = Item::Sequence(sequence(b, n, position)?);
+        }
+    }
     for index in 0..length {
         let argument = |input: &Item| match input {
             Item::Sequence(elements) if elements.len() == length => Ok(elements[index].into()),

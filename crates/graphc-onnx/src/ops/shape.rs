@@ -91,7 +91,8 @@ fn expand(b: &mut Builder, n: &Node) -> Result<Value> {
     for (size, own) in shape.iter_mut().rev().zip(own.iter().rev()) {
         if *size == 1 {
             *size = own.clone();
-        } else if *own != 1 && own.as_constant().is_some() && size.as_constant().is_none() {
+        } else if *own != 1 && own != size && size.as_constant().is_none() {
+            // The target may still turn out to be 1.
             let why = format!("the size {own} can't be expanded to {size}");
             b.require((&*size - 1) * (&*size - own), Relation::Equal, Dim::ZERO, &why)?;
             *size = own.clone();

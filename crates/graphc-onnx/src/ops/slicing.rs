@@ -36,10 +36,18 @@ fn concat(b: &mut Builder, n: &Node) -> Result<Value> {
 fn slice(b: &mut Builder, n: &Node) -> Result<Value> {
     let mut x = n.input(0)?;
     // All four are read before any may fail, so that one guard asks for them all.
-    let (starts, ends) = (limits(b, n, "starts", 1), limits(b, n, "ends", 2));
-    let axes = n.integer_list(b, ("axes", 3), 10);
-    let steps = n.integer_list(b, ("steps", 4), 10)?;
-    let (starts, ends) = (starts?, ends?);
+    let (axes, steps) = (n.integer_list(b, ("axes", 3), 10), n.integer_list(b, ("steps", 4), 10));
+    let forward_axis = match (&axes, &steps) {
+        (Ok(Some(axes)), Ok(steps))
+            if axes.len() == 1 && steps.iter().flatten().all(|&step| step > 0) =>
+        {
+            Some(b.axis(x, axes[0])?)
+        }
+        _ => None,
+    };
+    let [starts, ends] =
+        [("starts", 1), ("ends", 2)].map(|which| limits(b, n, which, forward_axis));
+    let (starts, ends, steps) = (starts?, ends?, steps?);
     let axes = axes?.unwrap_or_else(|| (0..starts.len() as i64).collect());
     let steps = steps.unwrap_or_else(|| vec![1; starts.len()]);
     let agree = [ends.len(), axes.len(), steps.len()] == [starts.len(); 3];
@@ -50,11 +58,24 @@ fn slice(b: &mut Builder, n: &Node) -> Result<Value> {
     Ok(x)
 }
 
-fn limits(b: &mut Builder, n: &Node, name: &str, position: usize) -> Result<Vec<Dim>> {
+/// The starts or the ends. `forward_axis` is the axis, if only one is cut and that forwards.
+fn limits(
+    b: &mut Builder,
+    n: &Node,
+    (name, position): (&str, usize),
+    forward_axis: Option<usize>,
+) -> Result<Vec<Dim>> {
     if n.opset < 10 {
         return Ok(n.required(name, Node::ints)?.into_iter().map(Dim::from).collect());
     }
-    n.dims(b, n.input(position)?, (i64::MIN, i64::MAX))
+    let limits = n.input(position)?;
+    let Some(axis) = forward_axis.filter(|_| b.known_sizes(limits).is_none()) else {
+        return n.dims(b, limits, (i64::MIN, i64::MAX));
+    };
+    // A limit that is bound with its sign settled keeps the sizes after it simple.
+    let wrapped = b.wrap_negative(limits, &b.extent(n.input(0)?, axis)?)?;
+    let held = b.clamp(wrapped, 0, MAX_ELEMENTS)?;
+    n.sizes(b, held)
 }
 
 fn split(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {

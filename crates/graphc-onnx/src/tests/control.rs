@@ -88,12 +88,31 @@ fn a_loop_may_grow_a_tensor() {
 }
 
 #[test]
-fn a_loop_may_grow_a_sequence() {
-    check_guarded(
+fn a_loop_that_appends_to_a_sequence_stays_a_loop() {
+    check(
         "x = f32[3,2]; n = Shape(x) end=1; none = SequenceEmpty()
         graph body(i, c, rows) -> c,more {; row = Gather(x, i); more = SequenceInsert(rows, row); }
         all = Loop(n, , none) body=@body; y = ConcatFromSequence(all) axis=1 new_axis=1
         y == f32[2,3] 0 2 4 1 3 5",
+    );
+}
+
+#[test]
+fn a_loop_that_appends_to_a_tensor_may_end_on_data() {
+    check("x = f32[2,1] 1 3; go = bool[] 1; limit = f32[] 20
+        graph body(i, c, all, v) -> more,longer,next {
+            next = Add(v, v); longer = Concat(all, next) axis=-1
+            top = ReduceMax(next) keepdims=0; more = Less(top, limit)
+        }
+        y, last = Loop(, go, x, x) body=@body; y == f32[2,4] 1 2 4 8 3 6 12 24; last == f32[2,1] 8 24");
+}
+
+#[test]
+fn an_axis_of_any_size_splits_into_a_sequence() {
+    check(
+        "x = f32[2,3]; i = i64[] -1; s = SplitToSequence(x) axis=1; y = SequenceAt(s, i)
+        n = SequenceLength(s); z = ConcatFromSequence(s) axis=0
+        y == f32[2,1] 2 5; n == i64[] 3; z == f32[6,1] 0 3 1 4 2 5",
     );
 }
 

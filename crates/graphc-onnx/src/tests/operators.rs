@@ -29,7 +29,16 @@ fn a_size_from_data_leaves_its_neighbours_known() {
 
 #[test]
 fn expand_keeps_a_size_where_the_target_turns_out_to_be_one() {
-    check("x = f32[1]; x : [n]; w = f32[3]; w : [3]; s = Shape(x); y = Expand(w, s); y == f32[3]");
+    check("x = f32[1]; x : [n]; w = f32[3]; s = Shape(x); y = Expand(w, s); y == f32[3]");
+}
+
+#[test]
+fn a_quotient_of_sizes_is_a_size() {
+    let text = "x = f32[6,2]; a = Shape(x) end=1; b = Shape(x) start=1; q = Div(a, b)
+        y = ConstantOfShape(q); y == f32[3] 0";
+    check(text);
+    let graph = import(&load(&Case::parse(text).in_form(USUAL)), &[], Default::default()).unwrap();
+    assert!(graph.bound_symbols().is_empty());
 }
 
 #[test]
