@@ -13,9 +13,7 @@ use crate::session::{function_name, open_model};
 pub fn inspect(arguments: &Inspect, out: &mut dyn Write) -> Result<()> {
     let model = Model::load(&arguments.model)?;
     for function in model.functions() {
-        // Saved options may name what only another function has.
-        let saved = model.descriptor_with(function.name(), model.saved_options());
-        writeln!(out, "{}\n", saved.as_ref().unwrap_or(function))?;
+        writeln!(out, "{}\n", model.descriptor_with(function.name(), model.saved_options())?)?;
     }
     writeln!(out, "operators")?;
     for (name, count) in model.operator_counts()? {

@@ -41,6 +41,7 @@ impl Model {
         let source = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("onnx") => Source::Onnx(OnnxModel::load(path).map_err(in_file)?.into()),
             Some("graph") => Source::parse(text()?, Some(path))?,
+            Some("json") => Source::Module(graphc_ir::json::from_str(text()?).map_err(in_file)?),
             Some("gcx") => return saved::load_model(path),
             _ => return Err(invalid(&"a model's file ends in .onnx, .graph, .json or .gcx")),
         };

@@ -161,6 +161,10 @@ impl CompileOptions {
     pub fn watch_non_finite(self, watch_non_finite: bool) -> Self {
         Self { watch_non_finite, ..self }
     }
+
+    pub(crate) fn wants(&self, function: &str) -> bool {
+        self.function.as_ref().is_none_or(|only| only == function)
+    }
 }
 
 /// The number of threads that a request for `threads` comes to.

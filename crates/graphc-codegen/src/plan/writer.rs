@@ -134,12 +134,14 @@ impl Writer {
         for fact in pending.extract_if(.., is_ready).collect::<Vec<_>>() {
             let position =
                 |symbol: &Symbol| self.plan.symbols.iter().position(|(own, _)| own == symbol);
+            // That a check on a flag has failed says what the flag is.
+            let is_no_flag = |symbol: &&Symbol| symbol.bounds() != (0, 1);
             let check = Check {
                 left: self.formula(&fact.left),
                 may_be_less: fact.relation == Relation::AtMost,
                 right: self.formula(&fact.right),
                 message: fact.message.to_string(),
-                symbols: symbols(&fact).iter().filter_map(position).collect(),
+                symbols: symbols(&fact).iter().filter(is_no_flag).filter_map(position).collect(),
             };
             if is_at_entry { self.plan.checks.push(check) } else { self.push(Step::Check(check)) }
         }

@@ -131,7 +131,12 @@ impl Graph {
         let node = self.producer(joined);
         let Op::Concat(axis) = node.op else { return None };
         let extends_state = node.operands[0] == self.inputs()[state.input].value;
-        (extends_state && cut_axis.is_none_or(|cut| cut == axis)).then_some(Append {
+        // The caller makes room before the run, so no size may depend on data.
+        let given = || self.inputs().iter().flat_map(|input| self.shape(input.value));
+        let mut symbols =
+            [joined, next].into_iter().flat_map(|x| self.shape(x)).flat_map(Dim::symbols);
+        let is_known = symbols.all(|symbol| given().any(|dim| dim.mentions(&symbol)));
+        (extends_state && is_known && cut_axis.is_none_or(|cut| cut == axis)).then_some(Append {
             state,
             joined,
             axis,

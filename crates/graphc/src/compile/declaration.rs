@@ -25,7 +25,7 @@ pub(crate) fn declare(model: &Model, options: &CompileOptions) -> Result<Vec<Dec
         Some(name) => std::slice::from_ref(model.descriptor(name)?),
         None => model.functions(),
     };
-    check_names(functions, options)?;
+    check_names(model.functions(), options)?;
     functions.iter().map(|function| Declaration::new(function.clone(), options)).collect()
 }
 

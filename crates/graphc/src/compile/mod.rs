@@ -7,7 +7,7 @@ mod interface;
 use std::sync::Arc;
 
 use graphc_ir::fused::Fused;
-use graphc_ir::{Graph, Guard, Imported, Target};
+use graphc_ir::{Graph, Guard, Imported, Module, Target};
 use graphc_passes::{ArgumentLayouts, fuse, has_storage_types, narrow};
 use graphc_runtime::{Executable, Plan, Pool};
 use graphc_tensor::Layout;
@@ -50,23 +50,18 @@ pub(crate) type Graphs = std::result::Result<Vec<Graph>, Guard>;
 impl Job<'_> {
     /// The graphs as the source has them, with the extra outputs and states of the options.
     pub fn import(&self) -> Result<Graphs> {
-        let mut graphs: Vec<_> = match self.model.source()? {
-            Source::Module(module) => {
-                let is_wanted =
-                    |name: &str| self.functions.iter().any(|x| x.descriptor.name == name);
-                let wanted = module.functions.iter().filter(|(name, _)| is_wanted(name));
-                wanted.map(|(_, graph)| graph.clone()).collect()
-            }
+        let mut module = match self.model.source()? {
+            Source::Module(module) => module.clone(),
             Source::Onnx(model) => {
                 match model.import(&self.key.specialization(self.options, &self.functions[0])?)? {
-                    Imported::Module(module) => module.functions.into_iter().map(|x| x.1).collect(),
+                    Imported::Module(module) => module,
                     Imported::Guarded(guard) => return Ok(Err(guard)),
                 }
             }
         };
-        self.options.extra_outputs.iter().try_for_each(|name| add_output(&mut graphs, name))?;
-        graphs.iter_mut().try_for_each(|graph| self.tie_states(graph))?;
-        Ok(Ok(graphs))
+        self.options.extra_outputs.iter().try_for_each(|name| add_output(&mut module, name))?;
+        let wanted = module.functions.into_iter().filter(|(name, _)| self.options.wants(name));
+        wanted.map(|(_, graph)| self.tie_states(graph)).collect::<Result<_>>().map(Ok)
     }
 
     /// Compiles what [`import`](Self::import) gave. Neither graphs nor constants are kept.
@@ -142,7 +137,7 @@ impl Job<'_> {
         }
     }
 
-    fn tie_states(&self, graph: &mut Graph) -> Result<()> {
+    fn tie_states(&self, mut graph: Graph) -> Result<Graph> {
         for (output, input) in &self.options.states {
             let output = graph.outputs().iter().position(|x| x.name == *output);
             let input = graph.inputs().iter().position(|x| x.name == *input);
@@ -150,19 +145,20 @@ impl Job<'_> {
                 graph.add_state(graphc_ir::State { input, output })?;
             }
         }
-        Ok(())
+        Ok(graph)
     }
 }
 
-fn add_output(graphs: &mut [Graph], name: &str) -> Result<()> {
+fn add_output(module: &mut Module, name: &str) -> Result<()> {
     let has_output = |graph: &Graph| graph.outputs().iter().any(|output| output.name == name);
-    for graph in graphs.iter_mut().filter(|graph| !has_output(graph)) {
+    for (_, graph) in module.functions.iter_mut().filter(|(_, graph)| !has_output(graph)) {
         if let Some(&value) = graph.names().get(name) {
             graph.add_output(name, value);
         }
     }
-    let known = graphs.iter().flat_map(|graph| graph.names().keys().map(String::as_str));
-    match graphs.iter().any(has_output) {
+    let graphs = || module.functions.iter().map(|(_, graph)| graph);
+    let known = graphs().flat_map(|graph| graph.names().keys().map(String::as_str));
+    match graphs().any(has_output) {
         true => Ok(()),
         false => Err(Error::unknown(NameKind::Value, name, known)),
     }

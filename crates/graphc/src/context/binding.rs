@@ -3,13 +3,17 @@
 
 use std::sync::Arc;
 
-use graphc_runtime::{ALIGNMENT, Frame, Pool};
+use graphc_runtime::{ALIGNMENT, Frame, Pool, StateStorage};
 use graphc_tensor::{MAX_ELEMENTS, Shape};
 
 use super::state::Need;
 use crate::compile::{Given, Port, Variant};
 use crate::fit::fit;
 use crate::{Error, Result};
+
+/// The room that a state gets, as a multiple of what it fills, if it slides or has no bound. With
+/// 2, moving it costs no more per step than the new part does.
+const SLACK: usize = 2;
 
 /// What is known of the input or the state at each position of an interface.
 pub(super) type Arguments<'a, 'b> = &'b dyn Fn(usize) -> Given<'a>;
@@ -166,22 +170,13 @@ impl Binding {
             let (port, next) = (&interface.inputs[input], &interface.outputs[output]);
             let (now, then) = (&mut self.inputs[input], &mut self.outputs[output]);
             let next_bytes = if next.is_supplied { bytes(next, slots) } else { 0 };
-            let mut now_bytes = bytes(port, slots);
-            *need = match storage {
-                None => need.at_least_bytes(now_bytes.max(next_bytes)),
-                Some(storage) => {
-                    let (axis, filled) = (storage.axis, storage.filled.size(slots));
-                    let others = now.dimensions.iter().enumerate().filter(|&(at, _)| at != axis);
-                    let others =
-                        others.fold(1_usize, |count, (_, &size)| count.saturating_mul(size));
-                    let element = port.descriptor.scalar_type().bits() / 8;
-                    now_bytes = others.saturating_mul(filled).saturating_mul(element);
-                    let slides = storage.filled != next.sizes[axis];
-                    let is_bounded = port.variables[axis].is_none_or(|x| x.is_bounded())
-                        || port.sizes[axis] == next.sizes[axis];
-                    need.appending(axis, filled, slides, is_bounded, others)
-                }
+            let now_bytes = match storage {
+                Some(storage) => raise_room(need, storage, (port, next), slots),
+                None => bytes(port, slots),
             };
+            if let Need::Next { bytes } = need {
+                *bytes = now_bytes.max(next_bytes).max(*bytes);
+            }
             // The caller's array can't change its shape, so only such a state is ever staged.
             if next.depends_on_data || now.dimensions == then.dimensions {
                 stage(now, now_bytes);
@@ -199,6 +194,30 @@ impl Extent {
             *number = formula.size(slots);
         }
     }
+}
+
+/// Makes `need` that of an appended state at the sizes in `slots`, and returns the bytes that a run
+/// fills. A need that was measured at the state's bound keeps its capacity.
+fn raise_room(
+    need: &mut Need,
+    storage: &StateStorage,
+    (now, next): (&Port, &Port),
+    slots: &[i64],
+) -> usize {
+    let (axis, filled) = (storage.axis, storage.filled.size(slots));
+    let others = now.sizes.iter().enumerate().filter(|&(other, _)| other != axis);
+    let others = others.fold(1, |count: usize, (_, size)| count.saturating_mul(size.size(slots)));
+    let slides = storage.filled != next.sizes[axis];
+    let is_bounded =
+        now.sizes[axis] == next.sizes[axis] || now.variables[axis].is_some_and(|x| x.is_bounded());
+    let wanted = match *need {
+        Need::Append { wanted, .. } => wanted,
+        Need::Next { .. } if is_bounded && !slides => filled,
+        Need::Next { .. } => filled.saturating_mul(SLACK),
+    };
+    let wanted = wanted.min(MAX_ELEMENTS as usize / others.max(1)).max(filled);
+    *need = Need::Append { axis, filled, least: if is_bounded { wanted } else { filled }, wanted };
+    now.descriptor.scalar_type().byte_count(others.saturating_mul(filled)).unwrap_or(usize::MAX)
 }
 
 fn bytes(port: &Port, slots: &[i64]) -> usize {

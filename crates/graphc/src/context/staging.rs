@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use graphc_tensor::{NDArrayView, NDArrayViewMut, StridedShape};
+use graphc_tensor::{MAX_RANK, NDArrayView, NDArrayViewMut, StridedShape};
 
 use super::binding::{Binding, Extent};
 use super::state::{Need, dense_strides};
@@ -53,7 +53,7 @@ impl Binding {
             self.give_output(output, None);
             return self.give_input(input, array);
         };
-        let (mut strides, rank) = ([0; graphc_tensor::MAX_RANK], array.rank());
+        let (mut strides, rank) = ([0; MAX_RANK], array.rank());
         dense_strides(array.dimensions(), Some((axis, filled)), &mut strides[..rank]);
         let spaced = StridedShape::borrowed(array.dimensions(), &strides[..rank]);
         let address = self.stage(self.inputs[input].staging, spaced, array)?;
@@ -69,7 +69,7 @@ impl Binding {
             return Ok(array.copy_from(&self.result(output)?)?);
         };
         let dimensions = &self.inputs[input].dimensions;
-        let (mut strides, rank) = ([0; graphc_tensor::MAX_RANK], dimensions.len());
+        let (mut strides, rank) = ([0; MAX_RANK], dimensions.len());
         dense_strides(dimensions, Some((axis, filled)), &mut strides[..rank]);
         let dropped = (filled - dimensions[axis]) * strides[axis] * array.scalar_type().bits() / 8;
         let first = self.staged(self.inputs[input].staging + dropped);

@@ -8,17 +8,13 @@ use std::mem;
 
 use graphc_runtime::ALIGNMENT;
 use graphc_tensor::{
-    AlignedBytes, MAX_ELEMENTS, NDArrayView, NDArrayViewMut, ScalarType, StridedShape,
+    AlignedBytes, ArrayError, MAX_RANK, NDArrayView, NDArrayViewMut, ScalarType, StridedShape,
 };
 
 use super::staging::same;
 use crate::Result;
 use crate::compile::Given;
 use crate::descriptor::Parameter;
-
-/// The room that a state gets, as a multiple of what it fills, if it slides or has no bound. With
-/// 2, moving it costs no more per step than the new part does.
-const SLACK: usize = 2;
 
 /// What a state needs for a run.
 #[derive(Clone, Copy)]
@@ -27,35 +23,6 @@ pub(super) enum Need {
     Next { bytes: usize },
     /// A capacity of `least` along `axis`, of which the run fills `filled`. New memory gets `wanted`.
     Append { axis: usize, filled: usize, least: usize, wanted: usize },
-}
-
-impl Need {
-    pub fn at_least_bytes(self, more: usize) -> Self {
-        match self {
-            Self::Next { bytes } => Self::Next { bytes: bytes.max(more) },
-            Self::Append { .. } => Self::Next { bytes: more },
-        }
-    }
-
-    /// The need to fill `filled`, with no less room than before. Each step along the axis holds
-    /// `others` elements.
-    pub fn appending(
-        self,
-        axis: usize,
-        filled: usize,
-        slides: bool,
-        is_bounded: bool,
-        others: usize,
-    ) -> Self {
-        let roomy = filled.saturating_mul(SLACK);
-        let wanted = match self {
-            Self::Append { wanted, .. } => wanted,
-            Self::Next { .. } if is_bounded && !slides => filled,
-            Self::Next { .. } => roomy,
-        };
-        let wanted = wanted.min(MAX_ELEMENTS as usize / others.max(1)).max(filled);
-        Self::Append { axis, filled, least: if is_bounded { wanted } else { filled }, wanted }
-    }
 }
 
 pub(super) struct State {
@@ -135,7 +102,7 @@ impl State {
     }
 
     pub fn reset(&mut self) -> Result<()> {
-        let (mut first, rank) = ([0; graphc_tensor::MAX_RANK], self.first.len());
+        let (mut first, rank) = ([0; MAX_RANK], self.first.len());
         first[..rank].copy_from_slice(&self.first);
         self.restart(&first[..rank])
     }
@@ -225,8 +192,9 @@ impl State {
         least_bytes: usize,
     ) -> Result<()> {
         let spacing = room.map(|room| (room.axis, room.capacity));
-        let mut strides = [0; graphc_tensor::MAX_RANK];
-        let strides = &mut strides[..dimensions.len()];
+        let mut strides = [0; MAX_RANK];
+        let rank = dimensions.len();
+        let strides = strides.get_mut(..rank).ok_or(ArrayError::TooManyAxes(rank))?;
         let span = dense_strides(dimensions, spacing, strides);
         let bytes = self.scalar_type.byte_count(span).unwrap_or(usize::MAX);
         grow(&mut self.bytes, bytes.max(least_bytes))?;

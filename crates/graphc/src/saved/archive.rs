@@ -8,8 +8,9 @@
 //! | 16..24 | the offset of the index |
 //! | 24..32 | the length of the file |
 //! | from 32 | the sections, each at a multiple of 64, with zeros between them |
-//! | to the end | the index: a JSON list of each section's name, offset, length and CRC-32 |
+//! | to the end | the index: a JSON object with each section's offset, length and CRC-32 by name |
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -32,12 +33,11 @@ const STEP_BYTES: usize = 4 << 20;
 pub(crate) struct Archive {
     path: PathBuf,
     file: Blob,
-    index: Vec<Section>,
+    index: BTreeMap<String, Section>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Section {
-    name: String,
     offset: usize,
     length: usize,
     crc: u32,
@@ -45,10 +45,10 @@ struct Section {
 
 impl Archive {
     pub fn write(path: &Path, sections: &[(String, Blob)]) -> Result<()> {
-        let (mut end, mut index) = (HEADER_BYTES, Vec::new());
+        let (mut end, mut index) = (HEADER_BYTES, BTreeMap::new());
         for (name, data) in sections {
             let offset = end.next_multiple_of(ALIGNMENT);
-            index.push(Section { name: name.clone(), offset, length: data.len(), crc: crc(data) });
+            index.insert(name, Section { offset, length: data.len(), crc: crc(data) });
             end = offset + data.len();
         }
         let listing = to_json(&index)?;
@@ -59,7 +59,8 @@ impl Archive {
             file.write_all(&(end as u64).to_le_bytes())?;
             file.write_all(&((end + listing.len()) as u64).to_le_bytes())?;
             let mut written = HEADER_BYTES;
-            for (section, (_, data)) in index.iter().zip(sections) {
+            for (name, data) in sections {
+                let section = &index[name];
                 file.write_all(&[0; ALIGNMENT][..section.offset - written])?;
                 for part in parts(data) {
                     file.write_all(&part)?;
@@ -72,20 +73,22 @@ impl Archive {
     }
 
     pub fn open(path: &Path) -> Result<Self> {
-        let mut archive = Self { path: path.into(), file: map_file(path)?, index: Vec::new() };
+        let mut archive = Self { path: path.into(), file: map_file(path)?, index: BTreeMap::new() };
         archive.index = archive.read_index()?;
         Ok(archive)
     }
 
-    /// Reads through the sections whose names are wanted, and checks them.
-    pub fn verify(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
-        self.names()
-            .filter(|name| is_wanted(name))
-            .try_for_each(|name| self.section(name).map(drop))
+    /// Reads every section through, and checks it.
+    pub fn verify(&self) -> Result<()> {
+        self.names().try_for_each(|name| self.section(name).map(drop))
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.index.iter().map(|section| &*section.name)
+        self.index.keys().map(String::as_str)
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.index.contains_key(name)
     }
 
     /// A section that has passed its checksum.
@@ -112,7 +115,7 @@ impl Archive {
         if self.file.is_stale() {
             return Err(Error::SourceChanged);
         }
-        let section = self.index.iter().find(|section| section.name == name);
+        let section = self.index.get(name);
         let found = section.filter(|x| x.offset.is_multiple_of(ALIGNMENT)).and_then(|section| {
             let data =
                 self.file.slice(section.offset..section.offset.checked_add(section.length)?)?;
@@ -121,7 +124,7 @@ impl Archive {
         found.ok_or_else(|| self.damaged(format!("it has no section `{name}`")))
     }
 
-    fn read_index(&self) -> Result<Vec<Section>> {
+    fn read_index(&self) -> Result<BTreeMap<String, Section>> {
         let (file, found) = (&self.file, self.file.len() as u64);
         if !file.starts_with(&MAGIC[..file.len().min(MAGIC.len())]) {
             return Err(self.damaged("it does not start as a .gcx file does"));

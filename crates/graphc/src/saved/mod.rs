@@ -1,7 +1,7 @@
 //! What a `.gcx` file holds.
 //!
 //! The lasting sections, which every later release must read, are the options and the model: its
-//! ONNX files, or its text form. The others are a cache that one release uses on one kind of CPU.
+//! ONNX files, or its JSON form and its weights. The others are a cache that one release uses on one kind of CPU.
 
 mod archive;
 
@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use graphc_ir::json;
 use graphc_onnx::OnnxModel;
 use graphc_runtime::{Artifact, Executable, Plan, Pool};
 use graphc_tensor::Blob;
@@ -23,7 +24,9 @@ use crate::program::{Origin, Shared};
 use crate::{CompileOptions, Error, Model, Program, Result};
 
 const OPTIONS: &str = "options.json";
-const TEXT: &str = "model.graph";
+const GRAPH: &str = "model.json";
+/// Comes before the number of each large constant, which the graph refers to by that name.
+const CONSTANT: &str = "constant/";
 const ONNX: &str = "model.onnx";
 /// Comes before the name of each of an ONNX model's files of external data.
 const EXTERNAL: &str = "external/";
@@ -47,7 +50,14 @@ pub(crate) fn save(program: &Program, path: &Path) -> Result<()> {
     let mut sections = vec![(OPTIONS.to_owned(), to_json(options)?)];
     match origin.model()?.source()? {
         Source::Module(module) => {
-            sections.push((TEXT.into(), module.to_string().into_bytes().into()))
+            let mut module = module.clone();
+            module.functions.retain(|(name, _)| options.wants(name));
+            let graph = json::to_string_with(&module, |constant| {
+                let name = format!("{CONSTANT}{}", sections.len());
+                sections.push((name.clone(), constant.data().clone()));
+                name
+            });
+            sections.push((GRAPH.into(), graph.into_bytes().into()));
         }
         Source::Onnx(model) => {
             sections.push((ONNX.into(), model.bytes().clone()));
@@ -69,15 +79,15 @@ pub(crate) fn save(program: &Program, path: &Path) -> Result<()> {
     Archive::write(path, &sections)
 }
 
-/// The lasting part of a file, all of which is verified.
+/// Verifies a whole file, and decodes its lasting part.
 pub(crate) fn load_model(path: &Path) -> Result<Model> {
     let archive = Archive::open(path)?;
-    archive.verify(|name| name.starts_with("cache/"))?;
+    archive.verify()?;
     decode_model(&archive)
 }
 
 pub(crate) fn decode_model(archive: &Archive) -> Result<Model> {
-    let source = if is_onnx(archive) {
+    let source = if archive.has(ONNX) {
         let mut files = BTreeMap::<_, Blob>::new();
         for section in archive.names() {
             if let Some(name) = section.strip_prefix(EXTERNAL) {
@@ -86,8 +96,10 @@ pub(crate) fn decode_model(archive: &Archive) -> Result<Model> {
         }
         Source::Onnx(OnnxModel::from_parts(archive.section(ONNX)?, &files)?.into())
     } else {
-        let text = archive.section(TEXT)?;
-        Source::parse(str::from_utf8(&text).map_err(|cause| archive.damaged(cause))?, None)?
+        let graph = archive.section(GRAPH)?;
+        let graph = str::from_utf8(&graph).map_err(|cause| archive.damaged(cause))?;
+        let refuse = |error: Error| graphc_ir::Error::invalid(error.to_string());
+        Source::Module(json::from_str_with(graph, |x: String| archive.section(&x).map_err(refuse))?)
     };
     Ok(Model::new(source, options(archive)?))
 }
@@ -98,8 +110,7 @@ pub(crate) fn decode_model(archive: &Archive) -> Result<Model> {
 /// As for [`Program::load_trusted`].
 pub(crate) unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
     let archive = Archive::open(path)?;
-    if !archive.names().any(|name| name == MAKER) || *archive.section(MAKER)? != *maker().as_bytes()
-    {
+    if !archive.has(MAKER) || *archive.section(MAKER)? != *maker().as_bytes() {
         return Ok(None);
     }
     let Plans { declarations, interfaces, plans, wrapper } =
@@ -116,7 +127,7 @@ pub(crate) unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
         interface,
         key: Key::default(),
     });
-    let (options, has_variants) = (options(&archive)?, is_onnx(&archive));
+    let (options, has_variants) = (options(&archive)?, archive.has(ONNX));
     let origin = Origin::Archive(archive, OnceLock::new());
     let shared = Shared::new(origin, options, declarations, general.collect(), has_variants);
     Ok(Some(Program { shared: shared.into(), pool: Pool::new(thread_count(0)).into() }))
@@ -124,10 +135,6 @@ pub(crate) unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
 
 fn options(archive: &Archive) -> Result<CompileOptions> {
     serde_json::from_slice(&archive.section(OPTIONS)?).map_err(|cause| archive.damaged(cause))
-}
-
-fn is_onnx(archive: &Archive) -> bool {
-    archive.names().any(|name| name == ONNX)
 }
 
 /// The release and the kind of CPU.

@@ -1,0 +1,179 @@
+use std::fs;
+use std::process::{Command, Output, Stdio};
+
+use graphc::file::{Role, read_arrays, write_array, write_arrays};
+use graphc::{Model, NDArray};
+use tempfile::TempDir;
+
+use super::onnx::{FLOAT, INT64, model};
+use super::{elements, floats, ramp};
+
+/// A folder with `scale.graph` and `x.npy`, in which commands run.
+struct Shell(TempDir);
+
+impl Shell {
+    fn new() -> Self {
+        let shell = Self(tempfile::tempdir().unwrap());
+        shell.write("scale.graph", "fn main(x: f32[n]) -> (y) { twice = 2 * x; y = twice + 1 }");
+        shell.save("x.npy", &ramp([3]));
+        shell
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.0.path().join(name), contents).unwrap();
+    }
+
+    fn save(&self, name: &str, array: &NDArray) {
+        write_array(&self.0.path().join(name), &array.view()).unwrap();
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_graphc-under-test"));
+        command.args(line.split(' ')).current_dir(self.0.path());
+        command
+    }
+
+    /// What a command prints to stdout if `status` is 0, and else to stderr.
+    fn expect(&self, status: i32, line: &str) -> String {
+        let Output { status: found, stdout, stderr } = self.command(line).output().unwrap();
+        assert_eq!(found.code(), Some(status), "{line}: {}", String::from_utf8_lossy(&stderr));
+        String::from_utf8(if status == 0 { stdout } else { stderr }).unwrap()
+    }
+}
+
+#[test]
+fn the_shipped_example_finds_the_solar_cycle() {
+    let shell = Shell::new();
+    shell.write("cycle.graph", include_bytes!("../../../examples/cycle.graph"));
+    shell.write("sunspots.npy", include_bytes!("../../../examples/sunspots.npy"));
+    let printed = shell.expect(0, "run cycle.graph --inputs sunspots.npy");
+    assert_eq!(printed, "years_per_cycle: f32[] = 11.0\n");
+}
+
+#[test]
+fn run_prints_or_writes_results() {
+    let shell = Shell::new();
+    for flags in ["--threads 2", "--dynamic", "--isa portable", "--dim n=3 --function main"] {
+        let printed = shell.expect(0, &format!("run scale.graph --input x=x.npy {flags}"));
+        assert_eq!(printed, "y: f32[3] = [1.0, 3.0, 5.0]\n");
+    }
+    write_arrays(&shell.0.path().join("in/"), Role::Input, &[("x", ramp([2]).view())]).unwrap();
+    for outputs in ["out.npz", "out.safetensors", "out/"] {
+        shell.expect(0, &format!("run scale.graph --inputs in --outputs {outputs}"));
+        let read = read_arrays(&shell.0.path().join(outputs), Role::Output, &["y"]).unwrap();
+        assert_eq!((&*read[0].0, elements(&read[0].1)), ("y", vec![1.0, 3.0]));
+    }
+}
+
+#[test]
+fn faults_exit_with_one_and_usage_with_two() {
+    let shell = Shell::new();
+    shell.save("wide.npy", &NDArray::full(1.0_f64, [3]).unwrap());
+    shell.write("page.onnx", "<!DOCTYPE html>");
+    shell.write("bad.graph", "fn main(");
+    for (line, cause) in [
+        ("run scale.graph", "the input `x` is missing"),
+        ("run scale.graph --input z=x.npy", "there is no input `z`"),
+        ("run scale.graph --inputs wide.npy", "must be f32, but is f64"),
+        ("run scale.graph --inputs x.npy --dim n=4", "must be 4, but is 3"),
+        ("run scale.graph --inputs x.npy --trust", "does not start as a .gcx"),
+        ("inspect page.onnx", "HTML page"),
+        ("inspect absent.onnx", "absent.onnx"),
+        ("inspect bad.graph", "bad.graph:1:"),
+    ] {
+        let message = shell.expect(1, line);
+        assert!(message.contains(cause), "{line}: {message}");
+    }
+    for line in ["run", "fly", "run scale.graph --threads 0", "bench scale.graph --seconds nan"] {
+        shell.expect(2, line);
+    }
+}
+
+#[test]
+fn a_saved_program_serves_every_command() {
+    let shell = Shell::new();
+    shell.expect(0, "compile scale.graph --extra-output twice -o scale.gcx");
+    let results = shell.expect(0, "run scale.graph --inputs x.npy --extra-output twice");
+    assert_eq!(shell.expect(0, "run scale.gcx --inputs x.npy"), results);
+    assert_eq!(shell.expect(0, "run scale.gcx --inputs x.npy --trust"), results);
+    assert!(shell.expect(0, "inspect scale.gcx").contains("input    x: f32[n]"));
+    assert!(shell.expect(0, "check scale.gcx --trust").contains("twice: right"));
+    assert!(shell.expect(0, "profile scale.gcx --seconds 0").contains("in all, over 1 runs"));
+}
+
+#[test]
+fn saved_options_may_concern_another_function() {
+    let shell = Shell::new();
+    let text = "fn f(a: f32[k]) -> (b) { t = a + a; b = -t }\nfn g(x: f32[n]) -> (y) { y = x + 1 }";
+    shell.write("two.graph", text);
+    shell.expect(0, "compile two.graph --dim k=2 --extra-output t -o two.gcx");
+    shell.expect(0, "compile two.graph --function g -o one.gcx");
+    assert!(shell.expect(1, "run two.gcx --inputs x.npy").contains("--function: f, g"));
+    for model in ["two.gcx --function g", "one.gcx"] {
+        let printed = shell.expect(0, &format!("run {model} --inputs x.npy"));
+        assert_eq!(printed, "y: f32[3] = [1.0, 2.0, 3.0]\n");
+    }
+}
+
+#[test]
+fn bench_prints_one_line_of_json() {
+    let line = Shell::new().expect(0, "bench scale.graph --dim n=100 --seconds 0.01 --json");
+    let figures: serde_json::Value = serde_json::from_str(&line).unwrap();
+    assert_eq!(line.lines().count(), 1);
+    assert!(["first_result_ms", "median_us"].iter().all(|x| figures[x].as_f64().unwrap() > 0.0));
+    assert_eq!(figures["peak_mb"].is_number(), cfg!(target_os = "linux"));
+}
+
+#[test]
+fn check_fails_on_a_wrong_number() {
+    let shell = Shell::new();
+    shell.save("right.npy", &floats(&[1.0, 3.0, 5.0], [3]));
+    shell.expect(0, "check scale.graph --inputs x.npy --expected right.npy");
+    for wrong in [3.01, f32::NAN] {
+        shell.save("wrong.npy", &floats(&[1.0, wrong, 5.0], [3]));
+        let message = shell.expect(1, "check scale.graph --inputs x.npy --expected wrong.npy");
+        assert!(message.contains("at element 1, but is 3"), "{message}");
+    }
+}
+
+#[test]
+fn every_stage_dumps_and_the_first_read_back() {
+    let shell = Shell::new();
+    for stage in ["import", "shapes", "simplify"] {
+        let text = shell.expect(0, &format!("dump scale.graph --after {stage}"));
+        assert!(Model::parse(&text).unwrap().descriptor("main").unwrap().output_names().eq(["y"]));
+    }
+    for stage in ["layout", "fuse", "kernels", "clif", "asm", "plan"] {
+        assert!(shell.expect(0, &format!("dump scale.graph --after {stage}")).lines().count() > 2);
+    }
+    assert!(shell.expect(0, "ops").lines().any(|line| line.starts_with("Softmax ")));
+}
+
+#[test]
+fn onnx_states_and_guards_work_from_flags() {
+    let shell = Shell::new();
+    shell.write("sum.onnx", model("Add", &[("x", FLOAT, &["n"]), ("total", FLOAT, &["n"])], None));
+    let printed = shell.expect(0, "run sum.onnx --input x=x.npy --state y=total --steps 3");
+    assert_eq!(printed, "total: f32[3] = [0.0, 3.0, 6.0]\n");
+    shell.expect(0, "check sum.onnx --input x=x.npy --input total=x.npy --state y=total");
+
+    shell.write(
+        "axes.onnx",
+        model("ReduceSum", &[("x", FLOAT, &["n"]), ("axes", INT64, &["1"])], None),
+    );
+    shell.save("axes.npy", &NDArray::full(0_i64, [1]).unwrap());
+    let call = "axes.onnx --input x=x.npy --input axes=axes.npy";
+    assert_eq!(shell.expect(0, &format!("run {call}")), "y: f32[1] = [3.0]\n");
+    for command in ["check", "bench --seconds 0", "dump --after plan"] {
+        shell.expect(0, &format!("{command} {call}"));
+    }
+    assert!(shell.expect(1, "dump axes.onnx --after import").contains("`axes`"));
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let (shell, (reader, writer)) = (Shell::new(), std::io::pipe().unwrap());
+    drop(reader);
+    let output = shell.command("ops").stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert!(output.status.success() && output.stderr.is_empty());
+}

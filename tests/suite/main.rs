@@ -1,0 +1,3 @@
+//! Tests of graphc as a whole, with a module for each topic.
+
+mod api;
