@@ -34,7 +34,8 @@ table! {
     "cosh" |x, _| libm::cosh(x),
     "tanh" |x, _| libm::tanh(x),
     "asinh" |x, _| libm::asinh(x),
-    "acosh" |x, _| libm::acosh(x),
+    // `libm` gives numbers for some negative operands.
+    "acosh" |x, _| if x < 1.0 { f64::NAN } else { libm::acosh(x) },
     "atanh" |x, _| libm::atanh(x),
     "pow" |x, y| libm::pow(x, y),
     "rem" |x, y| libm::fmod(x, y),

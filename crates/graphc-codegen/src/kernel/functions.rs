@@ -242,6 +242,9 @@ impl Builder {
                         let double = self.cast(x, from, ScalarType::F64);
                         self.f64_to_odd_f32(double)
                     }
+                    _ if to == ScalarType::BF16 && from.is_integer() && from.bits() == 32 => {
+                        self.integer_to_odd_f32(x, |b, x| b.cast(x, from, ScalarType::F32))
+                    }
                     _ => self.cast(x, from, ScalarType::F32),
                 };
                 let bits = self.encode(to, single);

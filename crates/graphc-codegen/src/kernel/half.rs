@@ -77,6 +77,23 @@ impl Builder {
         self.bitcast(bits, Type::F32)
     }
 
+    /// The same for a 32-bit integer, given how to `convert` one. A large one keeps of its low byte
+    /// only whether that is zero, in the bit above, and so converts exactly.
+    pub(super) fn integer_to_odd_f32(
+        &mut self,
+        x: Reg,
+        convert: impl Fn(&mut Self, Reg) -> Reg,
+    ) -> Reg {
+        let low = self.with(And, x, 0xff);
+        let carry = self.with(Add, low, 0xff);
+        let odd = self.binary(Or, x, carry);
+        let odd = self.with(And, odd, !0xff);
+        let [nearest, odd] = [x, odd].map(|whole| convert(self, whole));
+        let size = self.abs(nearest);
+        let is_exact = self.compare_with(Less, size, 1 << f32::MANTISSA_DIGITS);
+        self.select(is_exact, nearest, odd)
+    }
+
     fn shift_rounding(&mut self, bits: Reg, count: i32) -> Reg {
         let kept = self.with(ShiftRightUnsigned, bits, count);
         let is_odd = self.with(And, kept, 1);

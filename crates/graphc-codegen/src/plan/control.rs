@@ -117,6 +117,12 @@ impl Planner<'_> {
         let head = writer.position();
         let mut exits =
             vec![writer.jump_unless(Formula::Sum(vec![writer.formula(&repeat.limit), done]))];
+        let origin = &scope.graph.node(id).origin;
+        if let Some(trips) = &repeat.exit {
+            // The stacks may have room for no more rows than the count's bounds allow.
+            let [_, at_most] = bounds_of(trips, &index + 1, origin);
+            writer.check(&mut vec![at_most], false);
+        }
         for (stack, row_bytes, row) in stacks {
             if repeat.exit.is_some() {
                 writer.reserve(stack, &((&index + 1) * &row_bytes));
@@ -140,7 +146,6 @@ impl Planner<'_> {
         writer.end_loop(head);
         exits.into_iter().for_each(|exit| writer.land(exit));
         if let Some(trips) = &repeat.exit {
-            let origin = &scope.graph.node(id).origin;
             bind(writer, trips, origin, |slot| Step::Set { slot, value: Formula::Slot(counter) });
         }
     }
@@ -183,7 +188,7 @@ fn bind(writer: &mut Writer, symbol: &Symbol, origin: &str, fill: impl FnOnce(Sl
     let read = if is_fixed { writer.hidden_symbol() } else { symbol.clone() };
     let slot = writer.bind(&read);
     writer.push(fill(slot));
-    writer.check(&mut bounds_of(symbol, read.into(), origin), false);
+    writer.check(&mut bounds_of(symbol, read.into(), origin).into(), false);
 }
 
 fn read_bool(writer: &mut Writer, from: Slot) -> Formula {

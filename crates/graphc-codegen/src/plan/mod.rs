@@ -215,7 +215,7 @@ fn requirements(graph: &Graph) -> Vec<Requirement> {
 }
 
 /// The checks that `symbol`, which the node at `origin` takes from data, is within its bounds.
-fn bounds_of(symbol: &Symbol, value: Dim, origin: &str) -> Vec<Requirement> {
+fn bounds_of(symbol: &Symbol, value: Dim, origin: &str) -> [Requirement; 2] {
     let (least, most) = symbol.bounds();
     let message: std::sync::Arc<str> =
         format!("{origin}: {symbol} must be from {least} to {most}").into();
@@ -226,5 +226,5 @@ fn bounds_of(symbol: &Symbol, value: Dim, origin: &str) -> Vec<Requirement> {
         message: message.clone(),
         implied: true,
     };
-    [(least.into(), value.clone()), (value, most.into())].map(at_most).into()
+    [(least.into(), value.clone()), (value, most.into())].map(at_most)
 }
