@@ -10,13 +10,13 @@ use crate::{Error, Graph, Node, NodeId, Op, Result, ensure};
 /// no requirement is lost, and that every symbol is bound, once, before it is used.
 pub fn verify(graph: &Graph) -> Result<()> {
     let shapes = graph.inputs().iter().flat_map(|input| graph.shape(input.value));
-    verify_body(graph, shapes.flat_map(Dim::symbols).collect())?;
+    verify_body(graph, shapes.flat_map(Dim::symbols).collect(), true)?;
     let exists = |input, output| input < graph.inputs().len() && output < graph.outputs().len();
     ensure!(graph.states().iter().all(|s| exists(s.input, s.output)), "a state has no argument");
     Ok(())
 }
 
-fn verify_body(graph: &Graph, mut bound: FxHashSet<Symbol>) -> Result<()> {
+fn verify_body(graph: &Graph, mut bound: FxHashSet<Symbol>, is_outermost: bool) -> Result<()> {
     let required: FxHashSet<_> = graph
         .requirements()
         .iter()
@@ -24,7 +24,10 @@ fn verify_body(graph: &Graph, mut bound: FxHashSet<Symbol>) -> Result<()> {
         .collect();
     for (id, node) in graph.nodes() {
         let requirements = verify_node(graph, id, node, &mut bound);
-        for r in requirements.map_err(|error| error.at(&node.origin))? {
+        let requirements = requirements.map_err(|error| error.at(&node.origin))?;
+        // A body's input has the shape of an outer value, which is checked where that is made.
+        let is_checked_outside = !is_outermost && matches!(node.op, Op::Input(_));
+        for r in requirements.into_iter().filter(|_| !is_checked_outside) {
             let fact = (r.left.clone(), r.relation, r.right.clone());
             ensure!(required.contains(&fact), "{}: the requirement {r} is lost", node.origin);
         }
@@ -60,7 +63,7 @@ fn verify_node(
         if let Op::Loop(repeat) = &node.op {
             ensure!(inner.insert(repeat.index.clone()), "{} is bound twice", repeat.index);
         }
-        verify_body(body, inner)?;
+        verify_body(body, inner, false)?;
     }
     for symbol in node.op.bound_symbols() {
         ensure!(bound.insert(symbol.clone()), "the dimension {symbol} is bound twice");
