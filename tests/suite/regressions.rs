@@ -1,0 +1,152 @@
+//! Graphs that were once compiled wrongly, and corners that random graphs seldom reach.
+
+use fastrand::Rng;
+use graphc::{CompileOptions, Function, Model, NDArray, NDArrayView, ScalarType, Symbol};
+use graphc_ir::Input;
+use memmap2::MmapOptions;
+
+use crate::random::{Case, Tolerance, host_isas, whole_numbers};
+
+/// Compares the function in `text` with the interpreter, on whole numbers from -2 to 2, with these
+/// sizes for its dimensions.
+fn agrees(text: &str, sizes: &[(&str, i64)]) {
+    let graph = graphc_ir::text::parse(text, None).unwrap().functions.remove(0).1;
+    let size = |symbol: &Symbol| sizes.iter().find(|x| x.0 == symbol.name()).map(|x| x.1);
+    let mut rng = Rng::with_seed(0);
+    let elements = |&Input { value, .. }: &Input| {
+        let shape = graph.shape(value).iter().map(|dim| dim.evaluate(&size).unwrap() as usize);
+        (value, whole_numbers(&mut rng, graph.scalar_type(value), &shape.collect::<Vec<_>>(), 2))
+    };
+    let inputs = graph.inputs().iter().map(elements).collect();
+    let outputs = graph.outputs().iter().map(|y| (y.value, Tolerance::Absolute(0.0))).collect();
+    let case = Case::new(graph, inputs, outputs);
+    for isa in host_isas() {
+        let outcome = case.check_on(isa, &case.expected().unwrap());
+        outcome.unwrap_or_else(|error| panic!("{isa:?} with {sizes:?}: {error}"));
+    }
+}
+
+/// The function in `text`, for each instruction set.
+fn compiled(text: &str) -> impl Iterator<Item = Function> {
+    let model = Model::parse(text).unwrap();
+    let compile = move |isa| model.compile(&CompileOptions::default().isa(isa)).unwrap();
+    host_isas().map(move |isa| compile(isa).function("main").unwrap())
+}
+
+fn scalar(number: i64) -> NDArray {
+    NDArray::full(number, [0; 0]).unwrap()
+}
+
+#[test]
+fn acosh_is_nan_below_one() {
+    agrees("fn main(x: f32[50]) -> (y) { y = acosh(-exp(4 * abs(x) + 0.1)) }", &[]);
+}
+
+#[test]
+fn a_large_integer_is_rounded_to_bf16_once() {
+    for (ty, midpoint) in [("i32", "1077936128"), ("i32", "-16842752"), ("u32", "4286578688")] {
+        let body = format!("y = cast(x + {midpoint}, bf16)");
+        agrees(&format!("fn main(x: {ty}[50]) -> (y) {{ {body} }}"), &[]);
+    }
+}
+
+#[test]
+fn a_body_reads_a_value_whose_size_needs_a_check() {
+    let text = "fn main(x: f32[n]) -> (rows) {
+        inner = slice(x, axis = 0, start = 1, count = n - 2)
+        rows = for step in 0..2 { yield inner }
+    }";
+    agrees(text, &[("n", 7)]);
+}
+
+#[test]
+fn a_loop_stays_within_the_bounds_of_its_count() {
+    let text = "fn main(x: f32[1000], last: i64[]) -> (rows) {
+        rows = for step in 0..1000000 {
+            yield -x
+            while reshape(sizes([step]), []) < last
+        } as ran where 2 <= ran <= 4
+    }";
+    let x = NDArray::full(1.0_f32, [1000]).unwrap();
+    for main in compiled(text) {
+        let run = |last| main.run([("x", x.view()), ("last", scalar(last).view())]);
+        assert_eq!(run(3).unwrap()["rows"].dimensions(), [4, 1000]);
+        for last in [0, 4, 999_999] {
+            assert!(run(last).unwrap_err().to_string().contains("ran must be from 2 to 4"));
+        }
+    }
+}
+
+#[test]
+fn what_a_loop_reads_from_outside_outlives_its_temporaries() {
+    let text = "fn main(x: f32[n, 20], w: f32[20, 20]) -> (last, rows) {
+        outer = x @ w
+        last, rows = for step in 0..k with (h = x) {
+            first = min(max(h + outer, -2), 2) @ w
+            second = min(max(first, -2), 2) @ w
+            yield min(max(second @ w, -2), 2), second
+        }
+    }";
+    for trips in ["0", "1", "2", "3"] {
+        agrees(&text.replace("0..k", &format!("0..{trips}")), &[("n", 9)]);
+    }
+}
+
+#[test]
+fn an_empty_axis_loads_nothing_ahead_of_its_loop() {
+    let text = "fn main(x: f32[n, k], w: f32[k, m], row: f32[n, 1], column: f32[m]) -> (y, z) {
+        y = x @ w + row * column
+        z = sum(x, 1)
+    }";
+    for [n, k, m] in [[0, 3, 17], [5, 0, 17], [5, 3, 0], [0, 0, 0]] {
+        agrees(text, &[("n", n), ("k", k), ("m", m)]);
+    }
+}
+
+#[test]
+fn an_index_out_of_range_fails_in_any_lane() {
+    let text = "fn main(x: f32[5], i: i64[n]) -> (y) { y = gather(x, i, axis = 0) }";
+    let x = NDArray::full(1.0_f32, [5]).unwrap();
+    for main in compiled(text) {
+        let run = |i: &[i64]| {
+            main.run([("x", x.view()), ("i", NDArrayView::from_slice(i, [i.len()]).unwrap())])
+        };
+        assert!(run(&[-5; 83]).is_ok() && run(&[4; 83]).is_ok());
+        for bad in [5, -6, 1 << 32, (1 << 32) - 1, -1 << 31, -1 << 32, i64::MIN, i64::MAX] {
+            for position in 0..83 {
+                let mut indices = [0; 83];
+                indices[position] = bad;
+                assert!(run(&indices).unwrap_err().to_string().contains("out of range"));
+            }
+        }
+    }
+}
+
+/// The array is nearly 8 GB of address space, of which a few pages are touched.
+#[test]
+fn offsets_reach_the_end_of_the_largest_array() {
+    const ROWS: usize = 31;
+    const COLUMNS: usize = 1 << 26;
+    let text = format!(
+        "fn main(x: f32[{ROWS}, {COLUMNS}], i: i32[{ROWS}]) -> (column, picked, corner) {{
+            column = slice(x, axis = 1, start = {COLUMNS} - 1, count = 1)
+            picked = gather(reshape(x, [{ROWS} * {COLUMNS}]), i, axis = 0)
+            corner = slice(slice(x, axis = 0, start = 30, count = 1), 1, {COLUMNS} - 20, 20)
+        }}"
+    );
+    let bytes = 4 * ROWS * COLUMNS;
+    let mut memory = MmapOptions::new().len(bytes).no_reserve_swap().map_anon().unwrap();
+    let ends: Vec<_> = (1..=ROWS).map(|row| (row * COLUMNS - 1) as i32).collect();
+    let marks: Vec<_> = (1..=ROWS).map(|row| row as f32).collect();
+    for (&end, mark) in ends.iter().zip(&marks) {
+        memory[4 * end as usize..][..4].copy_from_slice(&mark.to_le_bytes());
+    }
+    let x = NDArrayView::from_bytes(ScalarType::F32, &memory, [ROWS, COLUMNS]).unwrap();
+    let i = NDArrayView::from_slice(&ends, [ROWS]).unwrap();
+    for main in compiled(&text) {
+        let outputs = main.run([("x", x.view()), ("i", i.view())]).unwrap();
+        assert_eq!(outputs["column"].as_slice::<f32>().unwrap(), marks);
+        assert_eq!(outputs["picked"].as_slice::<f32>().unwrap(), marks);
+        assert_eq!(outputs["corner"].as_slice::<f32>().unwrap()[18..], [0.0, ROWS as f32]);
+    }
+}
