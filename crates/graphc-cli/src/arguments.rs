@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser};
-use graphc::{CompileOptions, Isa, Stage};
+use graphc::{CompileOptions, Isa, Precision, Stage};
+
+const PRECISIONS: &[(&str, Precision)] = &[("f32", Precision::F32), ("bf16", Precision::Bf16)];
 
 const ISAS: &[(&str, Isa)] = &[
     ("native", Isa::Native),
@@ -136,7 +138,7 @@ pub struct Call {
     #[command(flatten)]
     pub inputs: Inputs,
     /// Run the machine code that a .gcx file stores, instead of compiling it again
-    #[arg(long, conflicts_with_all = ["isa", "dim", "state", "extra_output", "flush_denormals", "watch"])]
+    #[arg(long, conflicts_with_all = ["isa", "precision", "dim", "state", "extra_output", "flush_denormals", "watch"])]
     pub trust: bool,
 }
 
@@ -170,6 +172,9 @@ pub struct Source {
     /// The vector instructions; portable is Cranelift alone [default: native]
     #[arg(long, value_parser = one_of(ISAS))]
     pub isa: Option<Isa>,
+    /// The precision of the operands of matrix products and convolutions [default: f32]
+    #[arg(long, value_parser = one_of(PRECISIONS))]
+    pub precision: Option<Precision>,
     /// Make a state of an input and the output that replaces it after each run
     #[arg(long, value_name = "OUTPUT=INPUT", value_parser = pair::<String>)]
     pub state: Vec<(String, String)>,
@@ -200,6 +205,9 @@ impl Source {
         }
         if let Some(name) = &self.function {
             options = options.only_function(name);
+        }
+        if let Some(precision) = self.precision {
+            options = options.precision(precision);
         }
         if self.flush_denormals {
             options = options.flush_denormals(true);

@@ -1,7 +1,7 @@
 //! What the CPU that we run on can do.
 
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
-use graphc_ir::{Error, Isa, Result};
+use graphc_ir::{Error, Isa, Result, Target};
 
 use crate::emit::cranelift;
 
@@ -12,8 +12,13 @@ pub fn supports(isa: Isa) -> bool {
     {
         use std::arch::is_x86_feature_detected as has;
         match isa {
-            Isa::Avx2 => return has!("avx2") && has!("fma"),
-            Isa::Avx512 => return supports(Isa::Avx2) && has!("avx512f") && has!("avx512dq"),
+            Isa::Avx2 => return has!("avx2") && has!("fma") && has!("f16c"),
+            Isa::Avx512 => {
+                return supports(Isa::Avx2)
+                    && has!("avx512f")
+                    && has!("avx512bw")
+                    && has!("avx512dq");
+            }
             _ => {}
         }
     }
@@ -25,6 +30,24 @@ pub fn native_isa() -> Isa {
     [Isa::Avx512, Isa::Avx2].into_iter().find(|&isa| supports(isa)).unwrap_or(Isa::Portable)
 }
 
+/// This machine as a target for `isa`. Products are rounded to `bf16` only if that is allowed and
+/// the CPU is quicker for it.
+pub fn host_target(isa: Isa, is_bf16_allowed: bool) -> Target {
+    #[cfg(target_arch = "x86_64")]
+    let (vnni, bf16) =
+        (is_x86_feature_detected!("avx512vnni"), is_x86_feature_detected!("avx512bf16"));
+    #[cfg(not(target_arch = "x86_64"))]
+    let (vnni, bf16) = (false, false);
+    let is_wide = isa == Isa::Avx512;
+    let mut target = Target::new(isa);
+    target.byte_dots = is_wide && vnni;
+    target.bf16_dots = is_wide && bf16 && is_bf16_allowed;
+    if cfg!(target_arch = "aarch64") {
+        target.registers = 32;
+    }
+    target
+}
+
 /// A text that is equal on two machines only if each runs the other's code.
 pub fn host_features() -> String {
     let flags = host().map(|backend| backend.isa_flags()).unwrap_or_default();
@@ -32,7 +55,7 @@ pub fn host_features() -> String {
     let platform = [std::env::consts::ARCH, std::env::consts::OS];
     format!(
         "{:?} {}",
-        native_isa(),
+        host_target(native_isa(), true),
         platform.into_iter().chain(present).collect::<Vec<_>>().join(" ")
     )
 }

@@ -15,7 +15,7 @@ use graphc_ir::fused::Fused;
 use graphc_ir::{Result, Target};
 use graphc_runtime::{ALIGNMENT, Artifact, Plan, Setup, Step};
 
-pub use cpu::{host_features, native_isa, supports};
+pub use cpu::{host_features, host_target, native_isa, supports};
 
 use crate::library::Library;
 use crate::plan::Planner;

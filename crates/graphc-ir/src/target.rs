@@ -14,9 +14,9 @@ const MOST_TILE_ROWS: usize = 12;
 pub enum Isa {
     /// Cranelift alone, with 128-bit vectors.
     Portable,
-    /// x86-64 with AVX2 and FMA.
+    /// x86-64 with AVX2, FMA and F16C.
     Avx2,
-    /// x86-64 with AVX-512 F and DQ.
+    /// x86-64 with AVX-512 F, BW and DQ.
     Avx512,
 }
 
@@ -29,17 +29,22 @@ pub struct Target {
     pub lanes: usize,
     /// The number of vector registers.
     pub registers: usize,
+    /// Whether products of bytes are summed four at a time, by AVX-512 VNNI.
+    pub byte_dots: bool,
+    /// Whether products of `f32` are rounded to `bf16` and summed in pairs, by AVX-512 BF16. Only
+    /// the user's choice of precision turns it on.
+    pub bf16_dots: bool,
 }
 
 impl Target {
-    /// The usual CPU with these instructions.
+    /// The plainest CPU with these instructions.
     pub fn new(isa: Isa) -> Self {
         let (lanes, registers) = match isa {
             Isa::Portable => (4, 16),
             Isa::Avx2 => (8, 16),
             Isa::Avx512 => (16, 32),
         };
-        Self { isa, lanes, registers }
+        Self { isa, lanes, registers, byte_dots: false, bf16_dots: false }
     }
 
     /// The value of `dim` for tuning, which never decides a result.

@@ -39,7 +39,7 @@ pub use graphc_tensor::{
 };
 pub use inspect::{Dump, OnnxOperator, Stage, onnx_operators};
 pub use model::Model;
-pub use options::{CompileOptions, Isa};
+pub use options::{CompileOptions, Isa, Precision};
 pub use outputs::Outputs;
 pub use program::Program;
 

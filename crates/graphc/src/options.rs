@@ -46,6 +46,19 @@ impl Isa {
     }
 }
 
+/// How precise the operands of `f32` matrix products and convolutions must be.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Precision {
+    /// As the model says.
+    #[default]
+    F32,
+    /// They may be rounded to `bf16`, a relative error of up to 2⁻⁸ in each, and denormals taken as
+    /// zero. Sums and all other nodes stay `f32`. Only a CPU with AVX-512 BF16 does so.
+    Bf16,
+}
+
 /// How to compile a [`Model`](crate::Model).
 ///
 /// A name applies to every function that has it, and is an error if none does. A saved program
@@ -78,6 +91,7 @@ pub struct CompileOptions {
     pub(crate) states: BTreeMap<String, String>,
     pub(crate) required_inputs: BTreeSet<String>,
     pub(crate) extra_outputs: Vec<String>,
+    pub(crate) precision: Precision,
     pub(crate) flush_denormals: bool,
     pub(crate) watch_non_finite: bool,
 }
@@ -92,6 +106,11 @@ impl CompileOptions {
     /// The instruction set.
     pub fn isa(self, isa: Isa) -> Self {
         Self { isa, ..self }
+    }
+
+    /// Trades accuracy for speed, if it is not [`Precision::F32`].
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
     }
 
     /// Compiles this function alone.

@@ -221,6 +221,7 @@ impl Translator<'_> {
                 let [a, b, c] = [a, b, c].map(|reg| self.get(reg));
                 self.f.ins().fma(a, b, c)
             }
+            Inst::Dot(..) => unreachable!("only wide targets have dot products"),
             Inst::Shuffle(a, b, ref pattern) => {
                 let [a, b] = [a, b].map(|reg| self.get(reg));
                 let bytes = pattern.iter().flat_map(|lane| 4 * lane..4 * lane + 4).collect();

@@ -4,7 +4,7 @@
 use graphc_ir::{Isa, Target};
 use rustc_hash::FxHashMap;
 
-use super::{Binary, Compare, Inst, Kernel, Parameter, Reg, Statement, Type, Unary};
+use super::{Binary, Compare, Dot, Inst, Kernel, Parameter, Reg, Statement, Type, Unary};
 
 /// What the emitter of a kernel can do. The builder spells out the rest in simpler instructions.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +34,11 @@ impl Machine {
     /// Whether loads and stores of elements with this many bits can be masked.
     pub(crate) fn masks(self, bits: usize) -> bool {
         self.isa == Isa::Avx512 || self.isa == Isa::Avx2 && bits == 32
+    }
+
+    /// Whether a vector of `f16` can be loaded as `f32`.
+    pub(crate) fn widens_f16(self) -> bool {
+        self.isa != Isa::Portable
     }
 
     /// Whether elements with this many bits can be gathered.
@@ -337,6 +342,10 @@ impl Builder {
         }
         let product = self.binary(Binary::Mul, a, b);
         self.binary(Binary::Add, c, product)
+    }
+
+    pub(crate) fn dot(&mut self, dot: Dot, a: Reg, b: Reg, sum: Reg) -> Reg {
+        self.push(self.ty(sum), Inst::Dot(dot, a, b, sum))
     }
 
     /// Lane `k` is lane `source(k)` of `a` and `b` laid end to end.

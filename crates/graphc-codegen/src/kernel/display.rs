@@ -58,6 +58,7 @@ fn describe(inst: &Inst, ty: Type) -> String {
         Inst::Compare(op, a, b) => format!("{} {a}, {b}", lowercase(op)),
         Inst::Select(condition, yes, no) => format!("select {condition}, {yes}, {no}"),
         Inst::MulAdd(a, b, c) => format!("{a} * {b} + {c}"),
+        Inst::Dot(dot, a, b, c) => format!("{a} . {b} + {c}, as {}", lowercase(dot)),
         Inst::Shuffle(a, b, pattern) => format!("shuffle {a}, {b} by {pattern:?}"),
         Inst::Load(element, address, span) => format!("load {element} {address}{span}"),
         Inst::Gather(element, address, offsets) => {

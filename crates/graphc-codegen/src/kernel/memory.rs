@@ -55,6 +55,10 @@ impl Builder {
         tail: Option<Tail>,
         is_padded: bool,
     ) -> Reg {
+        let is_whole = matches!(lanes, Lanes::Strided(1)) && (tail.is_none() || is_padded);
+        if ty == ScalarType::F16 && is_whole && self.machine.widens_f16() {
+            return self.push(Type::F32, Inst::Load(ty, address, Span::All));
+        }
         let element = stored_as(ty);
         let held = Type::of(element);
         let bits = match (lanes, tail) {
@@ -63,9 +67,7 @@ impl Builder {
                 let mask = self.mask(tail);
                 self.push(held, Inst::Load(element, address, Span::Masked(mask)))
             }
-            (Lanes::Strided(1), _) if tail.is_none() || is_padded => {
-                self.push(held, Inst::Load(element, address, Span::All))
-            }
+            _ if is_whole => self.push(held, Inst::Load(element, address, Span::All)),
             (Lanes::Strided(stride), None) if stride.abs() <= LARGEST_PICKED_STRIDE => {
                 self.pick_apart(element, address, stride)
             }

@@ -105,9 +105,11 @@ pub(crate) enum Inst {
     Select(Reg, Reg, Reg),
     /// `a * b + c`, rounded once.
     MulAdd(Reg, Reg, Reg),
+    /// The third operand plus the products of the parts of each lane of the first two.
+    Dot(Dot, Reg, Reg, Reg),
     /// Lane `k` is lane `pattern[k]` of the two operands laid end to end.
     Shuffle(Reg, Reg, Box<[u8]>),
-    /// Loads integers, extended by their own signedness, or floats of the register's type. Lanes
+    /// Loads integers, extended by their own signedness, or floats. Lanes
     /// that are not selected become zero.
     Load(ScalarType, Address, Span),
     /// Loads each lane from the address plus its `I32` offset, counted in elements.
@@ -170,6 +172,17 @@ pub(crate) enum Binary {
     Scale,
 }
 
+/// What the lanes of a dot product's operands hold. Only the wide emitter has these.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Dot {
+    /// Four `u8` in the first, and four `i8` in the second.
+    Bytes,
+    /// Two `i16`.
+    Halves,
+    /// Two `bf16`.
+    Bf16,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Compare {
     Equal,
@@ -225,7 +238,10 @@ impl Inst {
             | Self::Unless(a, b, _) => {
                 [a, b].into_iter().for_each(visit);
             }
-            Self::Select(a, b, c) | Self::MulAdd(a, b, c) | Self::Call(a, b, c) => {
+            Self::Select(a, b, c)
+            | Self::MulAdd(a, b, c)
+            | Self::Dot(_, a, b, c)
+            | Self::Call(a, b, c) => {
                 [a, b, c].into_iter().for_each(visit);
             }
             Self::Load(_, address, span) => address.registers().chain(span.mask()).for_each(visit),

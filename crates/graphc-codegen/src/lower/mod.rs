@@ -4,6 +4,7 @@
 //! and splits its axes until those offsets are linear, [`schedule`] picks the vector axis, the
 //! register tile and the order of the loops, [`loops`] writes the loops, and [`tile`] their body.
 
+mod dots;
 mod indices;
 mod loops;
 mod nest;
@@ -33,12 +34,13 @@ pub(crate) struct Lowered {
 
 pub(crate) fn lower(flat: &FlatKernel, target: Target, has_fma: bool) -> Lowered {
     let machine = Machine::new(target, flat.is_vector, has_fma);
-    let target = Target { lanes: machine.lanes, ..target };
+    let target =
+        if flat.is_vector { target } else { Target { lanes: 1, ..Target::new(machine.isa) } };
     let (mut builder, mut symbols) = (Builder::new(machine), Symbols::new(flat, machine.lanes));
     let code = &mut Code { b: &mut builder, symbols: &mut symbols };
     let items = match &flat.nests[..] {
         [only] => {
-            let nest = reshape::straightened(only, code.symbols);
+            let nest = prepared(only, code.symbols, target);
             let schedule = Schedule::new(&nest, flat, target);
             let body =
                 &mut |code: &mut Code, at: &[Stretch]| tile::write(code, &nest, &schedule, at);
@@ -65,7 +67,7 @@ fn lower_blocks(code: &mut Code, flat: &FlatKernel, target: Target) -> Dim {
     code.in_items(&levels, &mut |code, block| {
         for whole in &flat.nests {
             let part = within(whole, block, code.symbols);
-            let nest = reshape::straightened(&part, code.symbols);
+            let nest = prepared(&part, code.symbols, target);
             let schedule = Schedule::new(&nest, flat, target);
             code.in_order(|code| {
                 code.in_loops(&schedule.levels, &mut |code, at| {
@@ -74,6 +76,11 @@ fn lower_blocks(code: &mut Code, flat: &FlatKernel, target: Target) -> Dim {
             });
         }
     })
+}
+
+fn prepared(nest: &FlatNest, symbols: &mut Symbols, target: Target) -> FlatNest {
+    let nest = reshape::straightened(nest, symbols);
+    dots::in_words(&nest, target).unwrap_or(nest)
 }
 
 /// The part of `nest` that lies in a block of its leading axes.

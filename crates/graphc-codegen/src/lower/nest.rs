@@ -4,6 +4,8 @@ use graphc_ir::MapFn;
 use graphc_ir::fused::{Expr, ExprId, extent};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
+use crate::kernel::Dot;
+
 /// All that decides a kernel's code. Equal ones are compiled once.
 ///
 /// The kernel's arguments are the table of scalar functions, the buffers that are
@@ -47,6 +49,8 @@ pub(crate) struct FlatNest {
     pub(crate) lookups: Vec<(Symbol, ExprId, u32)>,
     pub(crate) stores: Vec<(Element, ExprId)>,
     pub(crate) is_serial: bool,
+    /// If set, the reduction's body is a product of two words that stands for this dot product.
+    pub(crate) dot: Option<Dot>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -170,7 +170,10 @@ impl<'a> Tile<'a> {
             (reducer.combine, &self.facts.nest.exprs[body.0].0)
         {
             let [a, b] = [factors[0], factors[1]].map(|factor| self.value(code, factor, point));
-            return code.b.multiply_add(reducer.ty, a, b, sum);
+            return match self.facts.nest.dot {
+                Some(dot) => code.b.dot(dot, a, b, sum),
+                None => code.b.multiply_add(reducer.ty, a, b, sum),
+            };
         }
         let term = self.value(code, body, point);
         let term = reducer.term(code, term);

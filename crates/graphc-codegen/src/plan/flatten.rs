@@ -152,7 +152,14 @@ impl Flattener<'_> {
         });
         let exprs = exprs.collect();
         let stores = nest.stores.iter().map(|(access, value)| (element(access), *value)).collect();
-        FlatNest { axes: nest.axes.clone(), exprs, lookups, stores, is_serial: nest.is_serial }
+        FlatNest {
+            axes: nest.axes.clone(),
+            exprs,
+            lookups,
+            stores,
+            is_serial: nest.is_serial,
+            dot: None,
+        }
     }
 
     fn element(&mut self, writer: &mut Writer, scope: &mut Scope, access: &Access) -> Element {

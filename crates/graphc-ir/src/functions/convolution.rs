@@ -114,11 +114,14 @@ impl Builder {
             phases.push(phase);
         }
         let x = self.pad_image(x, &margins, zero)?;
-        let weights = self.weights_by_phase(weights, &phases, groups)?;
+        // With channels last in memory, phases before channels are already the larger image. Groups
+        // must stay outermost, though.
+        let order = if groups == 1 { BlockOrder::ChannelsLast } else { BlockOrder::ChannelsFirst };
+        let weights = self.weights_by_phase(weights, &phases, groups, order)?;
         let (strides, dilations) = (vec![1; rank], sliding.dilations.clone());
         let convolution = Op::Convolution(Convolution { strides, dilations, groups });
         let by_phase = self.node(convolution, &[x, weights])?;
-        let whole = self.depth_to_space(by_phase, &phases, BlockOrder::ChannelsFirst)?;
+        let whole = self.depth_to_space(by_phase, &phases, order)?;
         self.pad_image(whole, &crops, zero)
     }
 
@@ -150,12 +153,13 @@ impl Builder {
     }
 
     /// Turns a transposed convolution's weights into `[outputs · phases…, channels / groups, taps…]`,
-    /// where each phase has its own share of the taps, in reverse.
+    /// or with the phases first, where each phase has its own share of the taps, in reverse.
     fn weights_by_phase(
         &mut self,
         weights: Value,
         phases: &[usize],
         groups: usize,
+        order: BlockOrder,
     ) -> Result<Value> {
         let (shape, rank) = (self.shape(weights), phases.len());
         let mut parts = vec![groups.into(), &shape[0] / groups, shape[1].clone()];
@@ -164,8 +168,9 @@ impl Builder {
         }
         let tap_axes = (0..rank).map(|axis| 3 + 2 * axis);
         let phase_axes = tap_axes.clone().map(|axis| axis + 1);
-        let order: Vec<_> =
-            [0, 2].into_iter().chain(phase_axes).chain([1]).chain(tap_axes).collect();
+        let mut outputs: Vec<_> = phase_axes.collect();
+        outputs.insert(if matches!(order, BlockOrder::ChannelsFirst) { 0 } else { rank }, 2);
+        let order: Vec<_> = [0].into_iter().chain(outputs).chain([1]).chain(tap_axes).collect();
         let weights = self.reshape(weights, &parts)?;
         let weights = self.transpose(weights, &order)?;
         let weights = self.merge_axes(weights, 0..2 + rank)?;

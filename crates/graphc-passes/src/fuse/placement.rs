@@ -2,7 +2,7 @@
 //!
 //! Nodes are visited from the last to the first, so each knows every route by which nests read it.
 
-use graphc_ir::{Graph, Node, NodeId, Op, Value};
+use graphc_ir::{Graph, MapFn, Node, NodeId, Op, Value};
 use graphc_tensor::Dim;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -147,7 +147,7 @@ impl Placer<'_> {
         if routes.is_empty() && !is_pinned {
             return;
         }
-        let refusal = self.illegal(node, &routes).or_else(|| self.unprofitable(node, &routes));
+        let refusal = self.illegal(node, &routes).or_else(|| self.unprofitable(id, node, &routes));
         let (place, routes) = if refusal.is_none() && !is_pinned {
             (Place::Inline, routes)
         } else if let Some(route) = self.host(id, node, &routes) {
@@ -189,8 +189,8 @@ impl Placer<'_> {
     }
 
     /// Why the node had better be stored, though it could be an expression.
-    fn unprofitable(&self, node: &Node, routes: &[Route]) -> Option<&'static str> {
-        if node.op.is_view() || node.operands.is_empty() {
+    fn unprofitable(&self, id: NodeId, node: &Node, routes: &[Route]) -> Option<&'static str> {
+        if node.op.is_view() || node.operands.is_empty() || self.widens_for_products(id, node) {
             return None;
         }
         match routes {
@@ -198,6 +198,23 @@ impl Placer<'_> {
             [route] => self.misfit(node, route),
             _ => Some("it is read in several places"),
         }
+    }
+
+    /// Whether the node is a cast that layout has put between a narrow array and a product.
+    fn widens_for_products(&self, id: NodeId, node: &Node) -> bool {
+        let graph = self.graph;
+        let Op::Map(MapFn::Cast(to)) = node.op else { return false };
+        let mut source = graph.producer(node.operands[0]);
+        while source.op.is_view() {
+            source = graph.producer(source.operands[0]);
+        }
+        let is_product =
+            |user| matches!(graph.node(user).op, Op::Contraction(_) | Op::Convolution(_));
+        let is_arranged = matches!(source.op, Op::Relayout(_) | Op::Pad(_) | Op::Input(_));
+        is_arranged
+            && to.bits() == 32
+            && source.results[0].scalar_type().bits() < 32
+            && graph.users(id).all(is_product)
     }
 
     /// Why the nest that reads the node once by `route` should not compute it.

@@ -4,11 +4,13 @@
 //! across a whole region. Where two disagree a `Relayout` node converts; fusion usually turns it
 //! into the store of the kernel before it.
 
+mod bytes;
 mod follow;
+mod operands;
 mod products;
 
-use graphc_ir::{Builder, Graph, NodeId, Op, Result, Rule, Target, Value, ensure, rewrite};
-use graphc_tensor::{Layout, NDArrayDescriptor};
+use graphc_ir::{Builder, Graph, MapFn, NodeId, Op, Result, Rule, Target, Value, ensure, rewrite};
+use graphc_tensor::{Layout, NDArrayDescriptor, ScalarType};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The layouts that the caller insists on. The pass chooses for an argument that has `None`.
@@ -72,6 +74,16 @@ impl Rule for Chooser {
         operands: &[Value],
     ) -> Result<Vec<Value>> {
         let value = match op {
+            Op::Contraction(_) | Op::Convolution(_) if is_16_bit_float(b, operands[0]) => {
+                // Sums are kept in `f32`, and tiles widen what they can't store narrow.
+                let widen = Op::Map(MapFn::Cast(ScalarType::F32));
+                let wide = [
+                    self.shared(b, widen.clone(), operands[0])?,
+                    self.shared(b, widen, operands[1])?,
+                ];
+                let product = self.node(b, (old, id), op, &wide)?[0];
+                self.shared(b, Op::Map(MapFn::Cast(b.scalar_type(operands[0]))), product)?
+            }
             Op::Contraction(labels) => self.contraction(b, (old, id), labels, operands)?,
             Op::Convolution(convolution) => self.convolution(b, convolution, operands)?,
             Op::Call(_) => {
@@ -157,17 +169,29 @@ impl Chooser {
             b.set_layout(value, layout);
             return Ok(value);
         }
-        let (graph, op) = (b.graph(), Op::Relayout(layout));
-        let is_product = |id| matches!(graph.node(id).op, Op::Contraction(_) | Op::Convolution(_));
-        let earlier = graph.users(value.node()).find(|&user| {
-            let node = graph.node(user);
-            node.op == op && node.operands[0] == value && graph.users(user).any(is_product)
-        });
-        match earlier {
-            Some(copy) => Ok(copy.result(0)),
-            None => b.node(op, &[value]),
-        }
+        self.shared(b, Op::Relayout(layout), value)
     }
+
+    /// `op` on `x`, which products that need the same get only once.
+    fn shared(&mut self, b: &mut Builder, op: Op, x: Value) -> Result<Value> {
+        let graph = b.graph();
+        let is_same =
+            |&user: &NodeId| graph.node(user).op == op && graph.node(user).operands == [x];
+        let is_kept =
+            |user: NodeId| graph.users(user).any(|reader| graph.node(reader).op.is_pure());
+        if let Some(earlier) = graph.users(x.node()).filter(is_same).find(|&user| is_kept(user)) {
+            return Ok(earlier.result(0));
+        }
+        let (is_map, value) = (matches!(op, Op::Map(_)), b.node(op, &[x])?);
+        if is_map {
+            b.set_layout(value, follow::operands(b.graph(), value));
+        }
+        Ok(value)
+    }
+}
+
+fn is_16_bit_float(b: &Builder, x: Value) -> bool {
+    matches!(b.scalar_type(x), ScalarType::F16 | ScalarType::BF16)
 }
 
 fn copy(b: &mut Builder, value: Value) -> Result<Value> {

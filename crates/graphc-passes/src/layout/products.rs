@@ -6,6 +6,7 @@
 use graphc_ir::{Builder, Contraction, Convolution, Graph, NodeId, Op, Result, Target, Value};
 use graphc_tensor::{Dim, InterleaveLayout, Layout};
 
+use super::operands::Operands;
 use super::{Chooser, follow};
 
 /// An operand that changes from run to run is packed only if this many rows read it.
@@ -32,7 +33,7 @@ impl Chooser {
                 shape[axis] != 1 && !sides[1 - side].contains(&labels.output[axis])
             })
         };
-        let mut order: Vec<_> = (0..shape.len()).collect();
+        let (mut order, mut corrections) = ((0..shape.len()).collect::<Vec<_>>(), Vec::new());
         let last_owned = (0..2).filter_map(|side| Some((owned_by(side).next_back()?, side))).max();
         if let Some((column, side)) = last_owned.filter(|_| b.scalar_type(operands[0]).bits() <= 32)
         {
@@ -40,20 +41,42 @@ impl Chooser {
             let is_invariant = b.graph().producer(operands[side]).is_invariant;
             let is_wide = Target::typical(&shape[column]) * 2 >= self.target.lanes;
             if is_invariant && is_wide || Target::typical(&rows) >= ROWS_WORTH_PACKING {
-                let own = sides[side];
+                let (own, other) = (sides[side], sides[1 - side]);
                 let dimension = own.iter().position(|&label| label == labels.output[column]);
                 let dimension = dimension.expect("the operand owns the column");
                 let mut axes: Vec<_> = (0..own.len()).collect();
                 axes.sort_by_key(|&axis| (!labels.output.contains(&own[axis]), axis == dimension));
-                let factor = self.target.tile_columns(&rows, &shape[column]);
-                operands[side] =
-                    self.arrange(b, operands[side], panels(axes, dimension, factor))?;
+                let last = axes[axes.len() - 1];
+                let facing = other.iter().position(|&label| label == own[last]);
+                let tile = Operands {
+                    rows: operands[1 - side],
+                    columns: operands[side],
+                    depth: facing
+                        .filter(|_| !labels.output.contains(&own[last]))
+                        .map(|facing| [facing, last]),
+                    panels: panels(
+                        axes,
+                        dimension,
+                        self.target.tile_columns(&rows, &shape[column]),
+                    ),
+                    row_count: rows,
+                };
+                ([operands[1 - side], operands[side]], corrections) =
+                    match self.in_bytes(b, &tile, (&labels, side))? {
+                        Some(corrected) => corrected,
+                        None => (self.prepare(b, tile)?, Vec::new()),
+                    };
             }
             order = transposed_order(old, id).unwrap_or(order);
             order.sort_by_key(|&axis| axis == column);
         }
-        let result = b.node(Op::Contraction(labels), &operands)?;
-        b.set_layout(result, follow::normalized(order, shape));
+        let layout = follow::normalized(order, shape);
+        let mut result = b.node(Op::Contraction(labels), &operands)?;
+        b.set_layout(result, layout.clone());
+        for correction in corrections {
+            result = b.sub(result, correction)?;
+            b.set_layout(result, layout.clone());
+        }
         Ok(result)
     }
 
@@ -93,7 +116,14 @@ impl Chooser {
                 true => panels(channels_last.clone(), 0, factor),
                 false => Layout::ordered((2..rank).chain([1, 0]).collect()),
             };
-            weights = self.arrange(b, weights, packed)?;
+            let tile = Operands {
+                rows: image,
+                columns: weights,
+                depth: Some([1, 1]),
+                panels: packed,
+                row_count: [&sizes[0]].into_iter().chain(&sizes[2..]).product(),
+            };
+            [image, weights] = self.prepare(b, tile)?;
             (channels_last, is_depthwise.then_some(1))
         } else {
             ((0..rank).collect(), last)

@@ -7,7 +7,7 @@ mod interface;
 use std::sync::Arc;
 
 use graphc_ir::fused::Fused;
-use graphc_ir::{Graph, Guard, Imported, Module, Target};
+use graphc_ir::{Graph, Guard, Imported, Module};
 use graphc_passes::{ArgumentLayouts, fuse, has_storage_types, narrow};
 use graphc_runtime::{Executable, Plan, Pool};
 use graphc_tensor::Layout;
@@ -18,7 +18,7 @@ pub(crate) use interface::{Interface, Port};
 
 use crate::model::Source;
 use crate::options::thread_count;
-use crate::{CompileOptions, Error, Model, NameKind, Result, Stage};
+use crate::{CompileOptions, Error, Model, NameKind, Precision, Result, Stage};
 
 /// One function, compiled for all arguments or for those that match its key.
 pub(crate) struct Variant {
@@ -114,7 +114,10 @@ impl Job<'_> {
 
     pub fn backend(&self) -> graphc_codegen::Options {
         graphc_codegen::Options {
-            target: Target::new(self.options.isa.resolve()),
+            target: graphc_codegen::host_target(
+                self.options.isa.resolve(),
+                self.options.precision == Precision::Bf16,
+            ),
             flush_denormals: self.options.flush_denormals,
             threads: thread_count(self.options.threads),
         }

@@ -8,7 +8,7 @@ use iced_x86::Register;
 use super::scalars::extending_load;
 use super::select::Selector;
 use super::{Class, Instruction, Item, Label, Memory, Operand, Virtual};
-use crate::kernel::{Address, Binary, Compare, Inst, Reg, Span, Type, Unary};
+use crate::kernel::{Address, Binary, Compare, Dot, Inst, Reg, Span, Type, Unary};
 
 impl Selector<'_> {
     pub(super) fn either(&self, avx2: Code, avx512: Code) -> Code {
@@ -53,6 +53,7 @@ impl Selector<'_> {
                 }
             }
             Inst::MulAdd(a, b, c) => self.mul_add(to, a, b, c),
+            Inst::Dot(dot, a, b, sum) => self.dot(to, dot, [a, b, sum]),
             Inst::Shuffle(a, b, ref pattern) => self.shuffle(to, a, b, pattern),
             Inst::Load(element, address, span) => self.load(to, element, address, span),
             Inst::Gather(_, address, offsets) => self.gather(to, address, offsets),
@@ -191,6 +192,29 @@ impl Selector<'_> {
         self.emit(code, &[to.update(), second.read(), third.read_or_load()]);
     }
 
+    fn dot(&mut self, to: Virtual, dot: Dot, operands: [Reg; 3]) {
+        let [a, b, sum] = operands.map(|reg| self.get(reg));
+        let code = match dot {
+            Dot::Bytes => EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32,
+            Dot::Bf16 => EVEX_Vdpbf16ps_zmm_k1z_zmm_zmmm512b32,
+            Dot::Halves => {
+                let pairs = self.function.virtual_register(Class::Vector);
+                let multiply =
+                    self.either(VEX_Vpmaddwd_ymm_ymm_ymmm256, EVEX_Vpmaddwd_zmm_k1z_zmm_zmmm512);
+                self.emit(multiply, &[pairs.write(), a.read(), b.read_or_load()]);
+                let (avx2, avx512) = binary_codes(Binary::Add, false);
+                return self.emit(
+                    self.either(avx2, avx512),
+                    &[to.write(), pairs.read(), sum.read_or_load()],
+                );
+            }
+        };
+        if to != sum {
+            self.copy(to, sum);
+        }
+        self.emit(code, &[to.update(), a.read(), b.read_or_load()]);
+    }
+
     fn shuffle(&mut self, to: Virtual, a: Reg, b: Reg, pattern: &[u8]) {
         let (x, y) = (self.get(a), self.get(b));
         let stays_in_quads = pattern[..4].iter().all(|&source| source < 4)
@@ -226,6 +250,9 @@ impl Selector<'_> {
     fn load(&mut self, to: Virtual, element: ScalarType, address: Address, span: Span) {
         let from = self.memory(address);
         let whole = match element {
+            ScalarType::F16 => {
+                self.either(VEX_Vcvtph2ps_ymm_xmmm128, EVEX_Vcvtph2ps_zmm_k1z_ymmm256_sae)
+            }
             ScalarType::I8 => self.either(VEX_Vpmovsxbd_ymm_xmmm64, EVEX_Vpmovsxbd_zmm_k1z_xmmm128),
             ScalarType::U8 => self.either(VEX_Vpmovzxbd_ymm_xmmm64, EVEX_Vpmovzxbd_zmm_k1z_xmmm128),
             ScalarType::I16 => {

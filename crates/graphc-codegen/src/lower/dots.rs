@@ -1,0 +1,59 @@
+//! Finds the sums that a dot-product instruction can take several steps at a time.
+
+use graphc_ir::fused::{Expr, ExprId, extent};
+use graphc_ir::{Combine, Isa, MapFn, Target};
+use graphc_tensor::{Dim, ScalarType};
+
+use super::{Element, FlatNest};
+use crate::kernel::Dot;
+
+/// If the nest sums products of widened loads, and its innermost axis runs through the parts of one
+/// 32-bit word in both, drops that axis and loads whole words.
+pub(super) fn in_words(nest: &FlatNest, target: Target) -> Option<FlatNest> {
+    let (sum, axes, body) = nest.reduction()?;
+    let (Expr::Reduce(Combine::Sum, ..), Expr::Map(MapFn::Mul, factors)) =
+        (&nest.exprs[sum.0].0, &nest.exprs[body.0].0)
+    else {
+        return None;
+    };
+    let mut loads = [widened_load(nest, factors[0])?, widened_load(nest, factors[1])?];
+    loads.sort_by_key(|&(_, ty)| ty.is_signed());
+    let dot = match (loads[0].1, loads[1].1, nest.exprs[body.0].1) {
+        (ScalarType::U8, ScalarType::I8, ScalarType::I32) if target.byte_dots => Dot::Bytes,
+        (ScalarType::I16, ScalarType::I16, ScalarType::I32) if target.isa != Isa::Portable => {
+            Dot::Halves
+        }
+        (ScalarType::BF16, ScalarType::BF16, ScalarType::F32) if target.bf16_dots => Dot::Bf16,
+        _ => return None,
+    };
+    let parts = 32 / loads[0].1.bits();
+    let (part, outer) = axes
+        .split_last()
+        .filter(|(part, outer)| !outer.is_empty() && extent(part).as_size() == Some(parts))?;
+    let word = |(element, _): (&Element, _)| {
+        let start = element.offset.substitute(&|symbol| (symbol == part).then_some(Dim::ZERO));
+        let is_whole = &start + part == element.offset && &start % parts == 0;
+        is_whole.then(|| Expr::Load(Element { offset: start / parts, ..*element }))
+    };
+    let words = [word(loads[0])?, word(loads[1])?];
+
+    // The casts' places take the words, and the narrow loads are left without a reader.
+    let mut places = [factors[0], factors[1]];
+    places.sort_unstable_by_key(|id| id.0);
+    let mut grouped = nest.substituted(&|symbol| (symbol == part).then_some(Dim::ZERO));
+    places
+        .iter()
+        .zip(words)
+        .for_each(|(place, word)| grouped.exprs[place.0] = (word, ScalarType::I32));
+    grouped.exprs[body.0].0 = Expr::Map(MapFn::Mul, places.into());
+    grouped.exprs[sum.0].0 = Expr::Reduce(Combine::Sum, outer.into(), body);
+    (places[0] != places[1]).then_some(FlatNest { dot: Some(dot), ..grouped })
+}
+
+fn widened_load(nest: &FlatNest, id: ExprId) -> Option<(&Element, ScalarType)> {
+    let Expr::Map(MapFn::Cast(_), operands) = &nest.exprs[id.0].0 else { return None };
+    match &nest.exprs[operands[0].0] {
+        (Expr::Load(element), ty) => Some((element, *ty)),
+        _ => None,
+    }
+}

@@ -1,0 +1,105 @@
+//! Contractions of quantised operands, for CPUs that multiply unsigned by signed bytes in fours.
+//!
+//! Zero points come out of the sum: `Σ (a - p)(w - q) = Σ a·w - p·Σ (w - q) - q·Σ a`.
+
+use graphc_ir::{Builder, Combine, Contraction, Graph, MapFn, Op, Result, Value};
+use graphc_tensor::{Dim, ScalarType};
+
+use super::Chooser;
+use super::operands::Operands;
+
+/// An `i32` operand that is bytes less a zero point, which is the same all along the sum.
+struct Quantized {
+    bytes: Value,
+    zero_point: Option<Value>,
+}
+
+impl Chooser {
+    /// The contraction and what must be subtracted from it, if its operands are quantised. `side`
+    /// says which of its operands is `operands.columns`.
+    pub(super) fn in_bytes(
+        &mut self,
+        b: &mut Builder,
+        operands: &Operands,
+        (labels, side): (&Contraction, usize),
+    ) -> Result<Option<([Value; 2], Vec<Value>)>> {
+        let only_depth =
+            |own: &[usize]| own.iter().filter(|label| !labels.output.contains(label)).count() == 1;
+        let suits = self.target.byte_dots
+            && b.scalar_type(operands.rows) == ScalarType::I32
+            && operands.groups_by(b, 4)
+            && only_depth(&labels.left)
+            && only_depth(&labels.right);
+        let parts = operands.depth.filter(|_| suits).and_then(|[row_depth, depth]| {
+            let rows = quantized(b.graph(), operands.rows, row_depth)?;
+            Some((rows, row_depth, quantized(b.graph(), operands.columns, depth)?, depth))
+        });
+        let Some((rows, row_depth, mut columns, depth)) = parts else { return Ok(None) };
+        if b.scalar_type(rows.bytes) == b.scalar_type(columns.bytes) {
+            columns = with_other_sign(b, &columns)?;
+        }
+        let [row_labels, column_labels] =
+            [1 - side, side].map(|side| [&labels.left, &labels.right][side]);
+        let mut corrections = Vec::new();
+        let mut correct = |b: &mut Builder,
+                           (point, own): (Value, &[usize]),
+                           (x, axis, other): (Value, usize, &[usize])| {
+            let sum = b.reduce(Combine::Sum, x, &[axis])?;
+            let (point, sum) =
+                (aligned(b, point, own, &labels.output)?, aligned(b, sum, other, &labels.output)?);
+            b.mul(point, sum).map(|term| corrections.push(term))
+        };
+        if let Some(point) = rows.zero_point {
+            correct(b, (point, row_labels), (operands.columns, depth, column_labels))?;
+        }
+        if let Some(point) = columns.zero_point {
+            let raw = b.cast(rows.bytes, ScalarType::I32)?;
+            correct(b, (point, column_labels), (raw, row_depth, row_labels))?;
+        }
+        let bytes = Operands { rows: rows.bytes, columns: columns.bytes, ..operands.clone() };
+        Ok(Some((self.side_by_side(b, bytes, ScalarType::I32)?, corrections)))
+    }
+}
+
+fn quantized(graph: &Graph, x: Value, depth: usize) -> Option<Quantized> {
+    let node = graph.producer(x);
+    let (cast, zero_point) = match node.op {
+        Op::Map(MapFn::Sub) => (graph.producer(node.operands[0]), Some(node.operands[1])),
+        _ => (node, None),
+    };
+    let bytes = *cast.operands.first().filter(|_| matches!(cast.op, Op::Map(MapFn::Cast(_))))?;
+    let is_level = |point: Value| {
+        let size = graph.shape(point).iter().rev().nth(graph.shape(x).len() - 1 - depth);
+        size.is_none_or(|size| *size == 1)
+    };
+    let suits = matches!(graph.scalar_type(bytes), ScalarType::U8 | ScalarType::I8)
+        && graph.shape(bytes) == graph.shape(x)
+        && zero_point.is_none_or(is_level);
+    suits.then_some(Quantized { bytes, zero_point })
+}
+
+/// The same values as signed bytes if they were unsigned, and the other way round.
+fn with_other_sign(b: &mut Builder, x: &Quantized) -> Result<Quantized> {
+    let (ty, shift) = if b.scalar_type(x.bytes).is_signed() {
+        (ScalarType::U8, 128)
+    } else {
+        (ScalarType::I8, -128)
+    };
+    let (wide, shift) = (b.cast(x.bytes, ScalarType::I32)?, b.scalar(ScalarType::I32, shift)?);
+    let shifted = b.add(wide, shift)?;
+    let zero_point = x.zero_point.map_or(Ok(shift), |point| b.add(point, shift))?;
+    Ok(Quantized { bytes: b.cast(shifted, ty)?, zero_point: Some(zero_point) })
+}
+
+/// `x`, which broadcasts against an operand with the labels `own` and has size 1 where that is
+/// summed, arranged to broadcast against the result.
+fn aligned(b: &mut Builder, x: Value, own: &[usize], output: &[usize]) -> Result<Value> {
+    let (own, sizes) = (&own[own.len() - b.rank(x)..], b.shape(x));
+    let mut order: Vec<_> = (0..own.len()).collect();
+    order.sort_by_key(|&axis| output.iter().position(|&label| label == own[axis]));
+    let size = |label| {
+        own.iter().position(|own| own == label).map_or(Dim::ONE, |axis| sizes[axis].clone())
+    };
+    let x = b.transpose(x, &order)?;
+    b.reshape(x, &output.iter().map(size).collect::<Vec<_>>())
+}

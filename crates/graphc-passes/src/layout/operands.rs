@@ -1,0 +1,174 @@
+//! The form in which a register tile reads its two operands: how narrow their elements are, and
+//! whether several steps of the sum lie side by side for a dot-product instruction.
+//!
+//! A narrow operand is stored narrow and cast last, and fusion keeps that cast inside the tile.
+
+use graphc_ir::{Builder, Graph, Isa, MapFn, Op, Result, Target, Value};
+use graphc_tensor::{Dim, InterleaveLayout, Layout, ScalarType};
+
+use super::{Chooser, follow};
+
+/// With up to this many rows a product waits for its weights, so widening them in registers is free.
+const MEMORY_BOUND_ROWS: usize = 32;
+
+/// Weights of fewer elements stay in the cache, and gain nothing from being narrow.
+const FEWEST_NARROW_WEIGHTS: usize = 64 << 10;
+
+/// The operands of a product, in the roles that a tile gives them.
+#[derive(Clone)]
+pub(super) struct Operands {
+    /// The operand whose elements are broadcast.
+    pub(super) rows: Value,
+    /// The operand that is packed, and loaded as vectors.
+    pub(super) columns: Value,
+    /// The innermost axis of the sum in each of the two, if dot products may run along it.
+    pub(super) depth: Option<[usize; 2]>,
+    /// How `columns` is packed. Its depth is the last axis but for the interleaved one.
+    pub(super) panels: Layout,
+    /// How many rows read each panel.
+    pub(super) row_count: Dim,
+}
+
+impl Chooser {
+    /// The two operands, ready for the tile.
+    pub(super) fn prepare(&mut self, b: &mut Builder, operands: Operands) -> Result<[Value; 2]> {
+        let Operands { rows, columns, .. } = operands;
+        let ty = b.scalar_type(rows);
+        let are_small = || [rows, columns].iter().all(|&x| is_small_integer(b.graph(), x));
+        let pair = match ty {
+            ScalarType::F32 if self.target.bf16_dots => Some(ScalarType::BF16),
+            ScalarType::I32 if self.target.isa != Isa::Portable && are_small() => {
+                Some(ScalarType::I16)
+            }
+            _ => None,
+        };
+        if let Some(narrow) = pair.filter(|_| operands.groups_by(b, 2)) {
+            let (rows, columns) =
+                (self.narrowed(b, rows, narrow)?, self.narrowed(b, columns, narrow)?);
+            return self.side_by_side(b, Operands { rows, columns, ..operands }, ty);
+        }
+        let is_memory_bound =
+            operands.row_count.as_size().is_none_or(|rows| rows <= MEMORY_BOUND_ROWS);
+        let narrow = is_memory_bound.then(|| self.exact_type(b.graph(), columns)).flatten();
+        let columns = b.cast(columns, narrow.unwrap_or(ty))?;
+        let columns = self.arrange(b, columns, operands.panels)?;
+        Ok([rows, b.cast(columns, ty)?])
+    }
+
+    /// Stores narrow operands so that each 32 bits hold successive steps of the sum, and casts them
+    /// to `wide`. [`Operands::groups_by`] must allow it.
+    pub(super) fn side_by_side(
+        &mut self,
+        b: &mut Builder,
+        operands: Operands,
+        wide: ScalarType,
+    ) -> Result<[Value; 2]> {
+        let Operands { rows, columns, depth, panels, .. } = operands;
+        let (Some([row_depth, depth]), Some(cut)) = (depth, panels.interleave) else {
+            unreachable!("the operands can be grouped")
+        };
+        let mut order = follow::operands(b.graph(), rows).order;
+        order.sort_by_key(|&axis| axis == row_depth);
+        let rows = self.arrange(b, rows, follow::normalized(order, &b.shape(rows)))?;
+
+        // The steps of one group join the interleaved axis, whose blocks grow to match.
+        let (shape, group) = (b.shape(columns), 32 / b.scalar_type(columns).bits());
+        let mut apart = shape.clone();
+        apart.splice(depth..=depth, [&shape[depth] / group, group.into()]);
+        let mut moved: Vec<_> = (0..apart.len()).filter(|&axis| axis != depth + 1).collect();
+        moved.insert(cut.dimension + 1, depth + 1);
+        let mut joined = shape.clone();
+        (joined[depth], joined[cut.dimension]) =
+            (&shape[depth] / group, &shape[cut.dimension] * group);
+        let interleave = Some(InterleaveLayout { factor: cut.factor * group, ..cut });
+
+        let x = b.reshape(columns, &apart)?;
+        let x = b.transpose(x, &moved)?;
+        let before_joining = b.shape(x);
+        let x = b.reshape(x, &joined)?;
+        let x = b.node(Op::Relayout(Layout { interleave, ..panels }), &[x])?;
+        let x = b.reshape(x, &before_joining)?;
+        let mut back: Vec<_> = (0..moved.len()).collect();
+        back.sort_by_key(|&position| moved[position]);
+        let x = b.transpose(x, &back)?;
+        let columns = b.reshape(x, &shape)?;
+        Ok([b.cast(rows, wide)?, b.cast(columns, wide)?])
+    }
+
+    /// `x` cast to `ty`, below its padding if it has some, so that it is stored only once.
+    fn narrowed(&mut self, b: &mut Builder, x: Value, ty: ScalarType) -> Result<Value> {
+        let node = b.graph().producer(x).clone();
+        let cast = Op::Map(MapFn::Cast(ty));
+        let Op::Pad(_) = node.op else { return self.shared(b, cast, x) };
+        let parts =
+            [self.shared(b, cast.clone(), node.operands[0])?, b.node(cast, &node.operands[1..])?];
+        b.node(node.op, &parts)
+    }
+
+    /// A 16-bit type that holds each of the `f32` weights exactly, if they are worth narrowing.
+    fn exact_type(&self, graph: &Graph, mut weights: Value) -> Option<ScalarType> {
+        let is_large = Target::typical(&graph.descriptor(weights).count()) >= FEWEST_NARROW_WEIGHTS;
+        if !is_large
+            || !graph.producer(weights).is_invariant
+            || graph.scalar_type(weights) != ScalarType::F32
+        {
+            return None;
+        }
+        while graph.producer(weights).op.is_view() {
+            weights = graph.producer(weights).operands[0];
+        }
+        let node = graph.producer(weights);
+        match (&node.op, node.operands.first().map(|&source| graph.scalar_type(source))) {
+            (Op::Map(MapFn::Cast(_)), Some(ScalarType::F16))
+                if self.target.isa == Isa::Portable =>
+            {
+                None
+            }
+            (Op::Map(MapFn::Cast(_)), narrow @ Some(ScalarType::F16 | ScalarType::BF16)) => narrow,
+            (Op::Constant(constant), _) => {
+                let is_exact = constant.data().chunks(1024).all(|block| {
+                    let words = block.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
+                    words.fold(0, |any, word| any | word) as u16 == 0
+                });
+                constant.data().release();
+                is_exact.then_some(ScalarType::BF16)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Operands {
+    /// Whether the sum can be taken this many steps at a time.
+    pub(super) fn groups_by(&self, b: &Builder, steps: usize) -> bool {
+        let divides = |[_, depth]: [usize; 2]| {
+            let size = &b.descriptor(self.columns).shape()[depth];
+            size % steps == 0 && Target::typical(size) > steps
+        };
+        self.panels.interleave.is_some() && self.depth.is_some_and(divides)
+    }
+}
+
+/// Whether each element is a byte or the difference of two, and so fits 16 bits.
+fn is_small_integer(graph: &Graph, x: Value) -> bool {
+    let node = graph.producer(x);
+    match &node.op {
+        Op::Map(MapFn::Sub) => node.operands.iter().all(|&side| is_byte(graph, side)),
+        Op::Pad(_) => node.operands.iter().all(|&part| is_small_integer(graph, part)),
+        _ => is_byte(graph, x),
+    }
+}
+
+fn is_byte(graph: &Graph, mut x: Value) -> bool {
+    while graph.producer(x).op.is_view() {
+        x = graph.producer(x).operands[0];
+    }
+    let node = graph.producer(x);
+    match &node.op {
+        Op::Map(MapFn::Cast(_)) => graph.scalar_type(node.operands[0]).bits() == 8,
+        Op::Constant(constant) => {
+            constant.numbers().all(|number| (-128..256).contains(&number.to_i64()))
+        }
+        _ => false,
+    }
+}
