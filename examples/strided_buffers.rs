@@ -1,4 +1,4 @@
-//! Runs a model that thinks in planes on a window of an RGBA image, with no repacking by the caller.
+//! Runs a model that thinks in planes on a window of an RGBA image, with no repacking.
 //!
 //! `cargo run --release --example strided_buffers`
 

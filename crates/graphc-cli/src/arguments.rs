@@ -31,6 +31,10 @@ const STAGES: &[(&str, Stage)] = &[
     ("plan", Stage::Plan),
 ];
 
+/// The flags that stored machine code can't follow.
+const COMPILE_FLAGS: [&str; 7] =
+    ["isa", "precision", "dim", "state", "extra_output", "flush_denormals", "watch"];
+
 /// A tensor graph compiler for CPUs
 #[derive(Parser)]
 #[command(name = "graphc", version)]
@@ -138,7 +142,7 @@ pub struct Call {
     #[command(flatten)]
     pub inputs: Inputs,
     /// Run the machine code that a .gcx file stores, instead of compiling it again
-    #[arg(long, conflicts_with_all = ["isa", "precision", "dim", "state", "extra_output", "flush_denormals", "watch"])]
+    #[arg(long, conflicts_with_all = COMPILE_FLAGS)]
     pub trust: bool,
 }
 

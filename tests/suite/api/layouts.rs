@@ -77,9 +77,10 @@ fn a_short_workspace_is_refused() {
     let buffers = Buffers::default().workspace(&mut workspace);
     let outcome =
         context.run_into_with(&[ramp([1, 6]).view()], &mut [zeros([1, 6]).view_mut()], buffers);
-    assert!(
-        matches!(outcome, Err(Error::WorkspaceTooSmall { expected, found, .. }) if expected == found + 1)
-    );
+    let Err(Error::WorkspaceTooSmall { expected, found, .. }) = outcome else {
+        panic!("{outcome:?}");
+    };
+    assert_eq!(expected, found + 1);
 }
 
 #[test]

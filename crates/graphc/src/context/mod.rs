@@ -2,7 +2,7 @@
 //!
 //! A run first gets a [`Binding`] for its arguments' shapes, which the [`Selector`] keeps from run
 //! to run. It then hands the plan an address for each array: the caller's own if the layout is
-//! right, and else that of a copy in the workspace. States change only after the plan has succeeded.
+//! right, and else that of a copy in the workspace. States change only after a success.
 
 mod binding;
 mod by_name;
@@ -34,7 +34,9 @@ use crate::{FunctionDescriptor, NameKind, Program, Result};
 ///
 /// ```
 /// # use graphc::{CompileOptions, Model, NDArray};
-/// let model = Model::parse("fn main(x: f32[1], state seen: f32[n]) -> () { seen <- concat(seen, x) }")?;
+/// let model = Model::parse(
+///     "fn main(x: f32[1], state seen: f32[n]) -> () { seen <- concat(seen, x) }",
+/// )?;
 /// let options = CompileOptions::default().dim_bounds("n", 0..=100);
 /// let mut context = model.compile(&options)?.function("main")?.context()?;
 /// for step in [1.0_f32, 2.0, 3.0] {

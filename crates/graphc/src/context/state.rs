@@ -21,7 +21,7 @@ use crate::descriptor::Parameter;
 pub(super) enum Need {
     /// Two buffers of this size.
     Next { bytes: usize },
-    /// A capacity of `least` along `axis`, of which the run fills `filled`. New memory gets `wanted`.
+    /// Room for `least` along `axis`, of which a run fills `filled`. Growth is to `wanted`.
     Append { axis: usize, filled: usize, least: usize, wanted: usize },
 }
 

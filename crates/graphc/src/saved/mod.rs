@@ -1,7 +1,8 @@
 //! What a `.gcx` file holds.
 //!
 //! The lasting sections, which every later release must read, are the options and the model: its
-//! ONNX files, or its JSON form and its weights. The others are a cache that one release uses on one kind of CPU.
+//! ONNX files, or its JSON form and its weights. The others are a cache that one release uses on
+//! one kind of CPU.
 
 mod archive;
 
