@@ -94,8 +94,10 @@ fn stft(b: &mut Builder, n: &Node) -> Result<Value> {
         b.node(Op::Window { axis: 1, size: size.clone(), stride, dilation: 1 }, &[samples])?;
     let mut frames = b.swap_axes(frames, 2, 3)?;
     if let Some(window) = window {
+        // Rounded products can cancel to exactly 0 in a faint bin, whose phase is then 0 / 0.
         let window = b.unsqueeze(window, &[1])?;
-        frames = b.mul(frames, window)?;
+        let (wide, window) = (b.cast(frames, F64)?, b.cast(window, F64)?);
+        frames = b.mul(wide, window)?;
     }
     let spectra = forward(b, frames, &size, n.flag("onesided", true)?)?;
     b.cast(spectra, b.scalar_type(signal))

@@ -81,6 +81,15 @@ fn sequences_end_at_their_own_lengths_in_both_directions() {
 }
 
 #[test]
+fn a_faint_bin_of_a_windowed_frame_does_not_cancel() {
+    // With `e = 2⁻²³`, the second bin is `(1 + e)² - (1 + 2e)`.
+    check(
+        "x = f32[1,2,1] 1.0000001 1.0000002; step = i64[] 1; w = f32[2] 1.0000001 1
+        y = STFT(x, step, w); y == f32[1,1,2,2] 2.0000005 0 1.4210855e-14 0",
+    );
+}
+
+#[test]
 fn whole_powers_are_exact() {
     check(
         "x = i64[3] 3 -1 2; p = i64[3] 39 101 -1; y = Pow(x, p); y == i64[3] 4052555153018976267 -1 0",
