@@ -7,3 +7,4 @@ mod elementary;
 mod random;
 #[cfg(unix)]
 mod regressions;
+mod snapshots;

@@ -42,7 +42,7 @@ pub fn host_target(isa: Isa, is_bf16_allowed: bool) -> Target {
     let mut target = Target::new(isa);
     target.byte_dots = is_wide && vnni;
     target.bf16_dots = is_wide && bf16 && is_bf16_allowed;
-    if cfg!(target_arch = "aarch64") {
+    if cfg!(target_arch = "aarch64") && isa == Isa::Portable {
         target.registers = 32;
     }
     target

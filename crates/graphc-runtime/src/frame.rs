@@ -147,8 +147,8 @@ impl Frame {
                 }
                 Step::Swap(a, b) => self.slots.swap(a.index(), b.index()),
                 Step::Check(check) => self.verify(plan, check)?,
-                Step::Reserve { slot, heap, bytes } => {
-                    let address = self.reserve(*heap, bytes.size(&self.slots))?;
+                Step::Reserve { slot, heap, bytes, keeps_contents } => {
+                    let address = self.reserve(*heap, bytes.size(&self.slots), *keeps_contents)?;
                     self.set_address(*slot, address);
                 }
                 Step::JumpUnless { condition, to } => {
@@ -231,14 +231,19 @@ impl Frame {
         outcome.map_err(|cause| Error::Data(format!("{}: {cause}", call.origin)))
     }
 
-    fn reserve(&mut self, heap: usize, bytes: usize) -> Result<*mut u8, Error> {
+    fn reserve(
+        &mut self,
+        heap: usize,
+        bytes: usize,
+        keeps_contents: bool,
+    ) -> Result<*mut u8, Error> {
         let needed = bytes.saturating_add(ALIGNMENT);
         let old = match &mut self.heaps[heap] {
             Some(enough) if enough.len() >= needed => return Ok(enough.as_mut_ptr()),
-            old => old.as_deref().unwrap_or_default(),
+            old => old.take().filter(|_| keeps_contents).unwrap_or_default(),
         };
         let mut grown = allocate(needed.max(2 * old.len()))?;
-        grown[..old.len()].copy_from_slice(old);
+        grown[..old.len()].copy_from_slice(&old);
         Ok(self.heaps[heap].insert(grown).as_mut_ptr())
     }
 }

@@ -126,8 +126,8 @@ pub enum Step {
     Swap(Slot, Slot),
     /// Fails the run unless the check holds.
     Check(Check),
-    /// Grows array number `heap` to `bytes` at least, keeping its contents; `slot` gets its address.
-    Reserve { slot: Slot, heap: usize, bytes: Formula },
+    /// Grows array number `heap` to `bytes` at least, and puts its address in `slot`.
+    Reserve { slot: Slot, heap: usize, bytes: Formula, keeps_contents: bool },
     /// Goes on at step `to` unless `condition` is positive.
     JumpUnless { condition: Formula, to: usize },
     /// In a set-up plan: copies the source with this number to the address in `to`.

@@ -354,6 +354,23 @@ impl Builder {
         self.push(self.ty(a), Inst::Shuffle(a, b, pattern))
     }
 
+    /// Lane `k` of result `j` is lane `j` of vector `k`, for as many vectors as lanes. Each round
+    /// swaps one bit of the lane's number with that bit of the vector's.
+    pub(crate) fn transpose(&mut self, mut vectors: Vec<Reg>) -> Vec<Reg> {
+        let lanes = self.machine.lanes;
+        for bit in (0..lanes.ilog2()).map(|digit| 1 << digit) {
+            for low in (0..lanes).filter(|low| low & bit == 0) {
+                let (a, b) = (vectors[low], vectors[low | bit]);
+                for own in [0, bit] {
+                    let source =
+                        |lane: usize| (lane & !bit | own) + if lane & bit == 0 { 0 } else { lanes };
+                    vectors[low | own] = self.shuffle(a, b, source);
+                }
+            }
+        }
+        vectors
+    }
+
     /// `value`, unless `is_bad` in some lane: then the kernel ends with `status`.
     pub(crate) fn unless(&mut self, value: Reg, is_bad: Reg, status: u32) -> Reg {
         self.push(self.ty(value), Inst::Unless(value, is_bad, status))

@@ -33,6 +33,8 @@ pub(super) struct Schedule {
     pub(super) vector: Option<Symbol>,
     /// The axis that a tile has several rows of.
     pub(super) row: Option<Symbol>,
+    /// Whether a load that runs along the rows is made so, and transposed in registers.
+    pub(super) transposes: bool,
     pub(super) prefetch: Option<Prefetch>,
 }
 
@@ -57,6 +59,7 @@ impl Schedule {
             inner_levels: nest.inner_axes().iter().map(single).collect(),
             vector: None,
             row: None,
+            transposes: false,
             prefetch: None,
         };
         let cost = |axis: &&Symbol| (planner.cost(axis) * 1024.0) as u64;
@@ -98,8 +101,32 @@ impl Planner<'_> {
     /// A few vectors at a time, so that their long chains of arithmetic overlap.
     fn map(&self, schedule: &mut Schedule, vector: &Symbol) {
         let is_light = self.nest.instructions(&self.outer) <= 24;
-        let vectors = self.panel(vector).unwrap_or(if is_light { 4 } else { 2 });
-        self.set_vectors(schedule, vector, vectors);
+        let across = self.loads(&self.outer).find_map(|load| self.transposed_along(load, vector));
+        let vectors = if across.is_some() {
+            1
+        } else if is_light {
+            4
+        } else {
+            2
+        };
+        self.set_vectors(schedule, vector, self.panel(vector).unwrap_or(vectors));
+        if let Some(row) = across {
+            schedule.set_rows(row, self.target.lanes);
+            schedule.transposes = true;
+        }
+    }
+
+    /// The axis that a load runs along, if its lanes along `vector` would have to be gathered.
+    fn transposed_along(&self, load: &Element, vector: &Symbol) -> Option<&Symbol> {
+        let is_near =
+            self.stride(load, vector).is_some_and(|stride| stride.abs() <= LARGEST_PICKED_STRIDE);
+        if is_near || self.target.lanes == 1 || self.nest.lookups_in(&load.offset).next().is_some()
+        {
+            return None;
+        }
+        let runs_along =
+            |axis: &&Symbol| load.offset.slope(axis) == Some(Dim::ONE) && size(axis) >= 4;
+        self.nest.axes.iter().filter(|&axis| axis != vector).find(runs_along)
     }
 
     /// Lanes run along the reduction, and a few rows share what they load.

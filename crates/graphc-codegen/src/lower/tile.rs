@@ -83,8 +83,12 @@ impl<'a> Tile<'a> {
     }
 
     fn points(&self) -> impl Iterator<Item = Point> + use<> {
-        let columns = self.columns;
-        (0..self.rows).flat_map(move |row| (0..columns).map(move |column| Point { row, column }))
+        // A product keeps a row's element in a register, and a transposition a column's vectors.
+        let (rows, columns, by_column) = (self.rows, self.columns, self.facts.schedule.transposes);
+        (0..rows * columns).map(move |at| match by_column {
+            true => Point { row: at % rows, column: at / rows },
+            false => Point { row: at / columns, column: at % columns },
+        })
     }
 
     fn tail(&self, point: Point) -> Option<Tail> {
@@ -227,6 +231,12 @@ impl<'a> Tile<'a> {
                     code.in_lanes(&dim, self.tail(point))
                 }
             }
+            Expr::Load(element) if self.is_transposed(element, id, point) => {
+                let rows = self.load_transposed(code, element, *ty, point.column);
+                let points = (0..self.rows).map(|row| (id, Point { row, ..point }));
+                self.values.extend(points.zip(rows.iter().copied()));
+                rows[point.row]
+            }
             Expr::Load(element) => {
                 let offset = self.resolve(code, &element.offset, point);
                 self.load(code, Element { offset, ..*element }, *ty, point)
@@ -262,6 +272,38 @@ impl<'a> Tile<'a> {
         let (tail, is_padded) = (self.tail(point), code.symbols.buffers[element.buffer].is_padded);
         let place = code.locate(&element, ty.bits() as i64 / 8, tail);
         code.b.load(ty, place, tail, is_padded)
+    }
+
+    fn is_transposed(&self, element: &Element, id: ExprId, point: Point) -> bool {
+        let Facts { nest, schedule, by_lane, .. } = self.facts;
+        schedule.transposes
+            && self.rows >= 4
+            && by_lane[id.0]
+            && self.tail(point).is_none()
+            && nest.exprs[id.0].1 != ScalarType::Bool
+            && nest.lookups_in(&element.offset).next().is_none()
+            && schedule.row.as_ref().is_some_and(|row| element.offset.slope(row) == Some(Dim::ONE))
+    }
+
+    /// Loads a vector along the rows for each lane, and returns a vector for each row.
+    fn load_transposed(
+        &mut self,
+        code: &mut Code,
+        element: &Element,
+        ty: ScalarType,
+        column: usize,
+    ) -> Vec<Reg> {
+        let (lanes, lane) = (code.b.machine.lanes, code.symbols.lane.clone());
+        let first_row = self.resolve(code, &element.offset, Point { row: 0, column });
+        let tail = (self.rows < lanes).then(|| Tail { count: code.b.i64(self.rows as i64) });
+        let vectors = (0..lanes).map(|at| {
+            let offset =
+                first_row.substitute(&|symbol| (*symbol == lane).then(|| at.into())) + &lane;
+            let place = code.locate(&Element { offset, ..*element }, ty.bits() as i64 / 8, tail);
+            code.b.load(ty, place, tail, code.symbols.buffers[element.buffer].is_padded)
+        });
+        let vectors = vectors.collect();
+        code.b.transpose(vectors)
     }
 
     /// `dim` at the point, in terms of loop counters, the lane, and indices from data.

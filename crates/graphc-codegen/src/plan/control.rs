@@ -81,7 +81,7 @@ impl Planner<'_> {
     ) {
         let results = &scope.graph.node(id).results;
         let (mut arguments, mut rooms, mut stacks) = (operands.to_vec(), Vec::new(), Vec::new());
-        let aliased = |slot| Room { slot, owner: Owner::Runtime, heap: None };
+        let aliased = |slot| Room { slot, owner: Owner::Runtime, is_growable: false };
         for (port, result) in results.iter().enumerate() {
             let room = writer.room(&byte_count(result));
             writer.touch(room.slot);
@@ -125,7 +125,7 @@ impl Planner<'_> {
         }
         for (stack, row_bytes, row) in stacks {
             if repeat.exit.is_some() {
-                writer.reserve(stack, &((&index + 1) * &row_bytes));
+                writer.grow(stack, &((&index + 1) * &row_bytes), true);
             }
             let offset = writer.formula(&(&index * row_bytes));
             writer.push(Step::Set {

@@ -1,4 +1,4 @@
-//! Lets arrays that are never alive together share a region of the workspace.
+//! Lets arrays that are never alive together share their memory.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
@@ -14,48 +14,48 @@ const MOST_SLACK: usize = 16;
 pub(super) struct Lifetime {
     pub(super) slot: Slot,
     pub(super) bytes: Dim,
+    /// Whether its size is only known in mid-run, so that it lies outside the workspace.
+    pub(super) is_growable: bool,
     /// The first and the last step that use it.
     pub(super) steps: Option<(usize, usize)>,
 }
 
-/// Takes arrays in the order of their first use, and gives each the free region that fits it best.
-pub(super) fn regions(lifetimes: &[Lifetime], formula: impl Fn(&Dim) -> Formula) -> Vec<Region> {
-    let mut arrays: Vec<_> =
-        lifetimes.iter().filter_map(|array| Some((array.steps?, array))).collect();
+/// Groups arrays that can lie in the same memory. Takes them in the order of their first use, and
+/// gives each to the free group that fits it best.
+pub(super) fn share<'a>(lifetimes: impl Iterator<Item = &'a Lifetime>) -> Vec<Vec<&'a Lifetime>> {
+    let mut arrays: Vec<_> = lifetimes.filter_map(|array| Some((array.steps?, array))).collect();
     arrays.sort_by_key(|&(steps, _)| steps);
-    let mut regions: Vec<Region> = Vec::new();
-    // Regions by typical size, and busy ones by the last step that needs them.
+    let mut groups: Vec<Vec<_>> = Vec::new();
+    // Groups by typical size, and busy ones by the last step that needs them.
     let (mut free, mut busy) = (BTreeSet::<(usize, usize)>::new(), BinaryHeap::new());
     for ((first, last), array) in arrays {
-        while let Some(&Reverse((_, region))) =
+        while let Some(&Reverse((_, group))) =
             busy.peek().filter(|Reverse((until, _))| *until < first)
         {
-            free.insert(region);
+            free.insert(group);
             busy.pop();
         }
         let needed = Target::typical(&array.bytes).max(ALIGNMENT);
         let larger = free.range((needed, 0)..(needed.saturating_mul(MOST_SLACK), 0)).next();
-        let (size, region) =
+        let (size, group) =
             larger.or(free.range(..(needed, 0)).next_back()).copied().unwrap_or_else(|| {
-                regions.push(Region { sizes: Vec::new(), slots: Vec::new() });
-                (0, regions.len() - 1)
+                groups.push(Vec::new());
+                (0, groups.len() - 1)
             });
-        free.remove(&(size, region));
-        busy.push(Reverse((last, (size.max(needed), region))));
-        add(&mut regions[region], array.slot, formula(&array.bytes));
+        free.remove(&(size, group));
+        busy.push(Reverse((last, (size.max(needed), group))));
+        groups[group].push(array);
     }
-    regions
+    groups
 }
 
-fn add(region: &mut Region, slot: Slot, bytes: Formula) {
-    region.slots.push(slot);
-    let constant = region.sizes.iter_mut().find_map(|size| match size {
-        Formula::Constant(largest) => Some(largest),
-        _ => None,
-    });
-    if let (Some(largest), Formula::Constant(bytes)) = (constant, &bytes) {
-        *largest = *bytes.max(largest);
-    } else if !region.sizes.contains(&bytes) {
-        region.sizes.push(bytes);
+/// The region of the workspace for one group of arrays.
+pub(super) fn region(arrays: &[&Lifetime], formula: impl Fn(&Dim) -> Formula) -> Region {
+    let sizes = || arrays.iter().map(|array| &array.bytes);
+    let largest_fixed = sizes().filter_map(Dim::as_constant).max().map(Formula::Constant);
+    let symbolic: BTreeSet<_> = sizes().filter(|bytes| bytes.as_constant().is_none()).collect();
+    Region {
+        sizes: largest_fixed.into_iter().chain(symbolic.into_iter().map(formula)).collect(),
+        slots: arrays.iter().map(|array| array.slot).collect(),
     }
 }

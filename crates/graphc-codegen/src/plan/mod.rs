@@ -44,8 +44,8 @@ enum Owner {
 struct Room {
     slot: Slot,
     owner: Owner,
-    /// The array that must be grown to the value's size first.
-    heap: Option<usize>,
+    /// Whether it must be grown to the value's size first.
+    is_growable: bool,
 }
 
 /// The values of one graph.
@@ -141,20 +141,24 @@ impl<'a> Planner<'a> {
         }
         for (position, output) in graph.outputs().iter().enumerate() {
             let descriptor = graph.descriptor(output.value).clone();
-            let (slot, is_supplied) =
-                match appends.iter().find(|append| append.state.output == position) {
-                    Some(append) => (scope.places[&append.joined].slot, false),
-                    None => {
-                        let is_supplied =
-                            descriptor.shape().iter().all(|size| writer.is_known_at_entry(size));
-                        let room = match is_supplied {
-                            true => Room { slot: writer.slot(), owner: Owner::Foreign, heap: None },
-                            false => writer.room(&byte_count(&descriptor)),
-                        };
-                        scope.rooms.insert(output.value, room);
-                        (room.slot, is_supplied)
-                    }
-                };
+            let (slot, is_supplied) = match appends
+                .iter()
+                .find(|append| append.state.output == position)
+            {
+                Some(append) => (scope.places[&append.joined].slot, false),
+                None => {
+                    let is_supplied =
+                        descriptor.shape().iter().all(|size| writer.is_known_at_entry(size));
+                    let room = match is_supplied {
+                        true => {
+                            Room { slot: writer.slot(), owner: Owner::Foreign, is_growable: false }
+                        }
+                        false => writer.room(&byte_count(&descriptor)),
+                    };
+                    scope.rooms.insert(output.value, room);
+                    (room.slot, is_supplied)
+                }
+            };
             writer.plan.outputs.push(Argument { descriptor, slot, is_supplied });
         }
         self.graph(&mut writer, &mut scope, fused, true);

@@ -57,7 +57,7 @@ impl Weights {
                 let source = self.source(constant);
                 self.writer.push(Step::CopySource { source, to: slot });
             } else {
-                scope.rooms.insert(value, Room { slot, owner: Owner::Runtime, heap: None });
+                scope.rooms.insert(value, Room { slot, owner: Owner::Runtime, is_growable: false });
                 needed.insert(value);
             }
         }

@@ -5,7 +5,7 @@ use graphc_runtime::{Check, Formula, Plan, Slot, Step};
 use graphc_tensor::{Dim, MAX_ELEMENTS, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::memory::{Lifetime, regions};
+use super::memory::{Lifetime, region, share};
 use super::{Owner, Room};
 
 /// An array whose size depends on data gets room for its greatest size, if that is at most this.
@@ -44,7 +44,25 @@ impl Default for Writer {
 
 impl Writer {
     pub(super) fn finish(mut self) -> Plan {
-        self.plan.regions = regions(&self.lifetimes, |bytes| self.formula(bytes));
+        let of_kind = |is_growable| {
+            self.lifetimes.iter().filter(move |array| array.is_growable == is_growable)
+        };
+        let heaps = share(of_kind(true));
+        self.plan.regions = share(of_kind(false))
+            .iter()
+            .map(|arrays| region(arrays, |bytes| self.formula(bytes)))
+            .collect();
+        self.plan.heap_count = heaps.len();
+        let heaps = heaps
+            .iter()
+            .enumerate()
+            .flat_map(|(heap, arrays)| arrays.iter().map(move |array| (array.slot, heap)));
+        let heaps: FxHashMap<_, _> = heaps.collect();
+        for step in &mut self.plan.steps {
+            if let Step::Reserve { slot, heap, .. } = step {
+                *heap = heaps[slot];
+            }
+        }
         self.plan
     }
 
@@ -161,23 +179,31 @@ impl Writer {
     /// Room for an array: in the workspace if the inputs' shapes limit its size.
     pub(super) fn room(&mut self, bytes: &Dim) -> Room {
         let slot = self.slot();
-        let limit = match bytes.bounds().1 {
-            _ if self.is_known_at_entry(bytes) => bytes.clone(),
-            most @ ..=LARGEST_BOUND => most.into(),
-            _ => {
-                self.plan.heap_count += 1;
-                return Room { slot, owner: Owner::Runtime, heap: Some(self.plan.heap_count - 1) };
-            }
+        let (limit, is_growable) = match bytes.bounds().1 {
+            _ if self.is_known_at_entry(bytes) => (bytes.clone(), false),
+            most @ ..=LARGEST_BOUND => (most.into(), false),
+            _ => (bytes.clone(), true),
         };
         self.targets.insert(slot, vec![self.lifetimes.len()]);
-        self.lifetimes.push(Lifetime { slot, bytes: limit, steps: None });
-        Room { slot, owner: Owner::Runtime, heap: None }
+        self.lifetimes.push(Lifetime { slot, bytes: limit, is_growable, steps: None });
+        Room { slot, owner: Owner::Runtime, is_growable }
     }
 
     /// Makes sure that `room` holds this many bytes from here on.
     pub(super) fn reserve(&mut self, room: Room, bytes: &Dim) {
-        if let Some(heap) = room.heap {
-            self.push(Step::Reserve { slot: room.slot, heap, bytes: self.formula(bytes) });
+        self.grow(room, bytes, false);
+    }
+
+    /// Like [`Writer::reserve`], and if `keeps_contents` what is stored there stays.
+    pub(super) fn grow(&mut self, room: Room, bytes: &Dim, keeps_contents: bool) {
+        if room.is_growable {
+            self.touch(room.slot);
+            self.push(Step::Reserve {
+                slot: room.slot,
+                heap: 0,
+                bytes: self.formula(bytes),
+                keeps_contents,
+            });
         }
     }
 

@@ -51,8 +51,8 @@ impl Chooser {
             operands.row_count.as_size().is_none_or(|rows| rows <= MEMORY_BOUND_ROWS);
         let narrow = is_memory_bound.then(|| self.exact_type(b.graph(), columns)).flatten();
         let columns = b.cast(columns, narrow.unwrap_or(ty))?;
-        let columns = self.arrange(b, columns, operands.panels)?;
-        Ok([rows, b.cast(columns, ty)?])
+        let columns = self.arrange(b, columns, operands.panels.clone())?;
+        Ok([rows, widened(b, columns, ty, operands.panels)?])
     }
 
     /// Stores narrow operands so that each 32 bits hold successive steps of the sum, and casts them
@@ -86,13 +86,13 @@ impl Chooser {
         let x = b.transpose(x, &moved)?;
         let before_joining = b.shape(x);
         let x = b.reshape(x, &joined)?;
-        let x = b.node(Op::Relayout(Layout { interleave, ..panels }), &[x])?;
+        let x = b.node(Op::Relayout(Layout { interleave, ..panels.clone() }), &[x])?;
         let x = b.reshape(x, &before_joining)?;
         let mut back: Vec<_> = (0..moved.len()).collect();
         back.sort_by_key(|&position| moved[position]);
         let x = b.transpose(x, &back)?;
         let columns = b.reshape(x, &shape)?;
-        Ok([b.cast(rows, wide)?, b.cast(columns, wide)?])
+        Ok([b.cast(rows, wide)?, widened(b, columns, wide, panels)?])
     }
 
     /// `x` cast to `ty`, below its padding if it has some, so that it is stored only once.
@@ -147,6 +147,15 @@ impl Operands {
         };
         self.panels.interleave.is_some() && self.depth.is_some_and(divides)
     }
+}
+
+/// Packed weights cast to `ty`. The cast keeps their order, from which a sum takes its own.
+fn widened(b: &mut Builder, weights: Value, ty: ScalarType, panels: Layout) -> Result<Value> {
+    let wide = b.cast(weights, ty)?;
+    if wide != weights {
+        b.set_layout(wide, Layout::ordered(panels.order));
+    }
+    Ok(wide)
 }
 
 /// Whether each element is a byte or the difference of two, and so fits 16 bits.

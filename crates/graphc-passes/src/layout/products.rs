@@ -16,6 +16,9 @@ const ROWS_WORTH_PACKING: usize = 12;
 /// unaligned: at stride 1, and at a larger one, where they must be picked apart too.
 const ALONG_IMAGE: [f64; 2] = [0.75, 0.3];
 
+/// What it costs to bring one vector into another layout, in multiply-adds.
+const TRANSPOSITION_COST: f64 = 24.0;
+
 impl Chooser {
     pub(super) fn contraction(
         &mut self,
@@ -107,8 +110,20 @@ impl Chooser {
         };
 
         let channels_last: Vec<_> = [0].into_iter().chain(2..rank).chain([1]).collect();
-        let along_image = self.lane_use(&width) * ALONG_IMAGE[usize::from(stride > 1)];
-        let (order, vector_axis) = if self.lane_use(&channels) >= along_image {
+        // In multiply-adds of vectors for each element of the image.
+        let lanes = self.target.lanes as f64;
+        let uses = Target::typical(&(taps[2..].iter().product::<Dim>() * &taps[0] / groups)) as f64
+            / lanes;
+        let strides = follow::strides(b.graph(), image);
+        let conversion = |axis: Option<usize>| match axis {
+            Some(axis) if strides[axis] != 1 => TRANSPOSITION_COST / lanes,
+            _ => 0.0,
+        };
+        let along_channels =
+            uses / self.lane_use(&channels) + conversion(is_depthwise.then_some(1));
+        let along_image = uses / (self.lane_use(&width) * ALONG_IMAGE[usize::from(stride > 1)])
+            + conversion(last);
+        let (order, vector_axis) = if along_channels <= along_image {
             let factor = self.target.tile_columns(&width, &channels);
             // Each group's channels must start a panel.
             let fits = groups == 1 || is_depthwise || &channels % factor == 0;

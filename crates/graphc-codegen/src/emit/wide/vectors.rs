@@ -232,10 +232,10 @@ impl Selector<'_> {
         if x == y {
             self.emit(permute, &[to.write(), sources.read(), x.read_or_load()]);
         } else if self.function.is_avx512 {
-            self.copy(to, sources);
+            self.copy(to, x);
             self.emit(
-                EVEX_Vpermi2ps_zmm_k1z_zmm_zmmm512b32,
-                &[to.update(), x.read(), y.read_or_load()],
+                EVEX_Vpermt2ps_zmm_k1z_zmm_zmmm512b32,
+                &[to.update(), sources.read(), y.read_or_load()],
             );
         } else {
             let second = self.function.virtual_register(Class::Vector);
