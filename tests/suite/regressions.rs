@@ -1,7 +1,9 @@
 //! Graphs that were once compiled wrongly, and corners that random graphs seldom reach.
 
 use fastrand::Rng;
-use graphc::{CompileOptions, Function, Model, NDArray, NDArrayView, ScalarType, Symbol};
+use graphc::{
+    CompileOptions, Function, Model, NDArray, NDArrayView, Precision, ScalarType, Symbol,
+};
 use graphc_ir::Input;
 use memmap2::MmapOptions;
 
@@ -10,6 +12,10 @@ use crate::random::{Case, Tolerance, host_isas, whole_numbers};
 /// Compares the function in `text` with the interpreter, on whole numbers from -2 to 2, with these
 /// sizes for its dimensions.
 fn agrees(text: &str, sizes: &[(&str, i64)]) {
+    agrees_in(Precision::F32, text, sizes);
+}
+
+fn agrees_in(precision: Precision, text: &str, sizes: &[(&str, i64)]) {
     let graph = graphc_ir::text::parse(text, None).unwrap().functions.remove(0).1;
     let size = |symbol: &Symbol| sizes.iter().find(|x| x.0 == symbol.name()).map(|x| x.1);
     let mut rng = Rng::with_seed(0);
@@ -19,7 +25,7 @@ fn agrees(text: &str, sizes: &[(&str, i64)]) {
     };
     let inputs = graph.inputs().iter().map(elements).collect();
     let outputs = graph.outputs().iter().map(|y| (y.value, Tolerance::Absolute(0.0))).collect();
-    let case = Case::new(graph, inputs, outputs);
+    let case = Case { precision, ..Case::new(graph, inputs, outputs) };
     for isa in host_isas() {
         let outcome = case.check_on(isa, &case.expected().unwrap());
         outcome.unwrap_or_else(|error| panic!("{isa:?} with {sizes:?}: {error}"));
@@ -101,6 +107,35 @@ fn an_empty_axis_loads_nothing_ahead_of_its_loop() {
     for [n, k, m] in [[0, 3, 17], [5, 0, 17], [5, 3, 0], [0, 0, 0]] {
         agrees(text, &[("n", n), ("k", k), ("m", m)]);
     }
+}
+
+/// Weights of this size are stored narrow, and fetched ahead of the tile that reads them.
+#[test]
+fn large_weights_are_read_whole() {
+    let whole = whole_numbers(&mut Rng::with_seed(1), ScalarType::F32, &[260 * 253], 2);
+    let numbers: Vec<_> = whole.numbers().map(|number| number.to_f64().to_string()).collect();
+    let text = format!(
+        "w: f32[{}] = [{}]
+        fn main(x: f32[n, 260]) -> (y, z) {{
+            y = x @ reshape(w, [260, 253])
+            z = x @ transpose(reshape(w, [253, 260]), [1, 0])
+        }}",
+        numbers.len(),
+        numbers.join(", ")
+    );
+    agrees(&text, &[("n", 15)]);
+    agrees(&text.replace("[n, ", "[1, "), &[]);
+}
+
+#[test]
+fn products_in_bf16_are_exact_on_small_whole_numbers() {
+    let text = "
+    fn main(x: f32[n, 34], w: f32[34, 37], u: f32[1, 6, 9, n], k: f32[32, 6, 3, 3]) -> (y, z) {
+        y = x @ w
+        padded = pad(u, [[0, 0], [0, 0], [1, 1], [1, 1]], f32(0))
+        z = convolve(padded, k, strides = [1, 2], dilations = [1, 1], groups = 1)
+    }";
+    agrees_in(Precision::Bf16, text, &[("n", 23)]);
 }
 
 #[test]

@@ -6,8 +6,8 @@ use std::error::Error;
 use fastrand::Rng;
 use graphc::builder::Constant;
 use graphc::{
-    Builder, CompileOptions, Dim, InterleaveLayout, Isa, Layout, Model, NDArrayDescriptor, Symbol,
-    Value,
+    Builder, CompileOptions, Dim, InterleaveLayout, Isa, Layout, Model, NDArrayDescriptor,
+    Precision, Symbol, Value,
 };
 use graphc_ir::{Graph, Node, interpret};
 
@@ -36,6 +36,7 @@ pub struct Case {
     /// The values that can serve as outputs, in order.
     pub tolerances: Vec<(Value, Tolerance)>,
     pub isas: Vec<Isa>,
+    pub precision: Precision,
     /// The seed for the arguments' layouts. Without one they are row-major.
     pub layouts: Option<u64>,
     /// Whether the inputs' shapes are pinned at compile time.
@@ -50,8 +51,8 @@ impl Case {
         tolerances: Vec<(Value, Tolerance)>,
     ) -> Self {
         let (outputs, isas) = (tolerances.iter().map(|x| x.0).collect(), host_isas().collect());
-        let (states, layouts, is_pinned) = Default::default();
-        Self { graph, inputs, outputs, states, tolerances, isas, layouts, is_pinned }
+        let (states, precision, layouts, is_pinned) = Default::default();
+        Self { graph, inputs, outputs, states, tolerances, isas, precision, layouts, is_pinned }
     }
 
     /// The outputs by the interpreter.
@@ -90,7 +91,8 @@ impl Case {
     }
 
     pub fn options(&self, graph: &Graph, inputs: &[Constant]) -> CompileOptions {
-        let mut options = CompileOptions::default().row_major_inputs(true);
+        let mut options =
+            CompileOptions::default().precision(self.precision).row_major_inputs(true);
         let states: Vec<_> = graph.states().iter().map(|state| state.input).collect();
         for at in (0..inputs.len()).filter(|at| self.is_pinned && !states.contains(at)) {
             options = options.shape(&graph.inputs()[at].name, inputs[at].shape().clone());

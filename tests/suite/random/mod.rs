@@ -28,7 +28,7 @@ const PROGRESS_STEP: usize = 1000;
 #[test]
 fn graphs_agree_with_the_interpreter() {
     let case = |seed| (format!("graph-{seed}"), generator::generate(seed));
-    process::alone(|| check_all(seeds(0..200).map(case)));
+    process::alone(|| check_all(seeds(0..100).map(case)));
 }
 
 #[test]

@@ -53,6 +53,7 @@ const STEPS: &[(Step, usize)] = &[
     (Generator::sort, 1),
     (Generator::contract, 4),
     (Generator::project, 4),
+    (Generator::multiply_integers, 6),
     (Generator::embed, 1),
     (Generator::attend, 3),
     (Generator::convolve, 6),

@@ -4,7 +4,7 @@ use graphc::builder::{Combine, MapFn};
 use graphc::{Dim, ScalarType, Value};
 use graphc_ir::{Contraction, Padding, Pooling, Result, Sliding, ensure};
 
-use super::{Accuracy, Generator, Operand, WORK_PER_ELEMENT};
+use super::{Accuracy, Generator, Operand, Step, WORK_PER_ELEMENT};
 
 /// Operands of products are clamped to this, so that sums of hundreds of terms stay exact.
 const LARGEST_FACTOR: f64 = 1024.0;
@@ -57,6 +57,13 @@ impl Generator {
         let weights = self.fresh(self.ty(x), &[depth[0].clone(), width])?;
         let y = self.matmul(x, weights)?;
         self.with_bias(y)
+    }
+
+    /// Any product in `i32`, which is most often one of quantised operands.
+    pub(super) fn multiply_integers(&mut self, x: Operand) -> Result<Operand> {
+        let x = self.converted(x, ScalarType::I32)?;
+        let steps: [Step; 3] = [Self::project, Self::contract, Self::convolve];
+        self.pick(&steps)(self, x)
     }
 
     /// Adds a product of one-hot rows and a table. Some rows are all zeros.
@@ -188,12 +195,25 @@ impl Generator {
         summed: &[Dim],
         node: impl FnOnce(&mut Self, Value, Value) -> Result<Value>,
     ) -> Result<Operand> {
-        let (a, b) = (self.tamed(a, LARGEST_FACTOR)?, self.tamed(b, LARGEST_FACTOR)?);
+        let (a, b) = match self.ty(a) == ScalarType::I32 && !self.one_in(4) {
+            true => (self.in_bytes(a)?, self.in_bytes(b)?),
+            false => (self.tamed(a, LARGEST_FACTOR)?, self.tamed(b, LARGEST_FACTOR)?),
+        };
         let (value, depth) = (node(self, a.value, b.value)?, self.count(summed));
         let work = self.count(&self.b.shape(value)) * depth;
         ensure!(work <= WORK_PER_ELEMENT * self.budget, "too much work");
         let y = self.computed(value, a.accuracy.times(b.accuracy).summed(depth), depth + 1);
         self.vouch_for(y).map(|()| y)
+    }
+
+    /// An `i32` operand as a quantised one: bytes, perhaps less a zero point along one axis or none.
+    fn in_bytes(&mut self, x: Operand) -> Result<Operand> {
+        let (ty, mut shape) = (self.pick(&[ScalarType::U8, ScalarType::I8]), self.shape(x));
+        let kept = self.rng.usize(..=shape.len());
+        (0..shape.len()).filter(|&axis| axis != kept).for_each(|axis| shape[axis] = Dim::ONE);
+        let zero_point = if self.one_in(3) { None } else { Some(self.fresh(ty, &shape)?.value) };
+        let bytes = self.b.cast(x.value, ty)?;
+        Ok(x.moved(self.b.centred(bytes, zero_point)?))
     }
 
     fn with_bias(&mut self, x: Operand) -> Result<Operand> {
