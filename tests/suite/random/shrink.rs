@@ -33,7 +33,7 @@ fn smaller_cases(case: &Case) -> impl Iterator<Item = Case> {
     simpler.extend(case.states.first().map(|_| Case { states: Vec::new(), ..case.clone() }));
 
     let ending_at = |value| Case { outputs: vec![value], ..case.clone() };
-    let earlier = values.iter().filter(|&&value| case.outputs != [value]);
+    let earlier = values.iter().filter(|&&value| case.outputs.len() > 1 || value < case.outputs[0]);
     simpler.extend(earlier.map(|&value| ending_at(value)));
     for at in (0..case.outputs.len()).filter(|_| case.outputs.len() > 2) {
         let mut fewer = case.clone();
