@@ -45,7 +45,19 @@ pub fn generate(function: MapFn, ty: ScalarType, seed: u64) -> Case {
         let onward = b.cast(results[0].0, *rng.choice(ScalarType::ALL).unwrap()).unwrap();
         results.push((onward, Tolerance::Ulps(0)));
     }
-    Case::new(b.finish(), inputs, results)
+    let mut case = Case::new(b.finish(), inputs, results);
+    if !has_own_vector_code(function, ty) {
+        case.isas = Vec::from_iter(rng.choice(case.isas));
+    }
+    case
+}
+
+/// Whether instruction sets need a test each. Scalar code is the same for all, and storage types
+/// are converted by other functions.
+fn has_own_vector_code(function: MapFn, ty: ScalarType) -> bool {
+    let result = function.result_type(&operand_types(function, ty)).unwrap();
+    let has_lanes = |ty: ScalarType| ty.bits() <= 32 && !ty.is_storage_only();
+    function.has_vector_form() && has_lanes(ty) && has_lanes(result)
 }
 
 fn operand_types(function: MapFn, ty: ScalarType) -> Vec<ScalarType> {
