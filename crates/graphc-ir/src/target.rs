@@ -1,6 +1,6 @@
 //! What passes and the backend know of the CPU that they compile for.
 
-use graphc_tensor::Dim;
+use graphc_tensor::{Dim, ScalarType};
 
 /// The size that tuning assumes for a symbol: a typical sequence or image side.
 const TYPICAL_SIZE: i64 = 64;
@@ -45,6 +45,12 @@ impl Target {
             Isa::Avx512 => (16, 32),
         };
         Self { isa, lanes, registers, byte_dots: false, bf16_dots: false }
+    }
+
+    /// The target as the tile of a product of `ty` sees it. Integers have no multiply-add, so each
+    /// product passes through a register of its own.
+    pub fn multiplying(self, ty: ScalarType) -> Self {
+        Self { registers: self.registers - usize::from(!ty.is_float() && !self.byte_dots), ..self }
     }
 
     /// The value of `dim` for tuning, which never decides a result.

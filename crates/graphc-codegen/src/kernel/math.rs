@@ -67,6 +67,10 @@ impl Builder {
             return self.binary(Scale, fraction, exponent);
         }
 
+        // A product that underflows is slow on many CPUs, and masks make -∞ common.
+        let (vanishes, zero) = (self.compare(Equal, x, least), self.number(x, 0));
+        let fraction = self.select(vanishes, zero, fraction);
+
         // Two factors, since 2ⁿ itself may be out of range where the result is not.
         let bits = self.bitcast(shifted, Type::I32);
         let biased = self.with(Sub, bits, ROUNDER.to_bits() - 2 * 127);

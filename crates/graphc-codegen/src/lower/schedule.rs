@@ -145,16 +145,23 @@ impl Planner<'_> {
         let vector_loads: Vec<_> =
             self.loads(&self.inner).filter(|load| self.depends(load, vector)).collect();
         let row = self.row_axis(Some(vector));
-        let shared = match vector_loads[..] {
-            [only] if self.is_product() && row.is_none_or(|row| !self.depends(only, row)) => {
-                Some(only)
-            }
-            _ => None,
+        // Weights that are dequantised in the tile come with loads of scales, which change less often.
+        let is_shared = |load: &&Element| row.is_none_or(|row| !self.depends(load, row));
+        let changes = |load: &&Element| {
+            self.nest.inner_axes().iter().filter(|axis| self.depends(load, axis)).count()
         };
+        let shared = vector_loads
+            .iter()
+            .copied()
+            .max_by_key(changes)
+            .filter(|_| self.is_product() && vector_loads.iter().all(is_shared));
+        let mut target =
+            self.target.multiplying(self.nest.exprs[self.inner[self.inner.len() - 1].0].1);
+        target.registers -= 2 * usize::from(self.loads(&self.inner).count() > 2);
         let (rows, panel) = (row.map_or(Dim::ONE, |row| extent(row).clone()), self.panel(vector));
         let vectors = match shared {
             Some(_) => {
-                panel.unwrap_or(self.target.tile_columns(&rows, extent(vector)) / self.target.lanes)
+                panel.unwrap_or(target.tile_columns(&rows, extent(vector)) / self.target.lanes)
             }
             None if row.is_some() => panel.unwrap_or(2),
             None => panel.unwrap_or(CHAINS * self.target.registers / 32),
@@ -163,7 +170,7 @@ impl Planner<'_> {
         if let Some(row) = row {
             let most = (self.target.registers / 2 / vectors).clamp(1, CHAINS);
             let rows = match shared {
-                Some(_) => self.target.tile_rows(vectors, size(row)),
+                Some(_) => target.tile_rows(vectors, size(row)),
                 None => size(row).div_ceil(size(row).div_ceil(most)),
             };
             schedule.set_rows(row, rows);
@@ -174,14 +181,21 @@ impl Planner<'_> {
             schedule.set_step(last, taps, Tiling::Rows);
         }
         if let Some(shared) = shared {
-            self.order_product(schedule, shared, vectors);
+            self.order_product(schedule, shared, vector, vectors);
         }
     }
 
     /// Puts the axes that both operands depend on outermost. Next come those of the vector operand
     /// if it is large, so that one panel of it stays in the cache while all rows pass over it.
-    fn order_product(&self, schedule: &mut Schedule, columns: &Element, vectors: usize) {
-        let others: Vec<_> = self.loads(&self.inner).filter(|&load| load != columns).collect();
+    fn order_product(
+        &self,
+        schedule: &mut Schedule,
+        columns: &Element,
+        vector: &Symbol,
+        vectors: usize,
+    ) {
+        let others: Vec<_> =
+            self.loads(&self.inner).filter(|load| !self.depends(load, vector)).collect();
         let is_column = |axis: &Symbol| !others.iter().any(|load| self.depends(load, axis));
         let is_row = |axis: &Symbol| !is_column(axis) && !self.depends(columns, axis);
         let count = |belongs: &dyn Fn(&Symbol) -> bool| {
@@ -314,7 +328,7 @@ impl Planner<'_> {
 
     fn is_product(&self) -> bool {
         let body = self.nest.reduction().map(|(_, _, body)| &self.nest.exprs[body.0].0);
-        matches!(body, Some(Expr::Map(MapFn::Mul, _))) && self.loads(&self.inner).count() == 2
+        matches!(body, Some(Expr::Map(MapFn::Mul, _))) && self.loads(&self.inner).count() >= 2
     }
 }
 

@@ -72,7 +72,14 @@ pub(super) fn place(graph: &Graph) -> Placement {
         refusals: Vec::new(),
     };
     let routes = vec![Vec::new(); graph.node_count()];
-    let mut placer = Placer { graph, placement, routes, budgets: FxHashMap::default(), turns: 0 };
+    let mut placer = Placer {
+        graph,
+        placement,
+        routes,
+        unpacks: unpacking_nodes(graph),
+        budgets: FxHashMap::default(),
+        turns: 0,
+    };
     placer.pin_outputs();
     for ((id, node), live) in graph.nodes().zip(graph.liveness()).rev() {
         match node.op {
@@ -115,6 +122,8 @@ struct Placer<'a> {
     placement: Placement,
     /// For each node, the routes by which nests read it.
     routes: Vec<Vec<Route>>,
+    /// For each node, whether it is a view or a map on the way from a packed weight to its product.
+    unpacks: Vec<bool>,
     budgets: FxHashMap<(NodeId, usize), Budget>,
     /// How many changes of index have been numbered.
     turns: usize,
@@ -190,7 +199,11 @@ impl Placer<'_> {
 
     /// Why the node had better be stored, though it could be an expression.
     fn unprofitable(&self, id: NodeId, node: &Node, routes: &[Route]) -> Option<&'static str> {
-        if node.op.is_view() || node.operands.is_empty() || self.widens_for_products(id, node) {
+        if node.op.is_view()
+            || node.operands.is_empty()
+            || self.unpacks[id.index()]
+            || self.widens_for_products(id, node)
+        {
             return None;
         }
         match routes {
@@ -294,7 +307,19 @@ impl Placer<'_> {
     }
 }
 
-pub(super) fn is_reduction(op: &Op) -> bool {
+fn unpacking_nodes(graph: &Graph) -> Vec<bool> {
+    let mut unpacks = Vec::with_capacity(graph.node_count());
+    for (_, node) in graph.nodes() {
+        let is_packed = |&x: &Value| {
+            unpacks[x.node().index()] || graph.descriptor(x).interleave_layout().is_some()
+        };
+        let passes_on = node.op.is_view() || matches!(node.op, Op::Map(_));
+        unpacks.push(node.is_invariant && passes_on && node.operands.iter().any(is_packed));
+    }
+    unpacks
+}
+
+fn is_reduction(op: &Op) -> bool {
     matches!(op, Op::Reduce { .. } | Op::Contraction(_) | Op::Convolution(_))
 }
 

@@ -8,6 +8,7 @@ mod bytes;
 mod follow;
 mod operands;
 mod products;
+mod quantized;
 
 use graphc_ir::{Builder, Graph, MapFn, NodeId, Op, Result, Rule, Target, Value, ensure, rewrite};
 use graphc_tensor::{Layout, NDArrayDescriptor, ScalarType};

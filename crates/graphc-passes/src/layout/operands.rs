@@ -6,13 +6,13 @@
 use graphc_ir::{Builder, Graph, Isa, MapFn, Op, Result, Target, Value};
 use graphc_tensor::{Dim, InterleaveLayout, Layout, ScalarType};
 
-use super::{Chooser, follow};
+use super::{Chooser, follow, quantized};
 
 /// With up to this many rows a product waits for its weights, so widening them in registers is free.
 const MEMORY_BOUND_ROWS: usize = 32;
 
 /// Weights of fewer elements stay in the cache, and gain nothing from being narrow.
-const FEWEST_NARROW_WEIGHTS: usize = 64 << 10;
+pub(super) const FEWEST_NARROW_WEIGHTS: usize = 64 << 10;
 
 /// The operands of a product, in the roles that a tile gives them.
 #[derive(Clone)]
@@ -49,6 +49,14 @@ impl Chooser {
         }
         let is_memory_bound =
             operands.row_count.as_size().is_none_or(|rows| rows <= MEMORY_BOUND_ROWS);
+        if let Some(cut) = operands.panels.interleave
+            && is_memory_bound
+            && b.graph().producer(columns).is_invariant
+            && operands.panels.order.len() == 2
+            && let Some(columns) = quantized::from_packed_sources(b, columns, cut)?
+        {
+            return Ok([rows, columns]);
+        }
         let narrow = is_memory_bound.then(|| self.exact_type(b.graph(), columns)).flatten();
         let columns = b.cast(columns, narrow.unwrap_or(ty))?;
         let columns = self.arrange(b, columns, operands.panels.clone())?;

@@ -60,7 +60,9 @@ impl Chooser {
                     panels: panels(
                         axes,
                         dimension,
-                        self.target.tile_columns(&rows, &shape[column]),
+                        self.target
+                            .multiplying(b.scalar_type(operands[0]))
+                            .tile_columns(&rows, &shape[column]),
                     ),
                     row_count: rows,
                 };
@@ -124,7 +126,8 @@ impl Chooser {
         let along_image = uses / (self.lane_use(&width) * ALONG_IMAGE[usize::from(stride > 1)])
             + conversion(last);
         let (order, vector_axis) = if along_channels <= along_image {
-            let factor = self.target.tile_columns(&width, &channels);
+            let factor =
+                self.target.multiplying(b.scalar_type(image)).tile_columns(&width, &channels);
             // Each group's channels must start a panel.
             let fits = groups == 1 || is_depthwise || &channels % factor == 0;
             let packed = match fits {
