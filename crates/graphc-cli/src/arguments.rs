@@ -32,8 +32,16 @@ const STAGES: &[(&str, Stage)] = &[
 ];
 
 /// The flags that stored machine code can't follow.
-const COMPILE_FLAGS: [&str; 7] =
-    ["isa", "precision", "dim", "state", "extra_output", "flush_denormals", "watch"];
+const COMPILE_FLAGS: [&str; 8] = [
+    "isa",
+    "precision",
+    "direct_convolutions",
+    "dim",
+    "state",
+    "extra_output",
+    "flush_denormals",
+    "watch",
+];
 
 /// A tensor graph compiler for CPUs
 #[derive(Parser)]
@@ -185,6 +193,9 @@ pub struct Source {
     /// Make a named inner value one more output
     #[arg(long, value_name = "NAME")]
     pub extra_output: Vec<String>,
+    /// Sum every convolution directly, never in Winograd's form
+    #[arg(long)]
+    pub direct_convolutions: bool,
     /// Take denormal numbers as zero
     #[arg(long)]
     pub flush_denormals: bool,
@@ -212,6 +223,9 @@ impl Source {
         }
         if let Some(precision) = self.precision {
             options = options.precision(precision);
+        }
+        if self.direct_convolutions {
+            options = options.direct_convolutions(true);
         }
         if self.flush_denormals {
             options = options.flush_denormals(true);

@@ -1,5 +1,5 @@
 //! The passes from an imported graph to kernels, in order: [`shapes()`], [`simplify()`],
-//! [`narrow()`], [`layout()`] and [`fuse()`]. Each takes what it needs to know as a parameter.
+//! [`narrow()`], [`winograd()`], [`layout()`] and [`fuse()`]. Each takes what it needs to know as a parameter.
 
 mod fuse;
 mod layout;
@@ -10,6 +10,7 @@ mod simplify;
 #[cfg(test)]
 mod tests;
 mod watch;
+mod winograd;
 
 pub use fuse::fuse;
 pub use layout::{ArgumentLayouts, layout};
@@ -17,3 +18,4 @@ pub use narrow::{has_storage_types, narrow};
 pub use shapes::shapes;
 pub use simplify::simplify;
 pub use watch::watch;
+pub use winograd::winograd;

@@ -92,6 +92,7 @@ pub struct CompileOptions {
     pub(crate) required_inputs: BTreeSet<String>,
     pub(crate) extra_outputs: Vec<String>,
     pub(crate) precision: Precision,
+    pub(crate) direct_convolutions: bool,
     pub(crate) flush_denormals: bool,
     pub(crate) watch_non_finite: bool,
 }
@@ -111,6 +112,13 @@ impl CompileOptions {
     /// Trades accuracy for speed, if it is not [`Precision::F32`].
     pub fn precision(self, precision: Precision) -> Self {
         Self { precision, ..self }
+    }
+
+    /// Whether every convolution is summed directly. By default a large 3×3 one takes Winograd's
+    /// form, which is quicker, rounds about ten times more, and may turn an infinity into NaN across
+    /// a 4×4 tile.
+    pub fn direct_convolutions(self, direct_convolutions: bool) -> Self {
+        Self { direct_convolutions, ..self }
     }
 
     /// Compiles this function alone.

@@ -1,7 +1,7 @@
 //! Writes out the nests that store a value.
 
 use graphc_ir::fused::{Access, Expr, ExprId, Lookup, Nest, extent};
-use graphc_ir::{Combine, Contraction, Convolution, Graph, MapFn, NodeId, Op, Value};
+use graphc_ir::{Combine, Constant, Contraction, Convolution, Graph, MapFn, NodeId, Op, Value};
 use graphc_tensor::{Dim, Number, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
@@ -228,6 +228,9 @@ impl<'a> NestBuilder<'a> {
         if let Some(number) = graph.constant(value).and_then(|constant| constant.only_number()) {
             return self.number(graph.scalar_type(value), number);
         }
+        if let Some(known) = graph.constant(value).and_then(|constant| progression(constant, &index)) {
+            return self.push(Expr::Index(known), ScalarType::I32);
+        }
         let access = Access { value, index };
         if !placement.is_inside(value.node(), root) {
             return self.load(access);
@@ -362,4 +365,14 @@ impl<'a> NestBuilder<'a> {
         let product = self.map(MapFn::Mul, factors);
         self.reduce(Combine::Sum, inner, product)
     }
+}
+
+/// The element of a short `i32` vector that rises evenly, such as the shifts that unpack a byte. As
+/// an index it is a constant wherever its loop is written out.
+fn progression(constant: &Constant, index: &[Dim]) -> Option<Dim> {
+    let is_short = constant.scalar_type() == ScalarType::I32 && (2..=8).contains(&constant.shape().count());
+    let ([position], true) = (index, is_short) else { return None };
+    let numbers: Vec<_> = constant.numbers().map(Number::to_i64).collect();
+    let step = numbers[1] - numbers[0];
+    numbers.windows(2).all(|pair| pair[1] - pair[0] == step).then(|| position * step + numbers[0])
 }

@@ -20,11 +20,20 @@ pub(super) fn mask(ty: ScalarType) -> i32 {
 /// The patterns of the `array` that the vector `bytes` holds.
 pub(super) fn unpack(b: &mut Builder, bytes: Value, array: &NDArrayDescriptor) -> Result<Value> {
     let ty = array.scalar_type();
-    let column = b.reshape(bytes, &[byte_count(array), Dim::ONE])?;
+    // Rows of whole bytes keep their axes, so that weights can be packed as they are stored.
+    let rows = array.shape().split_last().filter(|(last, _)| *last % per_byte(ty) == 0);
+    let shape = match rows {
+        Some((last, leading)) => [leading, &[last / per_byte(ty), Dim::ONE]].concat(),
+        None => vec![byte_count(array), Dim::ONE],
+    };
+    let column = b.reshape(bytes, &shape)?;
     let (column, shifts) = (b.cast(column, I32)?, shifts(b, ty)?);
     let shifted = b.map(MapFn::Shr, &[column, shifts])?;
     let patterns = b.map_with(MapFn::And, shifted, mask(ty))?;
     let patterns = b.cast(patterns, U8)?;
+    if rows.is_some() {
+        return b.reshape(patterns, array.shape());
+    }
     let flat = b.reshape(patterns, &[b.descriptor(patterns).count()])?;
     let used = b.slice(flat, 0, 0, array.count())?;
     b.reshape(used, array.shape())

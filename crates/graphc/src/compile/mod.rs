@@ -105,7 +105,12 @@ impl Job<'_> {
             false => None,
         };
         let graph = narrowed.as_ref().unwrap_or(simple);
-        verified(graphc_passes::layout(graph, self.backend().target, &self.layouts(graph)))
+        let target = self.backend().target;
+        // Its transforms would magnify the rounding to `bf16`.
+        let may_transform = !self.options.direct_convolutions && !target.bf16_dots;
+        let transformed = if may_transform { graphc_passes::winograd(graph)? } else { None };
+        let graph = transformed.as_ref().unwrap_or(graph);
+        verified(graphc_passes::layout(graph, target, &self.layouts(graph)))
     }
 
     pub fn fuse(&self, simple: &[Graph]) -> Result<Vec<Fused>> {
