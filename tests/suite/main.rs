@@ -4,6 +4,8 @@ mod api;
 #[cfg(unix)]
 mod elementary;
 #[cfg(unix)]
+mod products;
+#[cfg(unix)]
 mod random;
 #[cfg(unix)]
 mod regressions;

@@ -91,8 +91,10 @@ impl Case {
     }
 
     pub fn options(&self, graph: &Graph, inputs: &[Constant]) -> CompileOptions {
-        let mut options =
-            CompileOptions::default().precision(self.precision).row_major_inputs(true);
+        let mut options = CompileOptions::default()
+            .precision(self.precision)
+            .row_major_inputs(true)
+            .direct_convolutions(true);
         let states: Vec<_> = graph.states().iter().map(|state| state.input).collect();
         for at in (0..inputs.len()).filter(|at| self.is_pinned && !states.contains(at)) {
             options = options.shape(&graph.inputs()[at].name, inputs[at].shape().clone());

@@ -306,7 +306,12 @@ impl Builder {
             (Binary::Add, Some(a), Some(b)) => self.constant(ty, a.wrapping_add(b)),
             (Binary::Mul, Some(a), Some(b)) => self.constant(ty, a.wrapping_mul(b)),
             (Binary::Add | Binary::Mul, Some(_), None) => self.binary(op, b, a),
-            (Binary::Add | Binary::Sub | Binary::ShiftRight | Binary::ShiftRightUnsigned, _, Some(0)) | (Binary::Mul, _, Some(1)) => a,
+            (
+                Binary::Add | Binary::Sub | Binary::ShiftRight | Binary::ShiftRightUnsigned,
+                _,
+                Some(0),
+            )
+            | (Binary::Mul, _, Some(1)) => a,
             _ => self.push(ty, Inst::Binary(op, a, b)),
         }
     }

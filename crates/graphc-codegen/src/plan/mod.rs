@@ -9,7 +9,7 @@ mod writer;
 use graphc_ir::fused::{Fused, Step as FusedStep};
 use graphc_ir::{Graph, Relation, Requirement, Value};
 use graphc_runtime::{Argument, Plan, Setup, Slot, StateStorage};
-use graphc_tensor::{Dim, InterleaveLayout, MAX_ELEMENTS, NDArrayDescriptor, Symbol};
+use graphc_tensor::{Dim, InterleaveLayout, MAX_ELEMENTS, NDArrayDescriptor, ScalarType, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::weights::Weights;
@@ -197,14 +197,14 @@ impl<'a> Planner<'a> {
 fn requirements(graph: &Graph) -> Vec<Requirement> {
     let (mut all, mut counts) = (graph.requirements().to_vec(), FxHashSet::default());
     for (_, node) in graph.nodes() {
-        for result in node.results.iter().filter(|result| result.has_dynamic_shape()) {
+        for result in &node.results {
+            // An `i64` index is read as two halves, which lanes count separately.
+            let most = MAX_ELEMENTS / if result.scalar_type() == ScalarType::I64 { 2 } else { 1 };
             let left = result.count();
-            if left.bounds().1 > MAX_ELEMENTS && counts.insert(left.clone()) {
-                let message = format!(
-                    "{}: {result} is past the limit of {MAX_ELEMENTS} elements",
-                    node.origin
-                );
-                let (relation, right) = (Relation::AtMost, MAX_ELEMENTS.into());
+            if left.bounds().1 > most && counts.insert((left.clone(), most)) {
+                let message =
+                    format!("{}: {result} is past the limit of {most} elements", node.origin);
+                let (relation, right) = (Relation::AtMost, most.into());
                 all.push(Requirement {
                     left,
                     relation,

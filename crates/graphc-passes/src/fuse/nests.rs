@@ -228,7 +228,9 @@ impl<'a> NestBuilder<'a> {
         if let Some(number) = graph.constant(value).and_then(|constant| constant.only_number()) {
             return self.number(graph.scalar_type(value), number);
         }
-        if let Some(known) = graph.constant(value).and_then(|constant| progression(constant, &index)) {
+        if let Some(known) =
+            graph.constant(value).and_then(|constant| progression(constant, &index))
+        {
             return self.push(Expr::Index(known), ScalarType::I32);
         }
         let access = Access { value, index };
@@ -370,7 +372,8 @@ impl<'a> NestBuilder<'a> {
 /// The element of a short `i32` vector that rises evenly, such as the shifts that unpack a byte. As
 /// an index it is a constant wherever its loop is written out.
 fn progression(constant: &Constant, index: &[Dim]) -> Option<Dim> {
-    let is_short = constant.scalar_type() == ScalarType::I32 && (2..=8).contains(&constant.shape().count());
+    let is_short =
+        constant.scalar_type() == ScalarType::I32 && (2..=8).contains(&constant.shape().count());
     let ([position], true) = (index, is_short) else { return None };
     let numbers: Vec<_> = constant.numbers().map(Number::to_i64).collect();
     let step = numbers[1] - numbers[0];

@@ -75,13 +75,13 @@ impl Rule for Chooser {
         operands: &[Value],
     ) -> Result<Vec<Value>> {
         let value = match op {
-            Op::Contraction(_) | Op::Convolution(_) if is_16_bit_float(b, operands[0]) => {
+            Op::Contraction(_) | Op::Convolution(_) | Op::Scan { .. }
+                if is_16_bit_float(b, operands[0]) =>
+            {
                 // Sums are kept in `f32`, and tiles widen what they can't store narrow.
                 let widen = Op::Map(MapFn::Cast(ScalarType::F32));
-                let wide = [
-                    self.shared(b, widen.clone(), operands[0])?,
-                    self.shared(b, widen, operands[1])?,
-                ];
+                let wide = operands.iter().map(|&x| self.shared(b, widen.clone(), x));
+                let wide = wide.collect::<Result<Vec<_>>>()?;
                 let product = self.node(b, (old, id), op, &wide)?[0];
                 self.shared(b, Op::Map(MapFn::Cast(b.scalar_type(operands[0]))), product)?
             }

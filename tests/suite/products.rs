@@ -1,0 +1,146 @@
+//! The forms that large products take: each must be chosen, and give the interpreter's result.
+
+use fastrand::Rng;
+use graphc::{CompileOptions, Isa, Model, NDArray, ScalarType, Stage};
+
+use crate::random::host_isas;
+
+/// A function `main(x) -> (y)`, which can load random weights.
+struct Product {
+    model: Model,
+    x: NDArray,
+}
+
+impl Product {
+    /// `text` finds an array like `weights` at `load(WEIGHTS)`.
+    fn new(text: &str, x: NDArray, weights: &NDArray) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        graphc::file::write_array(&folder.path().join("weights.pb"), &weights.view()).unwrap();
+        let path = folder.path().join("product.graph");
+        std::fs::write(&path, text.replace("WEIGHTS", "\"weights.pb\"")).unwrap();
+        Self { model: Model::load(path).unwrap(), x }
+    }
+
+    fn dump(&self, after: Stage, options: CompileOptions) -> String {
+        format!("{:#}", self.model.dump(after, &options.isa(Isa::Avx2), &[]).unwrap())
+    }
+
+    /// Compares on each instruction set. `tolerance` is a share of the largest result.
+    fn agrees(&self, options: &CompileOptions, tolerance: f32) {
+        let arguments = [("x", self.x.view())];
+        let expected = self.model.interpret("main", options, &arguments).unwrap()["y"]
+            .to_vec::<f32>()
+            .unwrap();
+        let allowed = tolerance * expected.iter().fold(0.0, |most: f32, y| most.max(y.abs()));
+        for isa in host_isas() {
+            let main =
+                self.model.compile(&options.clone().isa(isa)).unwrap().function("main").unwrap();
+            let found = main.run(arguments.clone()).unwrap()["y"].to_vec::<f32>().unwrap();
+            assert_eq!(found.len(), expected.len());
+            for (at, (found, expected)) in found.iter().zip(&expected).enumerate() {
+                assert!(
+                    (found - expected).abs() <= allowed,
+                    "{isa:?}, element {at}: {found} for {expected}"
+                );
+            }
+        }
+    }
+}
+
+fn floats(shape: &[usize], round: impl Fn(f32) -> f32) -> NDArray {
+    let mut rng = Rng::with_seed(shape[0] as u64);
+    let elements: Vec<_> = (0..shape.iter().product()).map(|_| round(rng.f32() - 0.5)).collect();
+    NDArray::from_elements(&elements, shape).unwrap()
+}
+
+fn random_bits(ty: ScalarType, shape: &[usize]) -> NDArray {
+    let mut bytes = vec![0; ty.byte_count(shape.iter().product()).unwrap()];
+    Rng::with_seed(shape[0] as u64).fill(&mut bytes);
+    NDArray::from_bytes(ty, &bytes, shape).unwrap()
+}
+
+#[test]
+fn a_large_3x3_convolution_takes_winograds_form_unless_told_not_to() {
+    let text =
+        "fn main(x: f32[n, 64, 14, 13]) -> (y) { y = relu(conv(x, load(WEIGHTS), padding = 1)) }";
+    let product =
+        Product::new(text, floats(&[2, 64, 14, 13], |x| x), &floats(&[70, 64, 3, 3], |x| x));
+    let direct = CompileOptions::default().direct_convolutions(true);
+    assert!(!product.dump(Stage::Layout, CompileOptions::default()).contains("convolve"));
+    assert!(product.dump(Stage::Layout, direct).contains("convolve"));
+    product.agrees(&CompileOptions::default(), 2e-5);
+}
+
+#[test]
+fn weights_are_stored_as_bf16_only_if_every_one_is_exact() {
+    let text = "fn main(x: f32[n, 300]) -> (y) { y = x @ load(WEIGHTS) }";
+    let exact = floats(&[300, 250], |x| f32::from_bits(x.to_bits() & 0xffff_0000));
+    let mut elements = exact.to_vec::<f32>().unwrap();
+    elements[74_999] = 0.1;
+    let inexact = NDArray::from_elements(&elements, [300, 250]).unwrap();
+    for (weights, is_narrow) in [(exact, true), (inexact, false)] {
+        let product = Product::new(text, floats(&[3, 300], |x| x), &weights);
+        assert_eq!(
+            product.dump(Stage::Layout, CompileOptions::default()).contains("bf16"),
+            is_narrow
+        );
+        product.agrees(&CompileOptions::default(), 2e-6);
+    }
+}
+
+#[test]
+fn f16_weights_are_widened_in_registers() {
+    let text =
+        "fn main(x: f32[n, 300]) -> (y) { y = cast(cast(x, f16) @ cast(load(WEIGHTS), f16), f32) }";
+    let product = Product::new(text, floats(&[5, 300], |x| x), &floats(&[300, 250], |x| x));
+    assert!(product.dump(Stage::Asm, CompileOptions::default()).contains("vcvtph2ps"));
+    product.agrees(&CompileOptions::default(), 1e-3);
+}
+
+#[test]
+fn quantised_weights_stay_packed() {
+    let text = "fn main(x: f32[n, 512]) -> (y) {
+        scales = reshape(iota(4800, f32) / 4800 + 0.5, [300, 16, 1])
+        weights = (cast(load(WEIGHTS), f32) - 3) * scales
+        y = x @ transpose(reshape(weights, [300, 512]))
+    }";
+    for (ty, packed) in
+        [(ScalarType::U4, "u8[300, 16, 16, 1] {order"), (ScalarType::I8, "i8[300, 16, 32] {order")]
+    {
+        for rows in [1, 11] {
+            let product =
+                Product::new(text, floats(&[rows, 512], |x| x), &random_bits(ty, &[300, 16, 32]));
+            let layout = product.dump(Stage::Layout, CompileOptions::default());
+            assert!(layout.contains(packed), "{layout}");
+            product.agrees(&CompileOptions::default(), 2e-6);
+            product.agrees(&CompileOptions::default().dim("n", rows), 2e-6);
+        }
+    }
+}
+
+#[test]
+fn products_of_bytes_are_exact_for_either_sign_and_any_zero_point() {
+    for (left, right) in [("u8", "i8"), ("i8", "u8"), ("u8", "u8"), ("i8", "i8")] {
+        let text = format!(
+            "fn main(x: {left}[n, 72]) -> (y) {{
+                points = cast(cast(iota(53, i32) * 5, {right}), i32)
+                y = cast((cast(x, i32) - 77) @ (cast(load(WEIGHTS), i32) - points), f32)
+            }}"
+        );
+        let bytes = |name, shape| random_bits(ScalarType::from_name(name).unwrap(), shape);
+        let product = Product::new(&text, bytes(left, &[19, 72]), &bytes(right, &[72, 53]));
+        assert!(product.dump(Stage::Asm, CompileOptions::default()).contains("vpmaddwd"));
+        product.agrees(&CompileOptions::default(), 0.0);
+    }
+}
+
+#[test]
+fn a_running_sum_of_f16_does_not_stall() {
+    let text = "fn main(x: f32[5000]) -> (y) { y = cast(scan(cast(x, f16), sum), f32) }";
+    let ones = floats(&[5000], |_| 1.0);
+    let model = Model::parse(text).unwrap().compile(&CompileOptions::default()).unwrap();
+    let sums = model.function("main").unwrap().run([("x", ones.view())]).unwrap()["y"]
+        .to_vec::<f32>()
+        .unwrap();
+    assert_eq!(sums[4999], 5000.0);
+}
