@@ -7,7 +7,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser};
+use clap::{Args, Parser, ValueEnum};
 use graphc::{CompileOptions, Isa, Precision, Stage};
 
 const PRECISIONS: &[(&str, Precision)] = &[("f32", Precision::F32), ("bf16", Precision::Bf16)];
@@ -53,9 +53,9 @@ pub enum Command {
     /// Time repeated runs
     #[command(after_help = "Example:\n  graphc bench model.onnx --dim batch=8 --seconds 2")]
     Bench(Timing),
-    /// Time each kernel
-    #[command(after_help = "Example:\n  graphc profile model.onnx --inputs in.npz --threads 1")]
-    Profile(Timing),
+    /// Time each kernel, against this machine's peak speeds
+    #[command(after_help = "Example:\n  graphc profile model.onnx --inputs in.npz --html out.html")]
+    Profile(Profile),
     /// Save a compiled program, which every command takes as MODEL
     #[command(after_help = "Example:\n  graphc compile model.onnx --dim seq=1..512 -o model.gcx")]
     Compile(Compile),
@@ -65,6 +65,9 @@ pub enum Command {
     /// Print the IR after a stage of compiling
     #[command(after_help = "Example:\n  graphc dump model.onnx --after simplify --brief")]
     Dump(Dump),
+    /// Say why neighbouring nodes were not fused
+    #[command(after_help = "Example:\n  graphc explain model.onnx --node attention")]
+    Explain(Explain),
     /// Compare compiled results with the interpreter's, or with expected ones
     #[command(
         after_help = "Example:\n  graphc check model.onnx --inputs in.npz --expected out.npz"
@@ -101,6 +104,15 @@ pub struct Timing {
 }
 
 #[derive(Args)]
+pub struct Profile {
+    #[command(flatten)]
+    pub timing: Timing,
+    /// Also write a page with a roofline plot and the fused graph
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct Compile {
     #[command(flatten)]
     pub source: Source,
@@ -122,11 +134,33 @@ pub struct Dump {
     #[command(flatten)]
     pub inputs: Inputs,
     /// The last stage to run
-    #[arg(long, value_name = "STAGE", value_parser = one_of(STAGES))]
+    #[arg(long, value_name = "STAGE", default_value = "fuse", value_parser = one_of(STAGES))]
     pub after: Stage,
     /// Leave out the elements of large constants
     #[arg(long)]
     pub brief: bool,
+    /// The form to print in
+    #[arg(long, value_enum, default_value = "text")]
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    /// The stage's own text
+    Text,
+    /// A drawing for Graphviz, of a stage up to fuse
+    Dot,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    pub source: Source,
+    #[command(flatten)]
+    pub inputs: Inputs,
+    /// Show only the nodes whose description, or a reader's, has this text in it
+    #[arg(long, value_name = "TEXT")]
+    pub node: Option<String>,
 }
 
 #[derive(Args)]
@@ -152,6 +186,9 @@ pub struct Call {
     /// Run the machine code that a .gcx file stores, instead of compiling it again
     #[arg(long, conflicts_with_all = COMPILE_FLAGS)]
     pub trust: bool,
+    /// Name the kernels for Linux's perf, in /tmp/perf-PID.map
+    #[arg(long, conflicts_with = "trust")]
+    pub perf_map: bool,
 }
 
 #[derive(Args)]

@@ -1,14 +1,17 @@
-//! `graphc inspect`, `graphc dump` and `graphc ops`.
+//! `graphc inspect`, `graphc dump`, `graphc explain` and `graphc ops`.
 
 use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
-use graphc::{Model, NDArrayDescriptor};
+use graphc::{CompileOptions, Model, NDArrayDescriptor, Unfused};
 
-use crate::arguments::{Dump, Inspect};
+use crate::arguments::{Dump, Explain, Format, Inputs, Inspect, Source};
 use crate::arrays::Arrays;
 use crate::session::{function_name, open_model};
+
+/// The most nodes that one line lists.
+const MOST_LISTED: usize = 4;
 
 pub fn inspect(arguments: &Inspect, out: &mut dyn Write) -> Result<()> {
     let model = Model::load(&arguments.model)?;
@@ -42,16 +45,45 @@ fn write_weights(weights: &[NDArrayDescriptor], out: &mut dyn Write) -> Result<(
 }
 
 pub fn dump(arguments: &Dump, out: &mut dyn Write) -> Result<()> {
-    let (model, mut options) = open_model(&arguments.source)?;
-    let (flags, mut arrays) = (&arguments.inputs, Arrays::default());
+    let (model, options, arrays) = open_with_inputs(&arguments.source, &arguments.inputs)?;
+    let (after, inputs) = (arguments.after, arrays.views().collect::<Vec<_>>());
+    Ok(match arguments.format {
+        Format::Dot => write!(out, "{}", model.dot(after, &options, &inputs)?),
+        Format::Text if arguments.brief => {
+            write!(out, "{:#}", model.dump(after, &options, &inputs)?)
+        }
+        Format::Text => write!(out, "{}", model.dump(after, &options, &inputs)?),
+    }?)
+}
+
+pub fn explain(arguments: &Explain, out: &mut dyn Write) -> Result<()> {
+    let (model, options, arrays) = open_with_inputs(&arguments.source, &arguments.inputs)?;
+    let mut all = model.explain(&options, &arrays.views().collect::<Vec<_>>())?;
+    let (total, wanted) = (all.len(), arguments.node.as_deref().unwrap_or_default());
+    all.retain(|x| x.readers.iter().chain([&x.node]).any(|node| node.contains(wanted)));
+    for group in all.chunk_by(|a, b| a.function == b.function) {
+        writeln!(out, "function {}", printable(&group[0].function))?;
+        for Unfused { node, stored, readers, reason, .. } in group {
+            writeln!(out, "  {}: {}", printable(node), printable(stored))?;
+            writeln!(out, "    is not fused with {}", abridged(readers))?;
+            writeln!(out, "    because {reason}")?;
+        }
+    }
+    let shown = if all.len() < total { format!("{} of ", all.len()) } else { String::new() };
+    Ok(writeln!(out, "values that pass through memory: {shown}{total}")?)
+}
+
+/// A model that is not going to run, and so needs no inputs, though it may be pinned to some.
+fn open_with_inputs(source: &Source, flags: &Inputs) -> Result<(Model, CompileOptions, Arrays)> {
+    let (model, mut options) = open_model(source)?;
+    let mut arrays = Arrays::default();
     if flags.inputs.is_some() || !flags.input.is_empty() {
-        let name = function_name(&arguments.source, model.functions())?;
+        let name = function_name(source, model.functions())?;
         let function = model.descriptor_with(name, &options)?;
         arrays = Arrays::read(flags, model.descriptor(name)?)?;
         options = arrays.apply(options.only_function(name), &function, flags.dynamic);
     }
-    let dump = model.dump(arguments.after, &options, &arrays.views().collect::<Vec<_>>())?;
-    Ok(if arguments.brief { write!(out, "{dump:#}") } else { write!(out, "{dump}") }?)
+    Ok((model, options, arrays))
 }
 
 pub fn ops(out: &mut dyn Write) -> Result<()> {
@@ -61,4 +93,17 @@ pub fn ops(out: &mut dyn Write) -> Result<()> {
         writeln!(out, "{}", format!("{name:32} {}", operator.attributes.join(", ")).trim_end())?;
     }
     Ok(())
+}
+
+/// Text from a model, without what would break a line or steer a terminal.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}
+
+/// The first few nodes of a list, on one line.
+pub fn abridged(nodes: &[String]) -> String {
+    let (listed, others) = nodes.split_at(nodes.len().min(MOST_LISTED));
+    let more =
+        if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    printable(&listed.join(", ")) + &more
 }

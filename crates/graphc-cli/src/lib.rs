@@ -5,6 +5,7 @@ mod arguments;
 mod arrays;
 mod check;
 mod inspect;
+mod profile;
 mod run;
 mod session;
 mod timing;
@@ -37,10 +38,11 @@ fn execute(command: Command, out: &mut dyn Write) -> Result<()> {
     match command {
         Command::Run(arguments) => run::run(&arguments, out),
         Command::Bench(arguments) => timing::bench(&arguments, out),
-        Command::Profile(arguments) => timing::profile(&arguments, out),
+        Command::Profile(arguments) => profile::profile(&arguments, out),
         Command::Compile(arguments) => run::compile(&arguments),
         Command::Inspect(arguments) => inspect::inspect(&arguments, out),
         Command::Dump(arguments) => inspect::dump(&arguments, out),
+        Command::Explain(arguments) => inspect::explain(&arguments, out),
         Command::Check(arguments) => check::check(&arguments, out),
         Command::Ops => inspect::ops(out),
     }

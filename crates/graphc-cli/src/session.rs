@@ -53,7 +53,7 @@ impl Session {
             let function = model.descriptor_with(name, &options)?;
             let arrays = read(model.descriptor(name)?, &function)?;
             let options = arrays.apply(options.only_function(name), &function, call.inputs.dynamic);
-            (model.compile(&options)?, arrays)
+            (model.compile(&options.perf_map(call.perf_map))?, arrays)
         };
         let function = program.function(function_name(source, program.functions())?)?;
         Ok(Self { program, function, arrays, preparation: started.elapsed() - reading })

@@ -1,6 +1,5 @@
-//! `graphc bench` and `graphc profile`.
+//! `graphc bench`, and the repeated runs that it shares with `graphc profile`.
 
-use std::cmp::Reverse;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
@@ -42,50 +41,22 @@ pub fn bench(arguments: &Timing, out: &mut dyn Write) -> Result<()> {
     Ok(peak_mb.map_or(Ok(()), |peak| writeln!(out, "peak memory   {peak:.0} MB"))?)
 }
 
-pub fn profile(arguments: &Timing, out: &mut dyn Write) -> Result<()> {
-    let session = Session::open(&arguments.call, WithoutInputs::MakeUp)?;
-    let mut repeater = Repeater::after_first_run(&session)?;
-    repeater.context.take_profile();
-    let (runs, _) = repeater.repeat(arguments.seconds)?;
-    let mut kernels: Vec<_> = repeater.context.take_profile().into_iter().enumerate().collect();
-    kernels.sort_by_key(|(_, kernel)| Reverse(kernel.time));
-    let micros = |time: Duration| time.as_secs_f64() * 1e6 / runs as f64;
-    if arguments.json {
-        let rows = kernels.iter().map(|(position, kernel)| {
-            json!({ "position": position, "label": kernel.label, "mean_us": micros(kernel.time) })
-        });
-        return Ok(writeln!(
-            out,
-            "{}",
-            json!({ "runs": runs, "kernels": rows.collect::<Vec<_>>() })
-        )?);
-    }
-    let total = micros(kernels.iter().map(|(_, kernel)| kernel.time).sum());
-    writeln!(out, "{:>12} {:>6} {:>5}  kernel", "us per run", "share", "#")?;
-    for (position, kernel) in &kernels {
-        let (time, label) = (micros(kernel.time), &kernel.label);
-        let share = 100.0 * time / total.max(f64::MIN_POSITIVE);
-        writeln!(out, "{time:12.2} {share:5.1}% {position:5}  {label}")?;
-    }
-    Ok(writeln!(out, "{total:12.2} in all, over {runs} runs")?)
-}
-
 /// Runs a session again and again into the outputs of its first run.
-struct Repeater<'a> {
+pub struct Repeater<'a> {
     session: &'a Session,
-    context: Context,
+    pub context: Context,
     outputs: Vec<NDArray>,
 }
 
 impl<'a> Repeater<'a> {
-    fn after_first_run(session: &'a Session) -> Result<Self> {
+    pub fn after_first_run(session: &'a Session) -> Result<Self> {
         let mut context = session.context()?;
         let outputs = context.run(session.inputs())?.into_iter().map(|(_, array)| array).collect();
         Ok(Self { session, context, outputs })
     }
 
     /// The number of runs, at least one, and samples of the microseconds that one takes.
-    fn repeat(&mut self, duration: Duration) -> Result<(usize, Vec<f64>)> {
+    pub fn repeat(&mut self, duration: Duration) -> Result<(usize, Vec<f64>)> {
         let Self { session, context, outputs } = self;
         let function = session.function.descriptor();
         let find = |name| session.inputs().find(|(own, _)| *own == name).map(|(_, input)| input);

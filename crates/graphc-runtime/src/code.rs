@@ -31,6 +31,11 @@ impl Code {
         Ok(Self { map: map.make_exec().map_err(refused)?, wrapper })
     }
 
+    /// The address of the first byte.
+    pub(crate) fn start(&self) -> usize {
+        self.map.as_ptr().addr()
+    }
+
     /// Runs items of the kernel at `offset`, and returns its status.
     ///
     /// # Safety

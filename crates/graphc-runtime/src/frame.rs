@@ -2,7 +2,7 @@
 
 use std::slice;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use graphc_routines::Operand;
 use graphc_tensor::{AlignedBytes, Blob};
@@ -10,7 +10,7 @@ use graphc_tensor::{AlignedBytes, Blob};
 use crate::code::Code;
 use crate::executable::allocate;
 use crate::{
-    ALIGNMENT, Array, Check, Error, KernelCall, Plan, Pool, RoutineCall, Slot, Step, math,
+    ALIGNMENT, Array, Check, Error, KernelCall, Plan, Pool, RoutineCall, Slot, Step, Tally, math,
 };
 
 /// A kernel of fewer cycles stays on one thread. Handing work over takes about a microsecond, and
@@ -30,8 +30,8 @@ pub struct Frame {
     /// The contents of the slots that the current kernel takes.
     arguments: Vec<i64>,
     heaps: Vec<Option<AlignedBytes>>,
-    /// The time spent in each step, while profiling.
-    times: Option<Vec<Duration>>,
+    /// What each step has cost, while profiling.
+    tallies: Option<Vec<Tally>>,
 }
 
 impl Frame {
@@ -41,7 +41,7 @@ impl Frame {
             slots: vec![0; plan.slot_count.max(Slot::RESERVED) as usize],
             arguments: vec![0; most_arguments.unwrap_or(0)],
             heaps: (0..plan.heap_count).map(|_| None).collect(),
-            times: None,
+            tallies: None,
         };
         frame.set_address(Slot::MATH, math::TABLE.as_ptr().cast());
         frame.set(Slot::THREADS, pool.threads() as i64);
@@ -90,9 +90,9 @@ impl Frame {
         }
     }
 
-    /// Starts to time each step of later runs, and returns the times so far, by step.
-    pub fn take_times(&mut self, plan: &Plan) -> Vec<Duration> {
-        self.times.replace(vec![Duration::ZERO; plan.steps.len()]).unwrap_or_default()
+    /// Starts to time each step of later runs, and returns the tallies so far, by step.
+    pub fn take_tallies(&mut self, plan: &Plan) -> Vec<Tally> {
+        self.tallies.replace(vec![Tally::default(); plan.steps.len()]).unwrap_or_default()
     }
 
     fn region_bytes(&self, sizes: &[crate::Formula]) -> usize {
@@ -125,7 +125,7 @@ impl Frame {
     ) -> Result<(), Error> {
         let mut next = 0;
         while let Some(step) = plan.steps.get(next) {
-            let (position, started) = (next, self.times.is_some().then(Instant::now));
+            let (position, started) = (next, self.tallies.is_some().then(Instant::now));
             next += 1;
             match step {
                 // SAFETY: the plan has given every array of the kernel an address by now.
@@ -162,8 +162,8 @@ impl Frame {
                 },
                 Step::ReleaseSource(source) => sources[*source].0.release(),
             }
-            if let (Some(times), Some(started)) = (&mut self.times, started) {
-                times[position] += started.elapsed();
+            if let (Some(tallies), Some(started)) = (&mut self.tallies, started) {
+                tallies[position].add(started.elapsed(), step, &self.slots);
             }
         }
         Ok(())

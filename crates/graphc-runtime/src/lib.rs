@@ -10,8 +10,10 @@ mod executable;
 mod formula;
 mod frame;
 pub mod math;
+mod perf_map;
 mod plan;
 mod pool;
+mod profile;
 
 pub use error::Error;
 pub use executable::{Artifact, Executable, Setup};
@@ -22,3 +24,4 @@ pub use plan::{
     Step,
 };
 pub use pool::Pool;
+pub use profile::{Tally, Work};

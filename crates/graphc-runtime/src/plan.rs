@@ -7,7 +7,7 @@ use graphc_tensor::dim::List;
 use graphc_tensor::{NDArrayDescriptor, ScalarType, Symbol};
 use serde::{Deserialize, Serialize};
 
-use crate::Formula;
+use crate::{Formula, Work};
 
 /// Every array that the runtime places starts at a multiple of this many bytes, and as many may
 /// be read past its end, so that a kernel's last vector needs no mask.
@@ -155,6 +155,8 @@ pub struct KernelCall {
     pub failures: Vec<String>,
     /// What it computes, for dumps and profiles.
     pub label: String,
+    /// How much it does, for profiles.
+    pub work: Work,
 }
 
 /// A call of a routine.

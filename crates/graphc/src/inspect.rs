@@ -178,7 +178,7 @@ impl Model {
     }
 
     /// Imports the functions, answering guards from `arguments`.
-    fn import_for(
+    pub(crate) fn import_for(
         &self,
         options: &CompileOptions,
         functions: &[Declaration],

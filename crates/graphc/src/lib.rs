@@ -19,18 +19,21 @@ mod compile;
 mod context;
 mod descriptor;
 mod error;
+mod explain;
 mod fit;
 mod function;
 mod inspect;
 mod model;
 mod options;
 mod outputs;
+mod peaks;
 mod program;
 mod saved;
 
 pub use context::{Buffers, Context, KernelTime, OutputShape};
 pub use descriptor::FunctionDescriptor;
 pub use error::{Error, NameKind, Result};
+pub use explain::Unfused;
 pub use function::Function;
 pub use graphc_ir::{Builder, Value};
 pub use graphc_tensor::{
@@ -41,6 +44,7 @@ pub use inspect::{Dump, OnnxOperator, Stage, onnx_operators};
 pub use model::Model;
 pub use options::{CompileOptions, Isa, Precision};
 pub use outputs::Outputs;
+pub use peaks::Peaks;
 pub use program::Program;
 
 /// What the methods of a [`Builder`] take and return, besides arrays' types.

@@ -62,7 +62,7 @@ pub enum Precision {
 /// How to compile a [`Model`](crate::Model).
 ///
 /// A name applies to every function that has it, and is an error if none does. A saved program
-/// keeps all options but the threads and the instruction set.
+/// keeps all options but the threads, the instruction set and the perf map.
 ///
 /// ```
 /// # use graphc::{CompileOptions, Model};
@@ -80,6 +80,8 @@ pub struct CompileOptions {
     pub(crate) threads: usize,
     #[serde(skip)]
     pub(crate) isa: Isa,
+    #[serde(skip)]
+    pub(crate) perf_map: bool,
     pub(crate) function: Option<String>,
     /// The least and the greatest size of each.
     pub(crate) dims: BTreeMap<String, (usize, usize)>,
@@ -187,6 +189,12 @@ impl CompileOptions {
     /// Whether a run fails at, and names, the first node that yields NaN or infinity. It is slow.
     pub fn watch_non_finite(self, watch_non_finite: bool) -> Self {
         Self { watch_non_finite, ..self }
+    }
+
+    /// Whether compiling appends the kernels' names to `/tmp/perf-PID.map`, where Linux's `perf`
+    /// looks for them. The file outlives the process.
+    pub fn perf_map(self, perf_map: bool) -> Self {
+        Self { perf_map, ..self }
     }
 
     pub(crate) fn wants(&self, function: &str) -> bool {

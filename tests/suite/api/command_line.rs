@@ -9,32 +9,36 @@ use super::onnx::{FLOAT, INT64, model};
 use super::{elements, floats, ramp};
 
 /// A folder with `scale.graph` and `x.npy`, in which commands run.
-struct Shell(TempDir);
+pub struct Shell(TempDir);
 
 impl Shell {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let shell = Self(tempfile::tempdir().unwrap());
         shell.write("scale.graph", "fn main(x: f32[n]) -> (y) { twice = 2 * x; y = twice + 1 }");
         shell.save("x.npy", &ramp([3]));
         shell
     }
 
-    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         fs::write(self.0.path().join(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
     }
 
     fn save(&self, name: &str, array: &NDArray) {
         write_array(&self.0.path().join(name), &array.view()).unwrap();
     }
 
-    fn command(&self, line: &str) -> Command {
+    pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_graphc-under-test"));
         command.args(line.split(' ')).current_dir(self.0.path());
         command
     }
 
     /// What a command prints to stdout if `status` is 0, and else to stderr.
-    fn expect(&self, status: i32, line: &str) -> String {
+    pub fn expect(&self, status: i32, line: &str) -> String {
         let Output { status: found, stdout, stderr } = self.command(line).output().unwrap();
         assert_eq!(found.code(), Some(status), "{line}: {}", String::from_utf8_lossy(&stderr));
         String::from_utf8(if status == 0 { stdout } else { stderr }).unwrap()

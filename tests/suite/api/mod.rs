@@ -3,6 +3,7 @@
 mod command_line;
 mod errors;
 mod guards;
+mod instruments;
 mod layouts;
 mod onnx;
 mod options;

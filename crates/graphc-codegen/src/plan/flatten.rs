@@ -63,6 +63,7 @@ pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope
         scratch,
         failures,
         label,
+        work: super::work::of(writer, scope, kernel),
     }));
 }
 

@@ -4,6 +4,7 @@ mod control;
 mod flatten;
 mod memory;
 mod weights;
+mod work;
 mod writer;
 
 use graphc_ir::fused::{Fused, Step as FusedStep};

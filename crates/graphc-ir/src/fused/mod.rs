@@ -3,12 +3,17 @@
 //! A [`Nest`] says what is stored at each point of a box of indices, as one expression in which
 //! views have become index maps. It says nothing of loop order, tiles or vectors.
 
+mod boundaries;
 mod display;
+mod dot;
+mod work;
 
 use std::sync::Arc;
 
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
+pub use self::boundaries::Boundary;
+pub use self::dot::{Drawn, dot};
 use crate::{Combine, Graph, MapFn, NodeId, Op, State, Value};
 
 /// A graph, and how to compute it.

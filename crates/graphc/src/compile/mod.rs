@@ -75,6 +75,9 @@ impl Job<'_> {
         // SAFETY: both are from one compilation, for instructions that this CPU has.
         let executable = unsafe { Executable::set_up(artifact, &setup, pool) };
         let executable = Arc::new(executable.map_err(Error::of_runtime)?);
+        if self.options.perf_map {
+            executable.write_perf_map(&setup).map_err(Error::of_runtime)?;
+        }
         let variant = |(index, interface)| Variant {
             executable: executable.clone(),
             index,

@@ -6,6 +6,7 @@
 
 mod binding;
 mod by_name;
+mod profile;
 mod run;
 mod selector;
 mod shapes;
@@ -13,13 +14,12 @@ mod staging;
 mod state;
 
 use std::fmt;
-use std::time::Duration;
 
-use graphc_runtime::Step;
 use graphc_tensor::{AlignedBytes, NDArrayView};
 
 use self::binding::Binding;
 pub(crate) use self::by_name::place_by_name;
+pub use self::profile::KernelTime;
 pub use self::run::Buffers;
 use self::selector::Selector;
 pub use self::shapes::OutputShape;
@@ -53,16 +53,6 @@ pub struct Context {
     selector: Selector,
     states: Vec<State>,
     workspace: AlignedBytes,
-}
-
-/// The time that one kernel or routine took, over all runs of a profile.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct KernelTime {
-    /// What it computes. The wording may change between releases.
-    pub label: String,
-    /// The sum of its times.
-    pub time: Duration,
 }
 
 impl Context {
@@ -103,23 +93,6 @@ impl Context {
     /// The dimensions that a state shares with the inputs follow the next run's.
     pub fn reset_states(&mut self) -> Result<()> {
         self.states.iter_mut().try_for_each(State::reset)
-    }
-
-    /// Returns the time of each kernel since the last call, in the order in which they run, and
-    /// goes on timing. The first call, which must follow a run, only starts the timing.
-    pub fn take_profile(&mut self) -> Vec<KernelTime> {
-        let Some(Binding { variant, frame, .. }) = &mut self.selector.binding else {
-            return Vec::new();
-        };
-        let timed = variant.plan().steps.iter().zip(frame.take_times(variant.plan()));
-        let kernels = timed.filter_map(|(step, time)| match step {
-            Step::Kernel(call) => Some(KernelTime { label: call.label.clone(), time }),
-            Step::Routine(call) => {
-                Some(KernelTime { label: format!("{} {}", call.routine.name(), call.origin), time })
-            }
-            _ => None,
-        });
-        kernels.collect()
     }
 
     fn function(&self) -> &FunctionDescriptor {

@@ -1,0 +1,18 @@
+//! What a profile needs to know of a kernel call.
+
+use graphc_ir::fused::Kernel;
+use graphc_runtime::Work;
+
+use super::Scope;
+use super::writer::Writer;
+
+/// The work of a kernel whose values have their places.
+pub(super) fn of(writer: &Writer, scope: &Scope, kernel: &Kernel) -> Work {
+    let stored = kernel.stored().filter(|value| !kernel.locals.contains(value));
+    Work {
+        sources: kernel.sources(scope.graph).into_iter().map(String::from).collect(),
+        operations: writer.formula(&kernel.operations()),
+        bytes: writer.formula(&kernel.bytes(scope.graph)),
+        results: stored.map(|value| scope.places[&value].slot).collect(),
+    }
+}
