@@ -45,6 +45,9 @@ pub struct Builder {
     /// The symbol that is bound to a value.
     bound: FxHashMap<Value, Symbol>,
     symbol_names: FxHashSet<String>,
+    /// The names of the function's own inputs and outputs.
+    input_names: FxHashSet<String>,
+    output_names: FxHashSet<String>,
     /// How many bodies are being built, one inside the other.
     depth: usize,
     /// How many folds are under way, one inside the other.
@@ -82,9 +85,10 @@ impl Builder {
 
     /// Declares an input.
     pub fn input(&mut self, name: &str, descriptor: NDArrayDescriptor) -> Result<Value> {
-        let taken = self.depth == 0 && self.graph.inputs.iter().any(|input| input.name == name);
+        let taken = self.depth == 0 && self.input_names.contains(name);
         ensure!(!taken, "two inputs are named `{name}`");
         let value = self.node(Op::Input(descriptor), &[])?;
+        self.input_names.extend((self.depth == 0).then(|| name.into()));
         self.graph.inputs.push(Input { name: name.into(), value });
         Ok(value)
     }
@@ -93,8 +97,7 @@ impl Builder {
     pub fn output(&mut self, name: &str, value: Value) -> Result<()> {
         self.check_values(&[value])?;
         ensure!(self.depth == 0, "`{name}` can't be an output from inside a branch or loop");
-        let taken = self.graph.outputs.iter().any(|output| output.name == name);
-        ensure!(!taken, "two outputs are named `{name}`");
+        ensure!(self.output_names.insert(name.into()), "two outputs are named `{name}`");
         self.graph.add_output(name, value);
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! A run by name, which allocates its outputs.
 
 use graphc_tensor::{NDArray, NDArrayView, NDArrayViewMut, StridedShape};
+use rustc_hash::FxHashMap;
 
 use super::{Buffers, Context};
 use crate::descriptor::Parameter;
@@ -89,10 +90,10 @@ pub(crate) fn place_by_name<'a, 'b, T>(
     named: impl IntoIterator<Item = (&'b str, T)>,
 ) -> Result<Vec<Option<T>>> {
     let names = || parameters.clone().map(|parameter| &*parameter.name);
+    let positions: FxHashMap<_, usize> = names().zip(0..).collect();
     let mut placed: Vec<_> = names().map(|_| None).collect();
     for (name, item) in named {
-        let position = names().position(|own| own == name);
-        let position = position.ok_or_else(|| Error::unknown(kind, name, names()))?;
+        let position = *positions.get(name).ok_or_else(|| Error::unknown(kind, name, names()))?;
         if placed[position].replace(item).is_some() {
             return Err(Error::RepeatedArgument { name: name.into() });
         }
