@@ -17,19 +17,23 @@ const BATCH: usize = 1 << 20;
 
 /// Where a function has a special value, changes its formula, or leaves the range of `f32`. The
 /// sample has these, their neighbours and their negatives.
-const LANDMARKS: [f32; 14] = [
+const LANDMARKS: [f32; 18] = [
     0.0,
     f32::MIN_POSITIVE,
     0.625,
     std::f32::consts::FRAC_1_SQRT_2,
     1.0,
     std::f32::consts::SQRT_2,
+    std::f32::consts::FRAC_PI_2,
+    std::f32::consts::PI,
     4.0,
     9.01,
     17.33,
     87.33654,
     88.72284,
     103.97208,
+    52516.434,
+    65536.0,
     f32::MAX,
     f32::INFINITY,
 ];
@@ -52,6 +56,16 @@ fn erf() {
 #[test]
 fn tanh() {
     check("tanh", libm::tanh);
+}
+
+#[test]
+fn sin() {
+    check("sin", libm::sin);
+}
+
+#[test]
+fn cos() {
+    check("cos", libm::cos);
 }
 
 #[test]

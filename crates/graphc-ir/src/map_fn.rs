@@ -170,8 +170,6 @@ impl MapFn {
             self,
             Expm1
                 | Log1p
-                | Sin
-                | Cos
                 | Tan
                 | Asin
                 | Acos

@@ -245,12 +245,25 @@ impl Translator<'_> {
             }
             Inst::Call(callee, a, b) => {
                 let [callee, a, b] = [callee, a, b].map(|reg| self.get(reg));
-                let signature = signature(self.f.func.signature.call_conv, &[F64; 2], F64);
-                let signature = self.f.import_signature(signature);
-                let call = self.f.ins().call_indirect(signature, callee, &[a, b]);
-                self.f.inst_results(call)[0]
+                if ty == Type::F64 {
+                    return self.call(callee, a, b);
+                }
+                let bits = self.f.ins().ireduce(I32, a);
+                let single = self.bitcast(bits, F32);
+                let double = self.f.ins().fpromote(F64, single);
+                let double = self.call(callee, double, double);
+                let single = self.f.ins().fdemote(F32, double);
+                let bits = self.bitcast(single, I32);
+                self.f.ins().uextend(I64, bits)
             }
         }
+    }
+
+    fn call(&mut self, callee: Value, a: Value, b: Value) -> Value {
+        let signature = signature(self.f.func.signature.call_conv, &[F64; 2], F64);
+        let signature = self.f.import_signature(signature);
+        let call = self.f.ins().call_indirect(signature, callee, &[a, b]);
+        self.f.inst_results(call)[0]
     }
 
     fn constant(&mut self, ty: Type, bits: u64) -> Value {
@@ -302,6 +315,10 @@ impl Translator<'_> {
             (Unary::Ceil, ..) => ins.ceil(x),
             (Unary::Round, ..) => ins.nearest(x),
             (Unary::Trunc, ..) => ins.trunc(x),
+            (Unary::Any, ..) => {
+                let any = if from_lanes { ins.vany_true(x) } else { x };
+                self.f.ins().uextend(I64, any)
+            }
             (Unary::Bitcast, ..) => self.bitcast(x, lowered),
             (_, Type::I32, Type::I64) => {
                 let x = if from_lanes { ins.extractlane(x, 0) } else { x };

@@ -376,6 +376,11 @@ impl Builder {
         vectors
     }
 
+    /// An `I64` that is 1 if a lane of `condition` is true, and else 0.
+    pub(crate) fn any(&mut self, condition: Reg) -> Reg {
+        self.push(Type::I64, Inst::Unary(Unary::Any, condition))
+    }
+
     /// `value`, unless `is_bad` in some lane: then the kernel ends with `status`.
     pub(crate) fn unless(&mut self, value: Reg, is_bad: Reg, status: u32) -> Reg {
         self.push(self.ty(value), Inst::Unless(value, is_bad, status))

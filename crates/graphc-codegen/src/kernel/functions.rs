@@ -25,8 +25,7 @@ impl Builder {
         self.constant(Type::of(ty), held)
     }
 
-    /// `function` of `operands`, the last of which has the type `ty`. The kernel's first argument
-    /// must be the table of scalar functions unless [`MapFn::has_vector_form`] and `ty` is narrow.
+    /// `function` of `operands`, the last of which has the type `ty`.
     pub(crate) fn apply(&mut self, function: MapFn, ty: ScalarType, operands: &[Reg]) -> Reg {
         let (a, b) = (operands[0], operands[operands.len() - 1]);
         match function {
@@ -77,15 +76,21 @@ impl Builder {
             MapFn::Log if is_single => self.log(a),
             MapFn::Tanh if is_single => self.tanh(a),
             MapFn::Erf if is_single => self.erf(a),
+            MapFn::Sin | MapFn::Cos if is_single => self.sine(function, a),
             _ => self.call(function, a, b),
         }
     }
 
-    fn call(&mut self, function: MapFn, a: Reg, b: Reg) -> Reg {
+    /// The address of the runtime's scalar form of `function`.
+    pub(super) fn callee(&mut self, function: MapFn) -> Reg {
         let position = math::NAMES.iter().position(|&name| name == function.name());
         let position = position.expect("the runtime has each function that kernels lack");
         let entry = Address::at(self.argument(0), 8 * position as i32);
-        let callee = self.push(Type::I64, Inst::Load(ScalarType::I64, entry, Span::One));
+        self.push(Type::I64, Inst::Load(ScalarType::I64, entry, Span::One))
+    }
+
+    fn call(&mut self, function: MapFn, a: Reg, b: Reg) -> Reg {
+        let callee = self.callee(function);
         let (x, y) = (self.convert(a, Type::F64), self.convert(b, Type::F64));
         let result = self.push(Type::F64, Inst::Call(callee, x, y));
         self.convert(result, self.ty(a))

@@ -1,12 +1,14 @@
-//! The elementary functions of `f32`, without branches, within 4 ulp over their whole range.
+//! The elementary functions of `f32`, within 4 ulp over their whole range.
 //!
 //! The polynomials are minimax fits for the relative error of the function, highest power first.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2, LOG2_E};
 
-use super::Binary::{Add, And, Div, Max, Min, Mul, Or, Scale, ShiftLeft, ShiftRight, Sub};
+use graphc_ir::MapFn;
+
+use super::Binary::{Add, And, Div, Max, Min, Mul, Or, Scale, ShiftLeft, ShiftRight, Sub, Xor};
 use super::Compare::{Equal, Less};
-use super::{Builder, Reg, Type};
+use super::{Builder, Inst, Reg, Type};
 
 /// `eʳ` for `|r| ≤ ln(2) / 2`.
 const EXP: [f32; 7] =
@@ -42,6 +44,13 @@ const ERFC_ROOT: [f32; 7] = [
     -2.6177976e-1,
     7.935802e-1,
 ];
+
+/// `(sin(r) - r) / r³` in `r²`, for `|r| ≤ π / 2`.
+const SIN: [f32; 4] = [2.6051127e-6, -1.9809435e-4, 8.3330665e-3, -1.666666e-1];
+
+/// Three floats whose sum is `π` closely enough for arguments under `SIN_RANGE`.
+const PI_PARTS: [f32; 3] = [std::f32::consts::PI, -8.742278e-8, -3.430249e-15];
+const SIN_RANGE: f32 = 65536.0;
 
 /// The first nine bits of `ln(2)`, whose product with an exponent is exact.
 const LN_2_HEAD: f64 = 355.0 / 512.0;
@@ -154,6 +163,65 @@ impl Builder {
         let is_small = self.compare(Less, size, one);
         let unsigned = self.select(is_small, small, large);
         self.with_sign_of(unsigned, x)
+    }
+
+    /// The sine or the cosine. Lanes beyond [`SIN_RANGE`] call the runtime, and so do all where
+    /// there is no fused multiply-add to subtract the multiples of `π` exactly.
+    pub(super) fn sine(&mut self, function: MapFn, x: Reg) -> Reg {
+        let call = |b: &mut Self| {
+            let callee = b.callee(function);
+            let bits = b.bitcast(x, Type::I32);
+            let bits =
+                b.map_lanes([bits], |b, [bits]| b.push(Type::I64, Inst::Call(callee, bits, bits)));
+            b.bitcast(bits, Type::F32)
+        };
+        if !self.machine.has_fma {
+            return call(self);
+        }
+        let near = self.sine_nearby(function, x);
+        let (size, range) = (self.abs(x), self.number(x, SIN_RANGE));
+        let is_far = self.compare(Less, range, size);
+        let (result, none, any) = (self.variable(near), self.i64(0), self.any(is_far));
+        self.if_less(none, any, |b| {
+            let far = call(b);
+            let mended = b.select(is_far, far, result);
+            b.assign(result, mended);
+        });
+        self.read(result)
+    }
+
+    /// `±sin(|x| - kπ)`, for the nearest `k` at which the function is zero.
+    fn sine_nearby(&mut self, function: MapFn, x: Reg) -> Reg {
+        let (size, scale, rounder) =
+            (self.abs(x), self.number(x, FRAC_1_PI), self.number(x, ROUNDER));
+        let shifted = if function == MapFn::Sin {
+            self.mul_add(size, scale, rounder)
+        } else {
+            let half = self.number(x, 0.5);
+            let turns = self.mul_add(size, scale, half);
+            self.binary(Add, turns, rounder)
+        };
+        let whole = self.binary(Sub, shifted, rounder);
+        let turns = if function == MapFn::Sin { whole } else { self.with(Sub, whole, 0.5) };
+        let rest = PI_PARTS.into_iter().fold(size, |rest, part| {
+            let part = self.number(x, -part);
+            self.mul_add(turns, part, rest)
+        });
+        let square = self.binary(Mul, rest, rest);
+        let (series, cube) = (self.polynomial(square, &SIN), self.binary(Mul, square, rest));
+        let sine = self.mul_add(series, cube, rest);
+        let (least, most) = (self.number(x, -1), self.number(x, 1));
+        let sine = self.binary(Max, least, sine);
+        let sine = self.binary(Min, most, sine);
+
+        let count = self.bitcast(shifted, Type::I32);
+        let is_odd = self.with(ShiftLeft, count, 31);
+        let mut sign = self.bitcast(is_odd, Type::F32);
+        if function == MapFn::Sin {
+            let own = self.with(And, x, -0.0);
+            sign = self.binary(Xor, sign, own);
+        }
+        self.binary(Xor, sine, sign)
     }
 
     fn polynomial(&mut self, x: Reg, coefficients: &[f32]) -> Reg {

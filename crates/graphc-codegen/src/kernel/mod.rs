@@ -116,7 +116,8 @@ pub(crate) enum Inst {
     Gather(ScalarType, Address, Reg),
     /// The first operand, unless a lane of the second is true: then the kernel returns the status.
     Unless(Reg, Reg, u32),
-    /// Calls a [`graphc_runtime::math::Function`] at the address in the first operand.
+    /// Calls a [`graphc_runtime::math::Function`] at the address in the first operand, on `F64`s, or
+    /// on the bits of one `f32` in an `I64`, which even a vector kernel can.
     Call(Reg, Reg, Reg),
 }
 
@@ -139,6 +140,8 @@ pub(crate) enum Unary {
     Ceil,
     Round,
     Trunc,
+    /// Whether any lane of a `Bool` is true, as an `I64`.
+    Any,
     /// The same bits as the register's type.
     Bitcast,
     /// The same number as the register's type, with integers signed. A float must be in an

@@ -165,6 +165,7 @@ impl FlatNest {
             Expr::Number(_) | Expr::Load(_) | Expr::Reduce(..) => 0,
             Expr::Map(MapFn::Div | MapFn::Sqrt, _) => 8,
             Expr::Map(MapFn::Exp | MapFn::Log | MapFn::Sigmoid | MapFn::Tanh | MapFn::Erf, _) => 20,
+            Expr::Map(MapFn::Sin | MapFn::Cos, _) => 20,
             Expr::Map(function, _) if !function.has_vector_form() => 100,
             _ => 1,
         };

@@ -116,10 +116,7 @@ fn spill(function: &mut Function, is_spilled: &[bool]) {
     let mut place = |index: usize| {
         let info = function.virtuals[index];
         let bytes = if info.class == Class::Vector { function.vector_bytes() } else { 8 };
-        info.home.unwrap_or_else(|| {
-            function.frame_bytes = function.frame_bytes.next_multiple_of(bytes) + bytes;
-            Memory::Frame((function.frame_bytes - bytes) as i32)
-        })
+        info.home.unwrap_or_else(|| Memory::Frame(function.reserve(bytes)))
     };
     let places: Vec<_> =
         (0..is_spilled.len()).map(|index| is_spilled[index].then(|| place(index))).collect();

@@ -193,6 +193,13 @@ impl Function {
         Virtual(self.virtuals.len() as u32 - 1)
     }
 
+    /// The offset of new room in the frame, which is aligned to its size, up to a cache line.
+    fn reserve(&mut self, bytes: usize) -> i32 {
+        let start = self.frame_bytes.next_multiple_of(bytes.min(64));
+        self.frame_bytes = start + bytes;
+        start as i32
+    }
+
     fn vector_bytes(&self) -> usize {
         if self.is_avx512 { 64 } else { 32 }
     }

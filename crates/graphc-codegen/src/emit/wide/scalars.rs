@@ -4,7 +4,7 @@ use graphc_tensor::ScalarType;
 use iced_x86::{Code, Register};
 
 use super::select::Selector;
-use super::{FRAME_HEADER, Memory, Operand};
+use super::{Class, FRAME_HEADER, Memory, Operand};
 use crate::kernel::{Address, Binary, Inst, Parameter, Reg, Unary};
 
 impl Selector<'_> {
@@ -27,6 +27,13 @@ impl Selector<'_> {
                 self.emit(code, &[to.write().low(4), lanes.read().low(16)]);
                 self.emit(Code::Movsxd_r64_rm32, &[to.update(), to.read().low(4)]);
             }
+            Inst::Unary(Unary::Any, condition) => {
+                let condition = self.get(condition);
+                self.emit(Code::Mov_rm64_imm32, &[to.write(), Operand::Immediate(0)]);
+                self.test_lanes(condition);
+                self.emit(Code::Setne_rm8, &[to.update().low(1)]);
+            }
+            Inst::Call(callee, bits, _) => self.call(result, callee, bits),
             Inst::Binary(op, a, b) => self.scalar_binary(result, op, a, b),
             Inst::Load(element, address, _) => {
                 let from = self.memory(address);
@@ -76,6 +83,39 @@ impl Selector<'_> {
         };
         self.copy(to, x);
         self.emit(code, &[to.update(), operand]);
+    }
+
+    /// Calls are rare, so this one saves every register that the callee may change.
+    fn call(&mut self, result: Reg, callee: Reg, bits: Reg) {
+        use Register::{EAX, EDX, K0, R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI, XMM0, YMM0, ZMM0};
+        let (to, callee, bits) = (self.get(result), self.get(callee), self.get(bits));
+        let (first, count, masks) =
+            if self.function.is_avx512 { (ZMM0, 32, 1..8) } else { (YMM0, 16, 0..0) };
+        let vectors = (0..count).map(|number: u32| (Class::Vector, first + number));
+        let general = [RCX, RSI, RDI, R8, R9, R10, R11].map(|register| (Class::General, register));
+        let saved: Vec<_> = vectors
+            .chain(masks.map(|number: u32| (Class::Mask, K0 + number)))
+            .chain(general)
+            .collect();
+        let area = *self.call_area.get_or_insert_with(|| self.function.reserve(64 * saved.len()));
+        let place = |position: usize| Operand::Memory(Memory::Frame(area + 64 * position as i32));
+
+        self.emit(Code::Mov_r64_rm64, &[Operand::Fixed(RAX), callee.read_or_load()]);
+        self.emit(Code::Mov_r64_rm64, &[Operand::Fixed(RDX), bits.read_or_load()]);
+        for (position, &(class, register)) in saved.iter().enumerate() {
+            self.emit(self.function.moves(class).1, &[place(position), Operand::Fixed(register)]);
+        }
+        let xmm0 = Operand::Fixed(XMM0);
+        self.emit(Code::VEX_Vzeroupper, &[]);
+        self.emit(Code::VEX_Vmovd_xmm_rm32, &[xmm0, Operand::Fixed(EDX)]);
+        self.emit(Code::VEX_Vcvtss2sd_xmm_xmm_xmmm32, &[xmm0; 3]);
+        self.emit(Code::Call_rm64, &[Operand::Fixed(RAX)]);
+        self.emit(Code::VEX_Vcvtsd2ss_xmm_xmm_xmmm64, &[xmm0; 3]);
+        self.emit(Code::VEX_Vmovd_rm32_xmm, &[Operand::Fixed(EAX), xmm0]);
+        for (position, &(class, register)) in saved.iter().enumerate() {
+            self.emit(self.function.moves(class).0, &[Operand::Fixed(register), place(position)]);
+        }
+        self.emit(Code::Mov_r64_rm64, &[to.write(), Operand::Fixed(RAX)]);
     }
 
     pub(super) fn compare_scalars(&mut self, a: Reg, b: Reg) {

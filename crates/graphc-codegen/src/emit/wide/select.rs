@@ -17,8 +17,14 @@ pub(super) fn function(kernel: &Kernel, is_avx512: bool) -> Function {
         label_count: 1,
     };
     let (virtuals, numbers) = (vec![None; kernel.types.len()], vec![None; kernel.types.len()]);
-    let mut selector =
-        Selector { kernel, function, virtuals, numbers, pooled: FxHashMap::default() };
+    let mut selector = Selector {
+        kernel,
+        function,
+        virtuals,
+        numbers,
+        pooled: FxHashMap::default(),
+        call_area: None,
+    };
     selector.block(&kernel.body);
     selector.function
 }
@@ -30,6 +36,8 @@ pub(super) struct Selector<'a> {
     /// The value of each constant register. Integers are sign-extended.
     numbers: Vec<Option<i64>>,
     pooled: FxHashMap<Vec<u32>, usize>,
+    /// Where in the frame calls save registers.
+    pub(super) call_area: Option<i32>,
 }
 
 impl Selector<'_> {

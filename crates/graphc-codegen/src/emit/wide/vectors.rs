@@ -63,15 +63,17 @@ impl Selector<'_> {
                     Mov_rm64_imm32,
                     &[Operand::Fixed(Register::RAX), Operand::Immediate(status as i32)],
                 );
-                self.emit(
-                    self.either(VEX_Vtestps_ymm_ymmm256, VEX_Kortestw_kr_kr),
-                    &[is_bad.read(); 2],
-                );
+                self.test_lanes(is_bad);
                 self.function.items.push(Item::Jump(Jne_rel32_64, Label::EXIT));
                 self.copy(to, value);
             }
             Inst::Parameter(_) | Inst::Call(..) => unreachable!("{inst:?} has 64 bits"),
         }
+    }
+
+    /// Clears the zero flag if a lane of `condition` is true.
+    pub(super) fn test_lanes(&mut self, condition: Virtual) {
+        self.emit(self.either(VEX_Vtestps_ymm_ymmm256, VEX_Kortestw_kr_kr), &[condition.read(); 2]);
     }
 
     fn masked(&mut self, code: Code, operands: &[Operand], mask: Virtual, zeroes: bool) {
