@@ -14,7 +14,7 @@ use crate::ops::FAMILIES;
 pub struct Operator {
     domain: &'static str,
     name: &'static str,
-    /// Names with spaces between them.
+    /// Names with spaces between them. One that takes few values lists them, as in `mode=avg|max`.
     attributes: &'static str,
     pub(crate) build: Build,
 }
@@ -74,7 +74,14 @@ impl Operator {
 
     /// The attributes that are supported, in any opset.
     pub fn attributes(&self) -> impl Iterator<Item = &'static str> + use<> {
-        self.attributes.split_whitespace()
+        let name = |entry: Text| entry.split_once('=').map_or(entry, |(name, _)| name);
+        self.attributes.split_whitespace().map(name)
+    }
+
+    /// The values that an attribute may have in some opset, if the row lists them.
+    pub(crate) fn values_of(&self, attribute: &str) -> Option<Vec<Text>> {
+        let mut listed = self.attributes.split_whitespace().filter_map(|x| x.split_once('='));
+        listed.find(|(name, _)| *name == attribute).map(|(_, values)| values.split('|').collect())
     }
 }
 

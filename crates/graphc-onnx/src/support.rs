@@ -7,10 +7,10 @@ use graphc_tensor::file::tensor_proto;
 use rustc_hash::FxHashSet;
 
 use crate::proto::{
-    AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, canonical_domain,
-    opset_version,
+    AttributeProto, AttributeType, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto,
+    canonical_domain, opset_version,
 };
-use crate::{OnnxModel, registry};
+use crate::{OnnxModel, Operator, registry};
 
 /// The newest version of the default domain whose changes the operators know of.
 pub(crate) const NEWEST_OPSET: i64 = 29;
@@ -85,6 +85,7 @@ impl<'a> Survey<'a> {
         for attribute in &node.attribute {
             if operator.attributes().any(|known| known == attribute.name) {
                 self.attribute_types(attribute);
+                self.attribute_values(operator, attribute);
             } else {
                 self.lacks(format!("the attribute `{}` of {}", attribute.name, node.op_type));
             }
@@ -96,6 +97,21 @@ impl<'a> Survey<'a> {
             self.data_type(tensor.data_type);
         } else if TYPE_ATTRIBUTES.contains(&attribute.name.as_str()) {
             self.data_type(i32::try_from(attribute.i).unwrap_or(i32::MAX));
+        }
+    }
+
+    /// An empty word, or one in the wrong case, is left for the operator's function to judge.
+    fn attribute_values(&mut self, operator: &Operator, attribute: &AttributeProto) {
+        let Some(known) = operator.values_of(&attribute.name) else { return };
+        let words = attribute.strings.iter().chain([&attribute.s]).filter(|word| !word.is_empty());
+        let is_number =
+            attribute.kind == AttributeType::Int as i32 && attribute.ref_attr_name.is_empty();
+        let number = is_number.then(|| attribute.i.to_string().into());
+        for value in words.map(|word| String::from_utf8_lossy(word)).chain(number) {
+            if !known.iter().any(|known| known.eq_ignore_ascii_case(&value)) {
+                let (name, known) = (&attribute.name, known.join(", "));
+                self.lacks(format!("`{value}` as `{name}` of {operator} (only {known})"));
+            }
         }
     }
 

@@ -87,6 +87,8 @@ impl<'a> Node<'a> {
 
     /// The meaning of the word that the attribute holds. The first choice is the default.
     pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
+        let is_listed = |&(word, _): &(&str, T)| word.is_empty() || !self.row_omits(name, word);
+        debug_assert!(choices.iter().all(is_listed), "the row lacks a value of `{name}`");
         let word = self.text(name)?.unwrap_or_else(|| choices[0].0.into());
         let chosen = choices.iter().find(|(known, _)| *known == word);
         chosen.map(|&(_, meaning)| meaning).ok_or_else(|| {

@@ -9,7 +9,8 @@ use graphc_tensor::Dim;
 use rustc_hash::FxBuildHasher;
 
 use super::Scope;
-use crate::proto::{AttributeProto, GraphProto, NodeProto};
+use crate::proto::{AttributeProto, GraphProto, NodeProto, canonical_domain};
+use crate::registry;
 
 /// What a name stands for. Sequences and optionals exist only during the import.
 #[derive(Clone, Debug)]
@@ -154,6 +155,15 @@ impl<'a> Node<'a> {
         let identity = || FxBuildHasher.hash_one((self.origin, &self.proto.output)) as u32;
         let seed = Dim::from(i64::from(seed.unwrap_or_else(identity)));
         [seed].into_iter().chain(self.scope.iterations.iter().cloned()).collect()
+    }
+
+    /// Whether the row of the node's operator has this attribute, and not this value of it.
+    pub(super) fn row_omits(&self, attribute: &str, value: &str) -> bool {
+        let operator = registry::find(canonical_domain(&self.proto.domain), &self.proto.op_type);
+        operator.is_some_and(|row| {
+            row.attributes().any(|name| name == attribute)
+                && !row.values_of(attribute).unwrap_or_default().contains(&value)
+        })
     }
 
     pub(super) fn check_all_read(&self) -> Result<()> {

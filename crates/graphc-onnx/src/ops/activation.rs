@@ -9,8 +9,8 @@ use crate::registry::{one, wide};
 pub(super) const OPERATORS: &[Operator] = &[
     wide("Celu", "alpha", celu),
     wide("Elu", "alpha", |b, n| b.elu(n.input(0)?, n.float("alpha", 1.0)?)),
-    wide("GeGLU", "approximate", |b, n| gated(b, n, gelu)),
-    wide("Gelu", "approximate", gelu),
+    wide("GeGLU", "approximate=none|tanh", |b, n| gated(b, n, gelu)),
+    wide("Gelu", "approximate=none|tanh", gelu),
     wide("HardSigmoid", "alpha beta", |b, n| {
         b.hard_sigmoid(n.input(0)?, n.float("alpha", 0.2)?, n.float("beta", 0.5)?)
     }),

@@ -17,7 +17,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     wide("Asinh", "", |b, n| n.map(b, MapFn::Asinh)),
     wide("Atan", "", |b, n| n.map(b, MapFn::Atan)),
     wide("Atanh", "", |b, n| n.map(b, MapFn::Atanh)),
-    one("BitShift", "direction", bit_shift),
+    one("BitShift", "direction=LEFT|RIGHT", bit_shift),
     one("BitwiseAnd", "", |b, n| n.map(b, MapFn::And)),
     one("BitwiseNot", "", |b, n| n.map(b, MapFn::Not)),
     one("BitwiseOr", "", |b, n| n.map(b, MapFn::Or)),

@@ -9,8 +9,12 @@ use crate::registry::one;
 
 pub(super) const OPERATORS: &[Operator] = &[
     one("BitCast", "to", bit_cast),
-    one("Cast", "round_mode saturate to", |b, n| cast(b, n, n.required("to", Node::scalar_type)?)),
-    one("CastLike", "round_mode saturate", |b, n| cast(b, n, b.scalar_type(n.input(1)?))),
+    one("Cast", "round_mode=up|down|nearest saturate to", |b, n| {
+        cast(b, n, n.required("to", Node::scalar_type)?)
+    }),
+    one("CastLike", "round_mode=up|down|nearest saturate", |b, n| {
+        cast(b, n, b.scalar_type(n.input(1)?))
+    }),
 ];
 
 fn bit_cast(b: &mut Builder, n: &Node) -> Result<Value> {

@@ -8,13 +8,15 @@ use crate::Operator;
 use crate::import::Node;
 use crate::registry::one;
 
-pub(super) const CONV: &str = "auto_pad dilations group kernel_shape pads strides";
+pub(super) const CONV: &str =
+    "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape pads strides";
 
 pub(super) const OPERATORS: &[Operator] = &[
     one("Conv", CONV, |b, n| convolve(b, n, n.first()?, n.optional(2)?)),
     one(
         "ConvTranspose",
-        "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
+        "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER \
+         dilations group kernel_shape output_padding output_shape pads strides",
         conv_transpose,
     ),
 ];

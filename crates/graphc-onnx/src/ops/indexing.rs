@@ -13,9 +13,9 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("GatherND", "batch_dims", gather_nd),
     one("ReverseSequence", "batch_axis time_axis", reverse_sequence),
     one("Scatter", "axis", scatter_elements),
-    one("ScatterElements", "axis reduction", scatter_elements),
-    one("ScatterND", "reduction", scatter_nd),
-    one("TensorScatter", "axis mode", tensor_scatter),
+    one("ScatterElements", "axis reduction=none|add|mul|max|min|mean", scatter_elements),
+    one("ScatterND", "reduction=none|add|mul|max|min|mean", scatter_nd),
+    one("TensorScatter", "axis mode=linear|circular", tensor_scatter),
 ];
 
 fn gather(b: &mut Builder, n: &Node) -> Result<Value> {

@@ -9,8 +9,10 @@ use crate::import::Node;
 use crate::registry::{many, wide};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide("NegativeLogLikelihoodLoss", "ignore_index reduction", |b, n| loss(b, n, n.input(0)?)),
-    many("SoftmaxCrossEntropyLoss", "ignore_index reduction", cross_entropy),
+    wide("NegativeLogLikelihoodLoss", "ignore_index reduction=mean|sum|none", |b, n| {
+        loss(b, n, n.input(0)?)
+    }),
+    many("SoftmaxCrossEntropyLoss", "ignore_index reduction=mean|sum|none", cross_entropy),
 ];
 
 #[derive(Clone, Copy, PartialEq)]

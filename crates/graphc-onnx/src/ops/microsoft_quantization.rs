@@ -13,10 +13,10 @@ use crate::registry::{MICROSOFT, one};
 pub(super) const OPERATORS: &[Operator] = &[
     one("DequantizeLinear", "axis", dequantize).of(MICROSOFT),
     one("DynamicQuantizeMatMul", "", dynamic_matmul).of(MICROSOFT),
-    one("GatherBlockQuantized", "bits block_size gather_axis quantize_axis", gather_blocks)
+    one("GatherBlockQuantized", "bits=2|4|8 block_size gather_axis quantize_axis", gather_blocks)
         .of(MICROSOFT),
     one("MatMulIntegerToFloat", "", integer_matmul_to_float).of(MICROSOFT),
-    one("MatMulNBits", "K N accuracy_level bits block_size", block_matmul).of(MICROSOFT),
+    one("MatMulNBits", "K N accuracy_level bits=2|4|8 block_size", block_matmul).of(MICROSOFT),
     one("QuantizeLinear", "axis", quantize).of(MICROSOFT),
 ];
 

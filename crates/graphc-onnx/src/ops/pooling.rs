@@ -11,18 +11,23 @@ use crate::registry::{many, one, wide};
 pub(super) const OPERATORS: &[Operator] = &[
     wide(
         "AveragePool",
-        "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides",
+        "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER \
+         ceil_mode count_include_pad dilations kernel_shape pads strides",
         |b, n| b.average_pool(n.input(0)?, &pooling(n)?, n.flag("count_include_pad", false)?),
     ),
     wide("GlobalAveragePool", "", |b, n| b.mean(n.input(0)?, &spatial_axes(b, n)?)),
     wide("GlobalLpPool", "p", |b, n| b.lp_norm(n.input(0)?, &spatial_axes(b, n)?, order(n)?)),
     one("GlobalMaxPool", "", |b, n| b.reduce(Combine::Max, n.input(0)?, &spatial_axes(b, n)?)),
-    wide("LpPool", "auto_pad ceil_mode dilations kernel_shape p pads strides", |b, n| {
-        b.lp_pool(n.input(0)?, &pooling(n)?, order(n)?)
-    }),
+    wide(
+        "LpPool",
+        "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER \
+         ceil_mode dilations kernel_shape p pads strides",
+        |b, n| b.lp_pool(n.input(0)?, &pooling(n)?, order(n)?),
+    ),
     many(
         "MaxPool",
-        "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
+        "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER \
+         ceil_mode dilations kernel_shape pads storage_order strides",
         max_pool,
     ),
     one("MaxUnpool", "kernel_shape pads strides", max_unpool),

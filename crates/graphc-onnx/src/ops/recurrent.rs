@@ -11,7 +11,9 @@ use crate::registry::{MICROSOFT, many};
 macro_rules! attributes {
     ($own:literal) => {
         concat!(
-            "activation_alpha activation_beta activations clip direction hidden_size layout",
+            "activation_alpha activation_beta activations=Relu|Tanh|Sigmoid|Softsign|Softplus|",
+            "Elu|LeakyRelu|ThresholdedRelu|Affine|HardSigmoid|ScaledTanh ",
+            "clip direction=forward|reverse|bidirectional hidden_size layout",
             $own
         )
     };

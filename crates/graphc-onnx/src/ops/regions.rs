@@ -10,7 +10,8 @@ use crate::registry::wide;
 
 pub(super) const OPERATORS: &[Operator] = &[wide(
     "RoiAlign",
-    "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
+    "coordinate_transformation_mode=half_pixel|output_half_pixel mode=avg|max \
+     output_height output_width sampling_ratio spatial_scale",
     roi_align,
 )];
 

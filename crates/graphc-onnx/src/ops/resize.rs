@@ -11,11 +11,15 @@ use crate::registry::one;
 pub(super) const OPERATORS: &[Operator] = &[
     one(
         "Resize",
-        "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside \
-         extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
+        "antialias axes coordinate_transformation_mode=half_pixel|half_pixel_symmetric|\
+         pytorch_half_pixel|align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize \
+         cubic_coeff_a exclude_outside extrapolation_value \
+         keep_aspect_ratio_policy=stretch|not_larger|not_smaller \
+         mode=nearest|linear|bilinear|cubic \
+         nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil",
         |b, n| if n.opset < 11 { upsample(b, n) } else { resize(b, n) },
     ),
-    one("Upsample", "mode scales", upsample),
+    one("Upsample", "mode=nearest|linear|bilinear scales", upsample),
 ];
 
 /// An axis's new size, and its magnification as a fraction.

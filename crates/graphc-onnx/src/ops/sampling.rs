@@ -13,7 +13,12 @@ pub(super) const OPERATORS: &[Operator] = &[
     wide("AffineGrid", "align_corners", affine_grid),
     one("Col2Im", "dilations pads strides", columns_to_image),
     wide("DeformConv", "dilations group kernel_shape offset_group pads strides", deformable_conv),
-    one("GridSample", "align_corners mode padding_mode", grid_sample),
+    one(
+        "GridSample",
+        "align_corners mode=linear|bilinear|nearest|cubic|bicubic \
+         padding_mode=zeros|border|reflection",
+        grid_sample,
+    ),
 ];
 
 /// The coefficient of the cubic that GridSample interpolates with.

@@ -10,14 +10,14 @@ use crate::import::Node;
 use crate::registry::{items, one};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    one("DepthToSpace", "blocksize mode", |b, n| blocks(b, n, Builder::depth_to_space)),
+    one("DepthToSpace", "blocksize mode=DCR|CRD", |b, n| blocks(b, n, Builder::depth_to_space)),
     one("Expand", "", expand),
     one("Flatten", "axis", flatten),
     items("Identity", "", |_, n| Ok(vec![n.item(0)])),
     one("Reshape", "allowzero", reshape),
     one("Shape", "end start", shape),
     one("Size", "", |b, n| b.size(ScalarType::I64, &b.descriptor(n.input(0)?).count())),
-    one("SpaceToDepth", "blocksize mode", |b, n| blocks(b, n, Builder::space_to_depth)),
+    one("SpaceToDepth", "blocksize mode=DCR|CRD", |b, n| blocks(b, n, Builder::space_to_depth)),
     one("Squeeze", "axes", squeeze),
     one("Tile", "", tile),
     one("Transpose", "perm", transpose),

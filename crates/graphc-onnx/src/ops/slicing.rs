@@ -12,7 +12,7 @@ use crate::registry::{many, one};
 pub(super) const OPERATORS: &[Operator] = &[
     one("CenterCropPad", "axes", center_crop_pad),
     one("Concat", "axis", concat),
-    one("Pad", "mode pads value", pad),
+    one("Pad", "mode=constant|reflect|edge|wrap pads value", pad),
     one("Slice", "axes ends starts", slice),
     many("Split", "axis num_outputs split", split),
 ];

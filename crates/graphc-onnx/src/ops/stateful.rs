@@ -9,10 +9,11 @@ use crate::import::Node;
 use crate::registry::many;
 
 pub(super) const OPERATORS: &[Operator] = &[
-    many("CausalConvWithState", "activation dilation", causal_conv),
+    many("CausalConvWithState", "activation=none|silu|swish dilation", causal_conv),
     many(
         "LinearAttention",
-        "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads",
+        "chunk_size kv_num_heads q_num_heads scale update_rule=gated_delta|linear|gated|delta \
+         v_num_heads",
         linear_attention,
     ),
 ];

@@ -14,9 +14,12 @@ fn one_message_lists_all_that_is_missing() {
         function Unused(a) -> b {; b = Unheard(a); }
         function Used(a) -> b {; b = StringSplit(a); }
         a = If(x) then_branch=@inner else_branch=@inner; b = local.Used(x); c = Relu(x) leak=1
+        d = Gelu(b) approximate=fast; e = com.microsoft.MatMulNBits(d, x, x) bits=3
         y = Cast(x) to=14; y == f32[0]",
     );
     let expected = "the model uses what graphc doesn't support:
+  `3` as `bits` of com.microsoft.MatMulNBits (only 2, 4, 8)
+  `fast` as `approximate` of Gelu (only none, tanh)
   the attribute `leak` of Relu
   the data type complex64
   the operator StringSplit
@@ -33,7 +36,7 @@ fn nothing_on_a_node_is_ignored() {
     );
     assert_eq!(fault("y = Relu(x, x)"), "Relu `y`: input 1 is not supported here, at opset 18");
     assert!(fault("y, z = Relu(x)").contains("the output `z`"));
-    assert!(fault("y = Gelu(x) approximate=fast").ends_with("`fast`, and none of none, tanh"));
+    assert!(fault("y = Gelu(x) approximate=TANH").ends_with("`TANH`, and none of none, tanh"));
     assert!(fault("y = Softmax(x) axis=0.5").ends_with("`axis` must be of type Int"));
 }
 

@@ -1,5 +1,7 @@
-//! Runs a case with its operands as inputs and as constants, and with fixed and symbolic shapes.
+//! Runs a case with its operands as inputs and as constants, and with fixed and symbolic shapes,
+//! in the interpreter and as compiled code.
 
+use graphc::{CompileOptions, Model, NDArray};
 use graphc_ir::{Constant, Graph, Imported, Result, Specialization, interpret, verify};
 use graphc_tensor::Number;
 use prost::Message;
@@ -20,7 +22,7 @@ pub struct Form {
 /// The form of most real models: the data has any size, and the rest is constant.
 pub const USUAL: Form = Form { inputs: 1, symbolic: true };
 
-/// The one place that executes a graph.
+/// Executes a graph in the interpreter.
 pub fn execute(graph: &Graph, inputs: &[Constant]) -> Result<Vec<Constant>> {
     verify(graph).unwrap();
     interpret(graph, inputs)
@@ -46,6 +48,10 @@ pub fn check_guarded(text: &str) {
         match case.run(form) {
             Ok(results) => case.assert_results(&results, &format!("{form:?} of {text}")),
             Err(error) => panic!("{error}, in {form:?} of {text}"),
+        }
+        match case.run_compiled(form) {
+            Ok(results) => case.assert_results(&results, &format!("compiled {form:?} of {text}")),
+            Err(error) => panic!("{error}, in compiled {form:?} of {text}"),
         }
     }
 }
@@ -101,6 +107,18 @@ impl Case {
         let inputs = &self.operands[..form.inputs.min(self.operands.len())];
         let graph = import(&load(&self.in_form(form)), inputs, Specialization::default())?;
         execute(&graph, &inputs.iter().map(|(_, input)| input.clone()).collect::<Vec<_>>())
+    }
+
+    fn run_compiled(&self, form: Form) -> graphc::Result<Vec<Constant>> {
+        let model = Model::from_onnx(self.in_form(form).encode_to_vec())?;
+        let main = model.compile(&CompileOptions::default().threads(1))?.function("main")?;
+        let mut inputs = Vec::new();
+        for (name, x) in self.operands.iter().take(form.inputs) {
+            inputs.push((name.as_str(), NDArray::from_blob(x.scalar_type(), x.data(), x.shape())?));
+        }
+        let outputs = main.run(inputs.iter().map(|(name, x)| (*name, x.view())))?;
+        let constant = |y: &NDArray| Ok(Constant::new(y.scalar_type(), y.shape(), y.to_blob()?)?);
+        outputs.iter().map(|(_, y)| constant(y)).collect()
     }
 
     /// Floats must agree to four digits, and all else exactly.

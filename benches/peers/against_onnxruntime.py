@@ -13,6 +13,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from onnx import helper, numpy_helper
 
 MICROSOFT = "com.microsoft"
 rng = np.random.default_rng(0)
+f32, i32, i64, u8 = (partial(np.array, dtype=name) for name in ("f4", "i4", "i8", "u1"))
 
 
 @dataclass
@@ -106,14 +108,14 @@ def resize() -> Case:
     attributes = {"mode": mode, "coordinate_transformation_mode": pick(*grids),
                   "nearest_mode": pick("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
                   "exclude_outside": pick(0, 1) if mode == "cubic" else 0}  # fmt: skip
-    scales = np.float32([1, 1, pick(0.5, 1, 2, 4), pick(0.25, 2, 4)])
-    target = pick([scales], [None, np.int64([1, 2, pick(1, 2, 8), pick(4, 16)])])
+    scales = f32([1, 1, pick(0.5, 1, 2, 4), pick(0.25, 2, 4)])
+    target = pick([scales], [None, i64([1, 2, pick(1, 2, 8), pick(4, 16)])])
     return Case("Resize", [real(1, 2, 4, 8), None, *target], attributes)
 
 
 @generator
 def upsample() -> Case:
-    scales = np.float32([1, 1, pick(0.5, 1, 2, 3), pick(0.75, 1.5, 2)])
+    scales = f32([1, 1, pick(0.5, 1, 2, 3), pick(0.75, 1.5, 2)])
     return Case("Resize", [real(1, 2, 5, 6), scales], {"mode": pick("nearest", "linear")}, opset=10)
 
 
@@ -129,7 +131,7 @@ def roi_align() -> Case:
     corners = np.sort(rng.uniform(-3, 20, (4, 2, 2)), axis=1).reshape(4, 4).astype(np.float32)
     attributes = {"mode": pick("avg", "max"), "sampling_ratio": pick(0, 2), "spatial_scale": 0.5,
                   "output_height": 2, "output_width": 3}  # fmt: skip
-    operands = [real(2, 3, 8, 9), corners, np.int64(whole(0, 1, 4))]
+    operands = [real(2, 3, 8, 9), corners, i64(whole(0, 1, 4))]
     return Case("RoiAlign", operands, attributes, inputs=3, opset=pick(10, 16))
 
 
@@ -140,7 +142,7 @@ def recurrent() -> Case:
     direction, time = pick("forward", "reverse", "bidirectional"), pick(1, 4)
     passes, rows = 1 + (direction == "bidirectional"), gates * 3
     operands = [real(time, 2, 5), real(passes, rows, 5), real(passes, rows, 3),
-                maybe(real(passes, 2 * rows)), maybe(np.int32(whole(1, time, 2))),
+                maybe(real(passes, 2 * rows)), maybe(i32(whole(1, time, 2))),
                 maybe(real(passes, 2, 3))]  # fmt: skip
     if name == "LSTM":
         operands += [maybe(real(passes, 2, 3)), maybe(real(passes, 9))]
@@ -162,17 +164,17 @@ def quantized_lstm() -> Case:
 
 @generator
 def slicing() -> Case:
-    limits = [np.int64(whole(-8, 8, 2)) for _ in range(2)]
-    steps = np.int64([pick(1, 2, -1, -3), pick(1, 3, -2)])
-    return Case("Slice", [real(5, 2, 6), *limits, np.int64([0, -1]), steps])
+    limits = [i64(whole(-8, 8, 2)) for _ in range(2)]
+    steps = i64([pick(1, 2, -1, -3), pick(1, 3, -2)])
+    return Case("Slice", [real(5, 2, 6), *limits, i64([0, -1]), steps])
 
 
 @generator
 def quantized_conv() -> Case:
     scale, zero = np.float32(0.02), np.uint8(120)
-    weights = [octets(3, 2, 2, 2), np.float32([0.01, 0.02, 0.03]), np.uint8([128] * 3)]
+    weights = [octets(3, 2, 2, 2), f32([0.01, 0.02, 0.03]), u8([128] * 3)]
     operands = [octets(1, 2, 4, 4), scale, zero, *weights, np.float32(0.13), zero]
-    return Case("QLinearConv", [*operands, maybe(np.int32([5, -90, 700]))], {"pads": [1] * 4})
+    return Case("QLinearConv", [*operands, maybe(i32([5, -90, 700]))], {"pads": [1] * 4})
 
 
 @generator
@@ -198,9 +200,9 @@ def simplified_layer_norm() -> Case:
 
 @generator
 def embed_layer_norm() -> Case:
-    segments = pick([np.int32([[0, 0, 1]] * 2), real(2, 8)], [None, None])
-    operands = [np.int32([[1, 4, 2], [0, 3, 3]]), segments[0], real(5, 8), real(6, 8), segments[1],
-                real(8), real(8), maybe(np.int32([[1, 1, 0], [1, 1, 1]]))]  # fmt: skip
+    segments = pick([i32([[0, 0, 1]] * 2), real(2, 8)], [None, None])
+    operands = [i32([[1, 4, 2], [0, 3, 3]]), segments[0], real(5, 8), real(6, 8), segments[1],
+                real(8), real(8), maybe(i32([[1, 1, 0], [1, 1, 1]]))]  # fmt: skip
     return Case("EmbedLayerNormalization", operands, {}, 3, domain=MICROSOFT)
 
 
@@ -217,7 +219,7 @@ def integer_matmul() -> Case:
     if pick(True, False):
         operands = [real(2, 3, 6), weights, scales, zeros, bias]
         return Case("DynamicQuantizeMatMul", operands, domain=MICROSOFT)
-    operands = [octets(2, 3, 6), weights, np.float32([0.1]), scales, octets(1), zeros, bias]
+    operands = [octets(2, 3, 6), weights, f32([0.1]), scales, octets(1), zeros, bias]
     return Case("MatMulIntegerToFloat", operands, domain=MICROSOFT)
 
 
@@ -235,7 +237,7 @@ def matmul_n_bits() -> Case:
 def gather_block_quantized() -> Case:
     bits = pick(4, 8)
     zeros = maybe(octets(5, -(-3 * bits // 8)))
-    operands = [octets(5, 6 * bits), np.int64([[4, -2], [0, 0]]), real(5, 3), zeros]
+    operands = [octets(5, 6 * bits), i64([[4, -2], [0, 0]]), real(5, 3), zeros]
     attributes = {"bits": bits, "block_size": 16}
     return Case("GatherBlockQuantized", operands, attributes, inputs=0, domain=MICROSOFT)
 
@@ -243,7 +245,7 @@ def gather_block_quantized() -> Case:
 @generator
 def rotary_embedding() -> Case:
     turning = pick(4, 8)
-    positions = pick(np.int64([2]), np.int64([[0, 1, 2], [5, 3, 4]]))
+    positions = pick(i64([2]), i64([[0, 1, 2], [5, 3, 4]]))
     operands = [pick(real(2, 3, 16), real(2, 2, 3, 8)), positions, *real(2, 9, turning // 2)]
     stated = {"rotary_embedding_dim": 4, "num_heads": 2} if turning == 4 else {}
     attributes = {"interleaved": pick(0, 1)} | stated
@@ -251,8 +253,8 @@ def rotary_embedding() -> Case:
 
 
 def key_mask(total: int) -> np.ndarray | None:
-    flags = np.int32([[1] * total, [1] * (total - 1) + [0]])
-    return pick(None, flags, np.int32([total, total - 1]))
+    flags = i32([[1] * total, [1] * (total - 1) + [0]])
+    return pick(None, flags, i32([total, total - 1]))
 
 
 @generator
@@ -280,7 +282,7 @@ def group_query_attention() -> Case:
     apart = [real(batch, new, 64), real(batch, new, 32), real(batch, new, 32)]
     tokens = pick(apart, [real(batch, new, 128), None, None])
     cache = [real(batch, 2, past, 16), real(batch, 2, past, 16)]
-    last = np.int32([past + new - 1] * batch)
+    last = i32([past + new - 1] * batch)
     if new == 1:  # a shorter sequence, whose cache ends with the slot for the new token
         last[1] -= 1
     rotary = pick(0, 1)
@@ -331,14 +333,8 @@ def outcome(graphc: list[str], case: Case) -> str:
         (folder / "out").mkdir()
         for i, (key, x) in enumerate(inputs.items()):
             onnx.save_tensor(numpy_helper.from_array(x, key), folder / f"in/input_{i}.pb")
+        arguments = [f"{name}/model.onnx", "--inputs", f"{name}/in", "--outputs", f"{name}/out/"]
         for flags in ([], ["--dynamic"]):
-            arguments = [
-                f"{name}/model.onnx",
-                "--inputs",
-                f"{name}/in",
-                "--outputs",
-                f"{name}/out/",
-            ]
             done = subprocess.run(
                 [*graphc, *arguments, *flags], check=False, capture_output=True, text=True
             )
