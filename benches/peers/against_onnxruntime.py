@@ -155,9 +155,9 @@ def quantized_lstm() -> Case:
     direction = pick("forward", "bidirectional")
     passes = 1 + (direction == "bidirectional")
     shape = pick((passes,), (passes, 12))
-    scaling = [np.abs(real(*shape)) / 200, np.full(shape, 128, np.uint8)]
+    steps = [np.abs(real(*shape)) / 200, np.full(shape, 128, np.uint8)]
     operands = [real(3, 1, 5), octets(passes, 5, 12), octets(passes, 3, 12), real(passes, 24),
-                None, maybe(real(passes, 1, 3)), None, None, *scaling, *scaling]  # fmt: skip
+                None, maybe(real(passes, 1, 3)), None, None, *steps, *steps]  # fmt: skip
     attributes = {"hidden_size": 3, "direction": direction}
     return Case("DynamicQuantizeLSTM", operands, attributes, 3, domain=MICROSOFT)
 
@@ -175,6 +175,43 @@ def quantized_conv() -> Case:
     weights = [octets(3, 2, 2, 2), f32([0.01, 0.02, 0.03]), u8([128] * 3)]
     operands = [octets(1, 2, 4, 4), scale, zero, *weights, np.float32(0.13), zero]
     return Case("QLinearConv", [*operands, maybe(i32([5, -90, 700]))], {"pads": [1] * 4})
+
+
+def scaling() -> list[Any]:
+    """A scale and a zero point."""
+    return [f32(rng.uniform(0.01, 0.05)), octets()]
+
+
+@generator
+def quantized_elementwise() -> Case:
+    x, y = [octets(2, 3, 4), *scaling()], [octets(2, 3, 4), *scaling()]
+    rows = {"axis": pick(1, -1), "opset": pick(11, 13)}
+    name, operands, attributes = pick(
+        (pick("Add", "Mul"), [*x, octets(3, 1), *scaling(), *scaling()], {}),
+        ("LeakyRelu", [*x, *scaling()], pick({}, {"alpha": 0.2})),
+        ("Sigmoid", [*x, *scaling()], {}),
+        ("Softmax", [*x, f32(1 / 256), u8(0)], rows),
+        ("Where", [real(2, 3, 4) > 0, *x, *y, *scaling()], {}),
+        ("Concat", [*scaling(), *x, *y], {"axis": pick(0, -1)}),
+    )
+    return Case("QLinear" + name, operands, attributes, domain=MICROSOFT)
+
+
+@generator
+def quantized_pool() -> Case:
+    window = {"kernel_shape": whole(2, 3, 2), "strides": whole(1, 2, 2), "pads": whole(0, 1, 4),
+              "count_include_pad": pick(0, 1)}  # fmt: skip
+    name, attributes = pick(("QLinearAveragePool", window), ("QLinearGlobalAveragePool", {}))
+    operands = [octets(2, 4, 5, 6), *scaling(), *scaling()]
+    return Case(name, operands, attributes | {"channels_last": pick(0, 1)}, domain=MICROSOFT)
+
+
+@generator
+def quantized_gemm() -> Case:
+    columns = pick(scaling(), [np.abs(real(4)) / 50, octets(4)])
+    operands = [octets(4, 4), *scaling(), octets(4, 4), *columns, maybe(i32(whole(-900, 900, 4)))]
+    attributes = {"transA": pick(0, 1), "transB": pick(0, 1), "alpha": pick(1.0, 0.3)}
+    return Case("QGemm", operands + pick([], scaling()), attributes, domain=MICROSOFT)
 
 
 @generator

@@ -128,8 +128,9 @@ impl Builder {
         Ok(self.shape(x))
     }
 
-    /// `max(size, 0)`, kept simple by [`Builder::assume_not_negative`].
-    pub(super) fn positive_part(&mut self, size: &Dim) -> Result<Dim> {
+    /// `max(size, 0)`. A size that is negative only for an empty input is required not to be.
+    #[doc(hidden)]
+    pub fn positive_part(&mut self, size: &Dim) -> Result<Dim> {
         Ok(if self.assume_not_negative(size)? { size.clone() } else { size.greater(0) })
     }
 

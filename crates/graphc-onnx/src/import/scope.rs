@@ -9,7 +9,7 @@ use crate::proto::{
     AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, canonical_domain,
     opset_version,
 };
-use crate::registry::{self, Build};
+use crate::registry::{self, Build, MICROSOFT};
 
 /// How deep subgraphs and function calls may nest. The walk recurses once for each level.
 const MAX_DEPTH: usize = 64;
@@ -173,6 +173,8 @@ impl<'a> Scope<'a> {
         let build = registry::find(domain, &proto.op_type).ok_or_else(unknown)?.build;
         let opset = opset_version(self.frame.opsets, domain)
             .or_else(|| opset_version(&self.import.model.opsets, domain))
+            // ONNX Runtime's tools may leave out their own domain, which has one version.
+            .or((domain == MICROSOFT).then_some(1))
             .ok_or_else(|| Error::invalid("the model imports no opset of the node's domain"))?;
         let narrow_type = match build {
             Build::Wide(_) => self.widen(b, proto, &mut inputs)?,

@@ -90,7 +90,16 @@ fn along_rows(
     if n.opset >= 13 {
         return function(b, x, n.axis(b, x, -1)?);
     }
-    let axis = n.axis(b, x, 1)?;
+    over_rows(b, x, n.axis(b, x, 1)?, function)
+}
+
+/// Applies a function along `axis` and all later axes together.
+pub(super) fn over_rows(
+    b: &mut Builder,
+    x: Value,
+    axis: usize,
+    function: fn(&mut Builder, Value, usize) -> Result<Value>,
+) -> Result<Value> {
     let rows = b.merge_axes(x, axis..b.rank(x))?;
     let result = function(b, rows, axis)?;
     b.reshape(result, &b.shape(x))

@@ -83,11 +83,16 @@ fn join(b: &mut Builder, n: &Node, function: MapFn) -> Result<Value> {
 fn divide(b: &mut Builder, n: &Node) -> Result<Value> {
     let quotient = n.map(b, MapFn::Div)?;
     let is_open = b.descriptor(quotient).count() == 1 && b.known_sizes(quotient).is_none();
-    let size = |x| b.known_sizes(x)?.pop().filter(|size| Dim::ZERO.is_at_most(size));
-    let sizes = n.first()?.map(|x| is_open.then(|| size(x)).flatten());
+    let sizes = n.first()?.map(|x| is_open.then(|| b.known_sizes(x)?.pop()).flatten());
     let [Some(dividend), Some(divisor)] = sizes else { return Ok(quotient) };
+    if !Dim::ZERO.is_at_most(&divisor) {
+        return Ok(quotient);
+    }
     b.require(Dim::ONE, Relation::AtMost, divisor.clone(), &format!("the divisor {divisor} is 0"))?;
-    let size = b.size(b.scalar_type(quotient), &(dividend / divisor))?;
+    // The operator rounds towards zero, and a `Dim` rounds down.
+    let positive = b.positive_part(&dividend)?;
+    let truncated = &positive / &divisor - (&positive - dividend) / divisor;
+    let size = b.size(b.scalar_type(quotient), &truncated)?;
     b.reshape(size, &b.shape(quotient))
 }
 

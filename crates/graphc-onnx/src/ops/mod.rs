@@ -15,6 +15,7 @@ mod loss;
 mod microsoft_attention;
 mod microsoft_layers;
 mod microsoft_quantization;
+mod microsoft_static;
 mod normalization;
 mod packing;
 mod pooling;
@@ -51,6 +52,7 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     microsoft_attention::OPERATORS,
     microsoft_layers::OPERATORS,
     microsoft_quantization::OPERATORS,
+    microsoft_static::OPERATORS,
     normalization::OPERATORS,
     packing::OPERATORS,
     pooling::OPERATORS,

@@ -33,7 +33,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("MaxUnpool", "kernel_shape pads strides", max_unpool),
 ];
 
-fn pooling(n: &Node) -> Result<Pooling> {
+pub(super) fn pooling(n: &Node) -> Result<Pooling> {
     let kernel: Vec<_> = n.required("kernel_shape", Node::counts)?.iter().map(Dim::from).collect();
     Ok(Pooling {
         sliding: sliding(n, kernel.len())?,

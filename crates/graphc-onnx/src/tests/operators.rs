@@ -41,6 +41,43 @@ fn a_quotient_of_sizes_is_a_size() {
     assert!(graph.bound_symbols().is_empty());
 }
 
+/// PyTorch writes a convolution's output size as `1 + (n - 1) / stride`.
+#[test]
+fn the_last_row_of_a_computed_size_broadcasts() {
+    check(
+        "x = f32[5]; one = i64[1] 1; two = i64[1] 2; last = i64[1] -1; end = i64[1] 2147483647
+        n = Shape(x); m = Sub(n, one); q = Div(m, two); size = Add(q, one)
+        head = Expand(one, size); row = Slice(head, last, end); y = Add(head, row); y == i64[3] 2",
+    );
+}
+
+#[test]
+fn a_quotient_of_sizes_rounds_towards_zero() {
+    let quotient =
+        "nine = i64[1] 9; two = i64[1] 2; n = Shape(x); m = Sub(n, nine); y = Div(m, two)";
+    check(&format!("x = f32[2]; {quotient}; y == i64[1] -3"));
+    check(&format!("x = f32[16]; {quotient}; y == i64[1] 3"));
+}
+
+#[test]
+fn onnx_runtimes_domain_needs_no_import() {
+    let mut case = Case::parse("x = f32[1] 1; y = com.microsoft.Gelu(x); y == f32[1] 0.841345");
+    case.model.opset_import.retain(|import| import.domain.is_empty());
+    case.assert_results(&case.run(USUAL).unwrap(), "a model with one import");
+}
+
+#[test]
+fn statically_quantised_operators_rescale_and_saturate() {
+    check(
+        "x = u8[2,2] 10 14 2 250; half = f32[] 0.5; one = f32[] 1; ten = u8[] 10; c = i32[2] 4 -4
+        a = com.microsoft.QLinearAdd(x, half, ten, x, one, ten, one, ten); a == u8[2,2] 10 16 0 255
+        j = com.microsoft.QLinearConcat(one, ten, x, half, ten, x, one, ten) axis=1
+        j == u8[2,4] 10 12 10 14 6 130 2 250
+        g = com.microsoft.QGemm(x, half, ten, x, one, ten, c) transB=1
+        g == f32[2,2] 10 478 482 28830",
+    );
+}
+
 #[test]
 fn an_empty_tensor_joins_anything() {
     check("x = f32[2,2]; e = f32[0]; e : [0]; y = Concat(e, x) axis=1; y == f32[2,2]");
