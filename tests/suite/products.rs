@@ -135,6 +135,31 @@ fn products_of_bytes_are_exact_for_either_sign_and_any_zero_point() {
 }
 
 #[test]
+fn products_of_dequantised_operands_are_scaled_last() {
+    let dequantised = "image = cast(cast(x, i32) - 131, f32) * 0.02
+        weights = cast(load(WEIGHTS), f32) * reshape(iota(20, f32) / 100 + 0.01, [20, 1, 1, 1])";
+    for product in [
+        "conv(image, weights, padding = 1, strides = 2)",
+        "contract(image, weights, \"nchw,ocij->nhwoij\")",
+    ] {
+        let text =
+            format!("fn main(x: u8[n, 12, 9, 11]) -> (y) {{ {dequantised} \n y = {product} }}");
+        let (x, weights) = (
+            random_bits(ScalarType::U8, &[2, 12, 9, 11]),
+            random_bits(ScalarType::I8, &[20, 12, 3, 3]),
+        );
+        Product::new(&text, x, &weights).agrees(&CompileOptions::default(), 2e-6);
+
+        let graph = graphc_ir::text::parse(
+            &text.replace("load(WEIGHTS)", "w").replace("x: ", "w: i8[20, 12, 3, 3], x: "),
+            None,
+        );
+        let simple = graphc_passes::simplify(&graph.unwrap().functions[0].1).unwrap();
+        assert!(graphc_passes::integer_products(&simple).unwrap().is_some());
+    }
+}
+
+#[test]
 fn a_running_sum_of_f16_does_not_stall() {
     let text = "fn main(x: f32[5000]) -> (y) { y = cast(scan(cast(x, f16), sum), f32) }";
     let ones = floats(&[5000], |_| 1.0);

@@ -1,7 +1,8 @@
 //! The passes from an imported graph to kernels, in order: [`shapes()`], [`simplify()`],
-//! [`narrow()`], [`winograd()`], [`layout()`] and [`fuse()`]. Each takes what it needs to know as a parameter.
+//! [`narrow()`], [`integer_products()`], [`winograd()`], [`layout()`] and [`fuse()`]. Each takes what it needs to know as a parameter.
 
 mod fuse;
+mod integer_products;
 mod layout;
 mod narrow;
 mod prune;
@@ -13,6 +14,7 @@ mod watch;
 mod winograd;
 
 pub use fuse::fuse;
+pub use integer_products::integer_products;
 pub use layout::{ArgumentLayouts, layout};
 pub use narrow::{has_storage_types, narrow};
 pub use shapes::shapes;

@@ -1,4 +1,4 @@
-//! Contractions of quantised operands, for CPUs that multiply unsigned by signed bytes in fours.
+//! Products of quantised operands, for CPUs that multiply unsigned by signed bytes in fours.
 //!
 //! Zero points come out of the sum: `Σ (a - p)(w - q) = Σ a·w - p·Σ (w - q) - q·Σ a`.
 
@@ -59,6 +59,58 @@ impl Chooser {
         let bytes = Operands { rows: rows.bytes, columns: columns.bytes, ..operands.clone() };
         Ok(Some((self.side_by_side(b, bytes, ScalarType::I32)?, corrections)))
     }
+
+    /// The same for a convolution, whose weights must have no zero point, and the other sign than
+    /// the image. The image is padded with its zero point.
+    pub(super) fn convolution_in_bytes(
+        &mut self,
+        b: &mut Builder,
+        operands: &Operands,
+    ) -> Result<Option<([Value; 2], Vec<Value>)>> {
+        let (graph, node) = (b.graph(), b.graph().producer(operands.rows));
+        let number = |x| Some(graph.constant(x)?.only_number()?.to_i64());
+        let (inside, padding) = match &node.op {
+            Op::Pad(amounts) if number(node.operands[1]) == Some(0) => {
+                (node.operands[0], Some(amounts.clone()))
+            }
+            _ => (operands.rows, None),
+        };
+        let suits = self.target.byte_dots
+            && graph.scalar_type(inside) == ScalarType::I32
+            && operands.groups_by(b, 4);
+        let (true, Some(image), Some(Quantized { bytes: weights, zero_point: None })) =
+            (suits, quantized(graph, inside, 1), quantized(graph, operands.columns, 1))
+        else {
+            return Ok(None);
+        };
+        let ty = graph.scalar_type(image.bytes);
+        let is_one_byte = |point: Value| match (&graph.producer(point).op, number(point)) {
+            (_, Some(number)) => ty.cast(number.into()).to_i64() == number,
+            (Op::Map(MapFn::Cast(_)), _) => {
+                graph.descriptor(point).count() == 1
+                    && graph.scalar_type(graph.producer(point).operands[0]) == ty
+            }
+            _ => false,
+        };
+        if ty == graph.scalar_type(weights) || !image.zero_point.is_none_or(is_one_byte) {
+            return Ok(None);
+        }
+        let point = image.zero_point.map(|point| b.reshape(point, &[])).transpose()?;
+        let fill = point.map_or(b.scalar(ty, 0), |point| b.cast(point, ty))?;
+        let rows = padding.map_or(Ok(image.bytes), |amounts| b.pad(image.bytes, &amounts, fill))?;
+        let mut corrections = Vec::new();
+        if let Some(point) = point {
+            let sums = b.reduce(
+                Combine::Sum,
+                operands.columns,
+                &(1..b.rank(weights)).collect::<Vec<_>>(),
+            )?;
+            let sums = b.squeeze(sums, &[1])?;
+            corrections.push(b.mul(sums, point)?);
+        }
+        let bytes = Operands { rows, columns: weights, ..operands.clone() };
+        Ok(Some((self.side_by_side(b, bytes, ScalarType::I32)?, corrections)))
+    }
 }
 
 fn quantized(graph: &Graph, x: Value, depth: usize) -> Option<Quantized> {
@@ -93,7 +145,7 @@ fn with_other_sign(b: &mut Builder, x: &Quantized) -> Result<Quantized> {
 
 /// `x`, which broadcasts against an operand with the labels `own` and has size 1 where that is
 /// summed, arranged to broadcast against the result.
-fn aligned(b: &mut Builder, x: Value, own: &[usize], output: &[usize]) -> Result<Value> {
+pub(crate) fn aligned(b: &mut Builder, x: Value, own: &[usize], output: &[usize]) -> Result<Value> {
     let (own, sizes) = (&own[own.len() - b.rank(x)..], b.shape(x));
     let mut order: Vec<_> = (0..own.len()).collect();
     order.sort_by_key(|&axis| output.iter().position(|&label| label == own[axis]));

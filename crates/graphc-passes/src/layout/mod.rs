@@ -14,6 +14,9 @@ use graphc_ir::{Builder, Graph, MapFn, NodeId, Op, Result, Rule, Target, Value, 
 use graphc_tensor::{Layout, NDArrayDescriptor, ScalarType};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use bytes::aligned;
+pub(crate) use operands::is_small_integer;
+
 /// The layouts that the caller insists on. The pass chooses for an argument that has `None`.
 #[derive(Clone, Debug)]
 pub struct ArgumentLayouts {

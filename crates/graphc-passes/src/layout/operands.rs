@@ -167,7 +167,7 @@ fn widened(b: &mut Builder, weights: Value, ty: ScalarType, panels: Layout) -> R
 }
 
 /// Whether each element is a byte or the difference of two, and so fits 16 bits.
-fn is_small_integer(graph: &Graph, x: Value) -> bool {
+pub(crate) fn is_small_integer(graph: &Graph, x: Value) -> bool {
     let node = graph.producer(x);
     match &node.op {
         Op::Map(MapFn::Sub) => node.operands.iter().all(|&side| is_byte(graph, side)),

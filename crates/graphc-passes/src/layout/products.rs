@@ -75,14 +75,8 @@ impl Chooser {
             order = transposed_order(old, id).unwrap_or(order);
             order.sort_by_key(|&axis| axis == column);
         }
-        let layout = follow::normalized(order, shape);
-        let mut result = b.node(Op::Contraction(labels), &operands)?;
-        b.set_layout(result, layout.clone());
-        for correction in corrections {
-            result = b.sub(result, correction)?;
-            b.set_layout(result, layout.clone());
-        }
-        Ok(result)
+        let result = b.node(Op::Contraction(labels), &operands)?;
+        corrected(b, result, &corrections, order)
     }
 
     pub(super) fn convolution(
@@ -91,7 +85,7 @@ impl Chooser {
         convolution: Convolution,
         operands: &[Value],
     ) -> Result<Value> {
-        let (mut image, mut weights) = (operands[0], operands[1]);
+        let (mut image, mut weights, mut corrections) = (operands[0], operands[1], Vec::new());
         let (sizes, taps) = (b.shape(image), b.shape(weights));
         let rank = sizes.len();
         let groups = convolution.groups;
@@ -141,7 +135,10 @@ impl Chooser {
                 panels: packed,
                 row_count: [&sizes[0]].into_iter().chain(&sizes[2..]).product(),
             };
-            [image, weights] = self.prepare(b, tile)?;
+            ([image, weights], corrections) = match self.convolution_in_bytes(b, &tile)? {
+                Some(corrected) => corrected,
+                None => (self.prepare(b, tile)?, Vec::new()),
+            };
             (channels_last, is_depthwise.then_some(1))
         } else {
             ((0..rank).collect(), last)
@@ -150,8 +147,7 @@ impl Chooser {
             image = self.arrange(b, image, follow::normalized(order.clone(), &sizes))?;
         }
         let result = b.node(Op::Convolution(convolution), &[image, weights])?;
-        b.set_layout(result, follow::normalized(order, &b.shape(result)));
-        Ok(result)
+        corrected(b, result, &corrections, order)
     }
 
     /// The share of lanes that do work in vectors along an axis of this size.
@@ -159,6 +155,22 @@ impl Chooser {
         let size = Target::typical(size);
         size as f64 / size.next_multiple_of(self.target.lanes) as f64
     }
+}
+
+/// `product` less the `corrections`, with its axes in this order throughout.
+fn corrected(
+    b: &mut Builder,
+    product: Value,
+    corrections: &[Value],
+    order: Vec<usize>,
+) -> Result<Value> {
+    let layout = follow::normalized(order, &b.shape(product));
+    b.set_layout(product, layout.clone());
+    corrections.iter().try_fold(product, |so_far, &correction| {
+        let result = b.sub(so_far, correction)?;
+        b.set_layout(result, layout.clone());
+        Ok(result)
+    })
 }
 
 fn panels(order: Vec<usize>, dimension: usize, factor: usize) -> Layout {

@@ -109,6 +109,9 @@ impl Job<'_> {
         };
         let graph = narrowed.as_ref().unwrap_or(simple);
         let target = self.backend().target;
+        let integral =
+            if target.byte_dots { graphc_passes::integer_products(graph)? } else { None };
+        let graph = integral.as_ref().unwrap_or(graph);
         // Its transforms would magnify the rounding to `bf16`.
         let may_transform = !self.options.direct_convolutions && !target.bf16_dots;
         let transformed = if may_transform { graphc_passes::winograd(graph)? } else { None };

@@ -1,0 +1,117 @@
+//! Takes a product of two dequantised arrays in integers, and scales its result instead:
+//! `Σ (a·s)(w·t) = (Σ a·w)·s·t`. The sum is exact, and four times as quick on bytes.
+
+use graphc_ir::{Builder, Graph, MapFn, NodeId, Op, Result, Rule, Value, rewrite};
+use graphc_tensor::{Dim, Number, ScalarType};
+
+use crate::layout::{aligned, is_small_integer};
+
+/// The longest sum of products of two differences of bytes that can't overflow an `i32`.
+const LONGEST_SUM: i64 = i32::MAX as i64 / (383 * 383);
+
+/// Rewrites each product of dequantised operands, and returns `None` if there is none.
+pub fn integer_products(graph: &Graph) -> Result<Option<Graph>> {
+    let any = graph.nodes().any(|(_, node)| operands(graph, &node.op, &node.operands).is_some());
+    any.then(|| rewrite(graph, Builder::folding(), Default::default(), &mut IntegerProducts))
+        .transpose()
+}
+
+/// An operand that is `pad(integers * scale)`.
+struct Scaled {
+    integers: Value,
+    scale: Value,
+    padding: Option<Vec<(Dim, Dim)>>,
+}
+
+struct IntegerProducts;
+
+impl Rule for IntegerProducts {
+    fn node(
+        &mut self,
+        b: &mut Builder,
+        _: (&Graph, NodeId),
+        op: Op,
+        given: &[Value],
+    ) -> Result<Vec<Value>> {
+        let Some([left, right]) = operands(b.graph(), &op, given) else {
+            return b.add_node(op, given);
+        };
+        let scales = match &op {
+            Op::Contraction(labels) => [
+                aligned(b, left.scale, &labels.left, &labels.output)?,
+                aligned(b, right.scale, &labels.right, &labels.output)?,
+            ],
+            _ => {
+                let mut channels = vec![Dim::ONE; b.rank(given[1]) - 1];
+                channels[0] = b.descriptor(right.scale).count();
+                [b.reshape(left.scale, &[])?, b.reshape(right.scale, &channels)?]
+            }
+        };
+        let integers = [left.unscaled(b)?, right.unscaled(b)?];
+        let sum = b.node(op, &integers)?;
+        let (sum, scale) = (b.cast(sum, ScalarType::F32)?, b.mul(scales[0], scales[1])?);
+        Ok(vec![b.mul(sum, scale)?])
+    }
+}
+
+impl Scaled {
+    fn unscaled(&self, b: &mut Builder) -> Result<Value> {
+        let (integers, zero) =
+            (b.cast(self.integers, ScalarType::I32)?, b.scalar(ScalarType::I32, 0)?);
+        self.padding.as_ref().map_or(Ok(integers), |amounts| b.pad(integers, amounts, zero))
+    }
+}
+
+/// The operands of a product, if both are dequantised and its sum runs through whole words.
+fn operands(graph: &Graph, op: &Op, given: &[Value]) -> Option<[Scaled; 2]> {
+    // The axes along which each operand's scale may change.
+    let (free, depth): ([Vec<usize>; 2], Dim) = match op {
+        Op::Contraction(labels) => {
+            let axes = |own: &[usize], kept| {
+                (0..own.len())
+                    .filter(|&axis| labels.output.contains(&own[axis]) == kept)
+                    .collect::<Vec<_>>()
+            };
+            let [summed] = axes(&labels.left, false)[..] else { return None };
+            let facing = axes(&labels.right, false);
+            let is_shared = facing.iter().map(|&axis| labels.right[axis]).eq([labels.left[summed]]);
+            let depth = graph.shape(given[0])[summed].clone();
+            is_shared.then_some(([axes(&labels.left, true), axes(&labels.right, true)], depth))?
+        }
+        Op::Convolution(convolution)
+            if convolution.groups == 1 && &graph.shape(given[1])[1] % 4 == 0 =>
+        {
+            ([vec![], vec![0]], graph.shape(given[1])[1..].iter().product())
+        }
+        _ => return None,
+    };
+    let suits = &depth % 4 == 0 && depth.bounds().1 <= LONGEST_SUM;
+    suits.then_some([scaled(graph, given[0], &free[0])?, scaled(graph, given[1], &free[1])?])
+}
+
+fn scaled(graph: &Graph, x: Value, free: &[usize]) -> Option<Scaled> {
+    let node = graph.producer(x);
+    if let Op::Pad(amounts) = &node.op {
+        let is_zero = graph.constant(node.operands[1])?.only_number()?.to_f64() == 0.0;
+        let inside = scaled(graph, node.operands[0], &[])
+            .filter(|inside| is_zero && inside.padding.is_none())?;
+        return Some(Scaled { padding: Some(amounts.clone()), ..inside });
+    }
+    let (Op::Map(MapFn::Mul), &[floats, scale]) = (&node.op, &node.operands[..]) else {
+        return None;
+    };
+    let cast = graph.producer(floats);
+    let integers =
+        *cast.operands.first().filter(|_| cast.op == Op::Map(MapFn::Cast(ScalarType::F32)))?;
+    let is_small = matches!(graph.scalar_type(integers), ScalarType::U8 | ScalarType::I8)
+        || graph.scalar_type(integers) == ScalarType::I32 && is_small_integer(graph, integers);
+    // The product of two such scales is a normal number.
+    let is_ordinary = |number: Number| (1e-18..1e18).contains(&number.to_f64().abs());
+    let first_axis = graph.shape(x).len() - graph.shape(scale).len();
+    let mut sizes = (first_axis..).zip(graph.shape(scale));
+    let suits = is_small
+        && graph.shape(integers) == graph.shape(x)
+        && sizes.all(|(axis, size)| *size == 1 || free.contains(&axis))
+        && graph.constant(scale)?.numbers().all(is_ordinary);
+    suits.then_some(Scaled { integers, scale, padding: None })
+}
