@@ -28,6 +28,7 @@ fn main() -> Result<()> {
         ("convolution", convolution, &[1, 64, 56, 56], 64 * 9),
     ] {
         let (seconds, y) = compiled(&formula, &input(shape)?)?;
+        // A direct convolution's operations count, so Winograd's form can pass the peak.
         let gflops = (2 * terms * y.count()) as f64 / seconds / 1e9;
         println!("{name:16} {gflops:8.1} GFLOP/s, {:.0}% of the peak", 100.0 * gflops / peak);
     }

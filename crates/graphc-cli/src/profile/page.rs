@@ -21,7 +21,7 @@ pub fn write(out: &mut dyn Write, title: &str, report: &Report) -> Result<()> {
 <nav><a href='#roofline'>Roofline</a> <a href='#kernels'>Kernels</a> <a href='#graph'>Fused graph</a></nav>
 <h2 id="roofline">Roofline</h2>
 <p>A circle is a kernel, and its area follows its time. Data in the cache lets a kernel lie above
-the sloping roof. Kernels that only move data are left out.</p>"#
+the sloping roof, and 8-bit operands above the flat one. Kernels that only move data are left out.</p>"#
     )?;
     plots::roofline(out, report)?;
     writeln!(out, r#"<h2 id="kernels">Kernels, slowest first</h2>"#)?;
