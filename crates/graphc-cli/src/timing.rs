@@ -1,5 +1,6 @@
 //! `graphc bench`, and the repeated runs that it shares with `graphc profile`.
 
+use std::collections::HashMap;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
@@ -59,10 +60,10 @@ impl<'a> Repeater<'a> {
     pub fn repeat(&mut self, duration: Duration) -> Result<(usize, Vec<f64>)> {
         let Self { session, context, outputs } = self;
         let function = session.function.descriptor();
-        let find = |name| session.inputs().find(|(own, _)| *own == name).map(|(_, input)| input);
-        let inputs: Vec<_> = function.input_names().filter_map(find).collect();
+        let mut named: HashMap<_, _> = session.inputs().collect();
+        let inputs: Vec<_> = function.input_names().filter_map(|name| named.remove(name)).collect();
         ensure!(
-            inputs.len() == session.inputs().count(),
+            named.is_empty(),
             "a trusted program's optional inputs can't be timed; leave out --trust"
         );
         let mut outputs: Vec<_> = outputs.iter_mut().map(NDArray::view_mut).collect();

@@ -3,6 +3,7 @@ use std::fmt;
 use graphc_ir::{Graph, Value};
 use graphc_onnx::{DeclaredValue, Signature};
 use graphc_tensor::{NDArrayDescriptor, ScalarType};
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, NameKind, Result};
@@ -157,9 +158,10 @@ pub(crate) fn position(parameters: &[Parameter], kind: NameKind, name: &str) -> 
 
 /// The positions of the inputs and of the outputs that belong to no state.
 pub(crate) fn plain_positions(graph: &Graph) -> (Vec<usize>, Vec<usize>) {
-    let states = || graph.states().iter();
-    let inputs = (0..graph.inputs().len()).filter(|&at| states().all(|state| state.input != at));
-    let outputs = (0..graph.outputs().len()).filter(|&at| states().all(|state| state.output != at));
+    let states = graph.states().iter().map(|state| (state.input, state.output));
+    let (current, next): (FxHashSet<_>, FxHashSet<_>) = states.unzip();
+    let inputs = (0..graph.inputs().len()).filter(|at| !current.contains(at));
+    let outputs = (0..graph.outputs().len()).filter(|at| !next.contains(at));
     (inputs.collect(), outputs.collect())
 }
 

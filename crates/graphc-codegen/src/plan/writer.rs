@@ -24,6 +24,8 @@ pub(super) struct Writer {
     lifetimes: Vec<Lifetime>,
     /// The lifetimes of the arrays that a slot may point into.
     targets: FxHashMap<Slot, Vec<usize>>,
+    /// The step and the lifetime of each use of an array, in order.
+    uses: Vec<(usize, usize)>,
     pub(super) threads: Symbol,
 }
 
@@ -37,6 +39,7 @@ impl Default for Writer {
             weights: FxHashMap::default(),
             lifetimes: Vec::new(),
             targets: FxHashMap::default(),
+            uses: Vec::new(),
             threads,
         }
     }
@@ -221,16 +224,17 @@ impl Writer {
         let now = self.position();
         for &target in self.targets.get(&slot).into_iter().flatten() {
             self.lifetimes[target].steps.get_or_insert((now, now)).1 = now;
+            self.uses.push((now, target));
         }
     }
 
     /// Keeps what the loop that began at step `start` took from outside until here, its end.
     pub(super) fn end_loop(&mut self, start: usize) {
         let now = self.position();
-        for (first, last) in
-            self.lifetimes.iter_mut().filter_map(|lifetime| lifetime.steps.as_mut())
-        {
-            if *first < start && *last >= start {
+        for &(_, target) in self.uses.iter().rev().take_while(|(step, _)| *step >= start) {
+            if let Some((first, last)) = &mut self.lifetimes[target].steps
+                && *first < start
+            {
                 *last = now;
             }
         }

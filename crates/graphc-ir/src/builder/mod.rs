@@ -48,6 +48,8 @@ pub struct Builder {
     /// The names of the function's own inputs and outputs.
     input_names: FxHashSet<String>,
     output_names: FxHashSet<String>,
+    /// The inputs that have become states.
+    updated: FxHashSet<Value>,
     /// How many bodies are being built, one inside the other.
     depth: usize,
     /// How many folds are under way, one inside the other.
@@ -115,16 +117,16 @@ impl Builder {
         output: Option<&str>,
     ) -> Result<()> {
         self.check_values(&[state, next])?;
-        let Some(input) = self.graph.inputs.iter().position(|input| input.value == state) else {
+        let Ok(input) = self.graph.inputs.binary_search_by_key(&state, |input| input.value) else {
             return Err(Error::invalid("only an input can be a state").at(&self.origin));
         };
         let name = self.graph.inputs[input].name.clone();
         let (now, then) = (self.descriptor(state), self.descriptor(next));
         let alike = (now.scalar_type(), now.rank()) == (then.scalar_type(), then.rank());
         ensure!(alike, "the state `{name}` is {now}, and can't become {then}");
-        let is_first = self.graph.states.iter().all(|state| state.input != input);
-        ensure!(is_first, "the state `{name}` is updated twice");
+        ensure!(!self.updated.contains(&state), "the state `{name}` is updated twice");
         self.output(output.unwrap_or(&name), next)?;
+        self.updated.insert(state);
         self.graph.states.push(State { input, output: self.graph.outputs.len() - 1 });
         Ok(())
     }
