@@ -68,9 +68,9 @@ fn operand_types(function: MapFn, ty: ScalarType) -> Vec<ScalarType> {
 }
 
 fn tolerance(function: MapFn, has_constant: bool) -> Tolerance {
-    use MapFn::{Div, Erf, Exp, Log, Pow, Sigmoid, Tanh};
+    use MapFn::{Cos, Div, Erf, Exp, Log, Pow, Sigmoid, Sin, Tanh};
     Tolerance::Ulps(match function {
-        Exp | Log | Sigmoid | Tanh | Erf | Pow => 4,
+        Exp | Log | Sigmoid | Tanh | Erf | Sin | Cos | Pow => 4,
         // It may become a product with the reciprocal.
         Div if has_constant => 1,
         _ => 0,
