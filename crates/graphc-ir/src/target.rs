@@ -62,6 +62,12 @@ impl Target {
         dim.evaluate(&typical).map_or(usize::MAX >> 16, |size| size.max(1) as usize)
     }
 
+    /// The rows that a product's tile is tuned for. A symbolic count is often a small power of two,
+    /// whatever the number of symbols in it, and the tile should divide that.
+    pub fn typical_rows(rows: &Dim) -> usize {
+        rows.as_size().unwrap_or_else(|| Self::typical(rows).min(TYPICAL_SIZE as usize)).max(1)
+    }
+
     /// The rows of a product's register tile that is `vectors` wide, for `rows` in all. The tile
     /// leaves room for one row of each operand, and the rows are shared out evenly.
     pub fn tile_rows(&self, vectors: usize, rows: usize) -> usize {
@@ -71,7 +77,7 @@ impl Target {
 
     /// The columns of a product's register tile, and so of a panel of its packed operand.
     pub fn tile_columns(&self, rows: &Dim, columns: &Dim) -> usize {
-        let (rows, all) = (Self::typical(rows), Self::typical(columns).div_ceil(self.lanes));
+        let (rows, all) = (Self::typical_rows(rows), Self::typical(columns).div_ceil(self.lanes));
         let cycles = |vectors: usize| {
             let height = self.tile_rows(vectors, rows);
             let column = |width| {

@@ -170,7 +170,7 @@ impl Planner<'_> {
         if let Some(row) = row {
             let most = (self.target.registers / 2 / vectors).clamp(1, CHAINS);
             let rows = match shared {
-                Some(_) => target.tile_rows(vectors, size(row)),
+                Some(_) => target.tile_rows(vectors, Target::typical_rows(extent(row))),
                 None => size(row).div_ceil(size(row).div_ceil(most)),
             };
             schedule.set_rows(row, rows);
