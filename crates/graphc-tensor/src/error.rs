@@ -1,5 +1,6 @@
 use std::ops::Range;
 
+use crate::memory::Shortage;
 use crate::{Dim, InterleaveLayout, MAX_ELEMENTS, MAX_RANK, NDArrayDescriptor, ScalarType, Shape};
 
 /// Why an array, a view or a descriptor could not be made or read.
@@ -70,8 +71,8 @@ pub enum ArrayError {
     /// The array would span more than the address space.
     #[error("the size of the shape {shape} with the strides {strides:?} overflows")]
     Overflow { shape: Shape, strides: Vec<usize> },
-    /// The system refused the memory.
-    #[error("out of memory: could not allocate {bytes} bytes")]
+    /// The system refused the memory, or has less in all.
+    #[error("{}", Shortage(*bytes))]
     OutOfMemory { bytes: usize },
 }
 

@@ -8,6 +8,7 @@ pub mod dim;
 mod error;
 pub mod file;
 mod layout;
+pub mod memory;
 mod number;
 mod scalar_type;
 mod shape;

@@ -3,7 +3,7 @@ use std::{fmt, ptr, slice};
 
 use memmap2::MmapMut;
 
-use crate::ArrayError;
+use crate::{ArrayError, memory};
 
 /// A huge page on x86-64, and on AArch64 with 4 KB pages.
 const HUGE_PAGE: usize = 2 << 20;
@@ -35,6 +35,7 @@ impl AlignedBytes {
 
     /// `len` zero bytes, or [`ArrayError::OutOfMemory`].
     pub fn zeroed(len: usize) -> Result<Self, ArrayError> {
+        memory::check(len)?;
         let bytes = match len {
             0 => Some(Self::default()),
             1..HUGE_PAGE => Self::on_heap(len),

@@ -217,6 +217,7 @@ impl<'a> NDArrayView<'a> {
 
 fn default_vec<T: Element>(count: usize) -> Result<Vec<T>, ArrayError> {
     let (mut elements, bytes) = (Vec::new(), count * size_of::<T>());
+    crate::memory::check(bytes)?;
     elements.try_reserve_exact(count).map_err(|_| ArrayError::OutOfMemory { bytes })?;
     elements.resize(count, T::default());
     Ok(elements)
