@@ -5,6 +5,7 @@ use std::path::{Component, Path};
 
 use graphc_ir::{Constant, Error, Result, ensure};
 use graphc_tensor::Blob;
+use graphc_tensor::file::check_contents;
 
 use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto};
 
@@ -115,7 +116,12 @@ pub(crate) fn map_external(folder: &Path, location: &str) -> Result<Blob> {
         |error| Error::invalid(format!("can't read the external data {}: {error}", path.display()));
     let is_file = path.metadata().map_err(unreadable)?.is_file();
     ensure!(is_file, "the external data {} is not a file", path.display());
-    Blob::map(&path).map_err(unreadable)
+    let data = Blob::map(&path).map_err(unreadable)?;
+    match check_contents(&data) {
+        // Tensors with no elements may lie in an empty file.
+        Err(fault) if !data.is_empty() => Err(Error::invalid(fault.at(&path).to_string())),
+        _ => Ok(data),
+    }
 }
 
 fn external_entry<'a>(tensor: &'a TensorProto, key: &str) -> Option<&'a str> {

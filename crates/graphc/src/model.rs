@@ -2,10 +2,10 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use graphc_ir::{Builder, Constant, Graph, Module, Op};
+use graphc_ir::{Builder, Constant, ErrorKind, Graph, Module, Op};
 use graphc_onnx::OnnxModel;
 use graphc_tensor::Blob;
-use graphc_tensor::file::map_file;
+use graphc_tensor::file::{check_contents, map_file};
 
 use crate::compile::declare;
 use crate::{CompileOptions, Error, FunctionDescriptor, NameKind, Program, Result, saved};
@@ -36,7 +36,7 @@ impl Model {
         let contents = map_file(path)?;
         let invalid =
             |cause: &dyn fmt::Display| Error::Invalid(format!("{}: {cause}", path.display()));
-        let text = || str::from_utf8(&contents).map_err(|cause| invalid(&cause));
+        let text = || decode(&contents).map_err(|cause| invalid(&cause));
         let in_file = |error: graphc_ir::Error| error.at(&path.display().to_string());
         let source = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("onnx") => Source::Onnx(OnnxModel::load(path).map_err(in_file)?.into()),
@@ -55,6 +55,7 @@ impl Model {
 
     /// Decodes an ONNX model that has no external data.
     pub fn from_onnx(bytes: Vec<u8>) -> Result<Self> {
+        check_contents(&bytes).map_err(|fault| Error::Invalid(fault.to_string()))?;
         let source = Source::Onnx(OnnxModel::from_bytes(bytes)?.into());
         Ok(Self::new(source, CompileOptions::default()))
     }
@@ -148,12 +149,19 @@ impl Model {
 
 impl Source {
     pub fn parse(text: &str, file: Option<&Path>) -> Result<Self> {
-        graphc_ir::text::parse(text, file).map(Self::Module).map_err(|error| Error::Parse {
-            line: error.line,
-            column: error.column,
-            report: error.to_string(),
+        graphc_ir::text::parse(text, file).map(Self::Module).map_err(|error| match error.kind {
+            ErrorKind::Limit => Error::Limit(error.to_string()),
+            _ => Error::Parse { line: error.line, column: error.column, report: error.to_string() },
         })
     }
+}
+
+/// The text of a file, or where it stops being UTF-8.
+fn decode(contents: &[u8]) -> std::result::Result<&str, String> {
+    str::from_utf8(contents).map_err(|cause| {
+        let line = contents[..cause.valid_up_to()].split(|&byte| byte == b'\n').count();
+        format!("line {line} is not UTF-8 text; save the file as UTF-8")
+    })
 }
 
 /// The operation of every node of `graphs` and of their bodies.

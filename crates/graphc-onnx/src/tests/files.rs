@@ -83,6 +83,8 @@ fn external_data_must_lie_inside_the_folder_and_the_file() {
     assert!(fault("../w.bin", "3").contains("not inside the model's folder"));
     assert!(fault(outside.to_str().unwrap(), "3").contains("not inside the model's folder"));
     assert!(fault("gone.bin", "3").contains("can't read the external data"));
+    fs::write(folder.join("lfs.bin"), "version https://git-lfs.github.com/spec/v1\n").unwrap();
+    assert!(fault("lfs.bin", "3").contains("lfs.bin: this is a Git LFS pointer"));
     assert!(fault("", "3").contains("is not a file"));
     assert_eq!(
         fault("w.bin", "9"),
