@@ -189,6 +189,9 @@ pub struct Call {
     /// Name the kernels for Linux's perf, in /tmp/perf-PID.map
     #[arg(long, conflicts_with = "trust")]
     pub perf_map: bool,
+    /// Fail if one run of the model takes longer than this many seconds
+    #[arg(long, value_name = "S", value_parser = seconds)]
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Args)]

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use graphc::{
     CompileOptions, Context, Function, FunctionDescriptor, Model, NDArray, NDArrayView, Outputs,
-    Program,
+    Program, RunOptions,
 };
 
 use crate::arguments::{Call, Source};
@@ -55,7 +55,10 @@ impl Session {
             let options = arrays.apply(options.only_function(name), &function, call.inputs.dynamic);
             (model.compile(&options.perf_map(call.perf_map))?, arrays)
         };
-        let function = program.function(function_name(source, program.functions())?)?;
+        let mut function = program.function(function_name(source, program.functions())?)?;
+        if let Some(timeout) = call.timeout {
+            function = function.with_options(RunOptions::default().timeout(timeout));
+        }
         Ok(Self { program, function, arrays, preparation: started.elapsed() - reading })
     }
 

@@ -1,10 +1,10 @@
 //! A compiled module: as data, and loaded.
 
-use graphc_tensor::{AlignedBytes, Blob};
+use graphc_tensor::{AlignedBytes, Blob, memory};
 use serde::{Deserialize, Serialize};
 
 use crate::code::Code;
-use crate::{ALIGNMENT, Error, Frame, Plan, Pool, Slot};
+use crate::{ALIGNMENT, Error, Frame, Plan, Pool, Slot, Watchdog};
 
 /// The machine code and the plans of a module. It has no addresses, so it can be saved.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -52,9 +52,10 @@ impl Executable {
             frame.set_address(*slot, source.as_ptr());
         }
         let mut workspace = allocate(frame.check(&setup.plan)?)?;
+        check_memory(weights.len() + workspace.len())?;
         frame.place(&setup.plan, workspace.as_mut_ptr());
         // SAFETY: the plan's only arrays are the sources, the weights and the workspace.
-        unsafe { frame.execute(&setup.plan, &code, pool, &setup.sources)? };
+        unsafe { frame.execute(&setup.plan, &code, pool, &setup.sources, None)? };
         Ok(Self { artifact, code, weights: bytes::Bytes::from_owner(weights).into() })
     }
 
@@ -83,7 +84,7 @@ impl Executable {
         Frame::for_plan(&self.artifact.plans[function], self.weights.as_ptr(), pool)
     }
 
-    /// Runs the plan with this number.
+    /// Runs the plan with this number, until it ends or `watchdog` ends it.
     ///
     /// # Safety
     /// `frame` is from [`Executable::frame`] with the same function and pool. Its symbols are set
@@ -91,10 +92,22 @@ impl Executable {
     /// by [`Frame::place`]. Each supplied argument's slot holds the address of an array that fits
     /// the argument's descriptor, and nothing else uses the outputs or the workspace meanwhile.
     #[inline]
-    pub unsafe fn run(&self, function: usize, frame: &mut Frame, pool: &Pool) -> Result<(), Error> {
+    pub unsafe fn run(
+        &self,
+        function: usize,
+        frame: &mut Frame,
+        pool: &Pool,
+        watchdog: &Watchdog,
+    ) -> Result<(), Error> {
+        let (plan, mut watch) = (&self.artifact.plans[function], watchdog.start()?);
         // SAFETY: passed on to the caller.
-        unsafe { frame.execute(&self.artifact.plans[function], &self.code, pool, &[]) }
+        unsafe { frame.execute(plan, &self.code, pool, &[], watch.as_mut()) }
     }
+}
+
+/// Refuses arrays that come to this many bytes together, though each may have been granted.
+pub(crate) fn check_memory(bytes: usize) -> Result<(), Error> {
+    memory::check(bytes).map_err(|_| Error::OutOfMemory(bytes))
 }
 
 pub(crate) fn allocate(bytes: usize) -> Result<AlignedBytes, Error> {

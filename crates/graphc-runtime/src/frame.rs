@@ -1,5 +1,6 @@
 //! One caller's slots, and the loop that runs a plan's steps over them.
 
+use std::ops::Range;
 use std::slice;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
@@ -8,7 +9,8 @@ use graphc_routines::Operand;
 use graphc_tensor::{AlignedBytes, Blob};
 
 use crate::code::Code;
-use crate::executable::allocate;
+use crate::executable::{allocate, check_memory};
+use crate::watchdog::{CYCLES_PER_SLICE, CYCLES_PER_STEP, Watch};
 use crate::{
     ALIGNMENT, Array, Check, Error, KernelCall, Plan, Pool, RoutineCall, Slot, Step, Tally, math,
 };
@@ -122,14 +124,26 @@ impl Frame {
         code: &Code,
         pool: &Pool,
         sources: &[(Blob, Slot)],
+        mut watch: Option<&mut Watch>,
     ) -> Result<(), Error> {
         let mut next = 0;
         while let Some(step) = plan.steps.get(next) {
             let (position, started) = (next, self.tallies.is_some().then(Instant::now));
             next += 1;
+            if let Some(watch) = &mut watch {
+                let is_routine = matches!(step, Step::Routine(_));
+                if is_routine { watch.look()? } else { watch.spend(CYCLES_PER_STEP)? }
+            }
             match step {
                 // SAFETY: the plan has given every array of the kernel an address by now.
-                Step::Kernel(call) => unsafe { self.call_kernel(call, code, pool)? },
+                Step::Kernel(call) => unsafe {
+                    match &mut watch {
+                        Some(watch) => self.call_in_slices(call, code, pool, watch)?,
+                        None => {
+                            self.call_kernel(call, 0..call.items.size(&self.slots), code, pool)?
+                        }
+                    }
+                },
                 // SAFETY: as for a kernel.
                 Step::Routine(call) => unsafe { self.call_routine(call)? },
                 Step::Set { slot, value } => self.set(*slot, value.evaluate(&self.slots)),
@@ -169,15 +183,39 @@ impl Frame {
         Ok(())
     }
 
-    #[inline]
-    unsafe fn call_kernel(
+    /// Does all of a kernel's items, with a pause for `watch` before each slice of them.
+    unsafe fn call_in_slices(
         &mut self,
         call: &KernelCall,
         code: &Code,
         pool: &Pool,
+        watch: &mut Watch,
     ) -> Result<(), Error> {
-        let items = call.items.size(&self.slots);
-        if items == 0 {
+        let (items, cycles) = (call.items.size(&self.slots), call.cycles.size(&self.slots));
+        let length = match cycles > CYCLES_PER_SLICE {
+            true => items.div_ceil(cycles / CYCLES_PER_SLICE).saturating_mul(pool.threads()),
+            false => items,
+        };
+        let mut done = 0;
+        while done < items {
+            watch.spend(cycles)?;
+            let slice = done..items.min(done.saturating_add(length));
+            done = slice.end;
+            // SAFETY: passed on to the caller, and these are items of the kernel.
+            unsafe { self.call_kernel(call, slice, code, pool)? };
+        }
+        Ok(())
+    }
+
+    #[inline]
+    unsafe fn call_kernel(
+        &mut self,
+        call: &KernelCall,
+        items: Range<usize>,
+        code: &Code,
+        pool: &Pool,
+    ) -> Result<(), Error> {
+        if items.is_empty() {
             return Ok(());
         }
         for (argument, slot) in self.arguments.iter_mut().zip(&call.arguments) {
@@ -192,16 +230,17 @@ impl Frame {
             // SAFETY: items write disjoint elements, and each thread has scratch of its own.
             unsafe { code.call(call.offset, &self.arguments, items, scratch) }
         };
-        let is_large = || items > 1 && call.cycles.size(&self.slots) >= PARALLEL_CYCLES;
+        let is_large = || items.len() > 1 && call.cycles.size(&self.slots) >= PARALLEL_CYCLES;
         let status = if pool.threads() > 1 && is_large() {
             let worst = AtomicU32::new(0);
-            pool.split(items, &|thread, items| match run(thread, items) {
+            let shifted = |part: Range<usize>| items.start + part.start..items.start + part.end;
+            pool.split(items.len(), &|thread, part| match run(thread, shifted(part)) {
                 0 => {}
                 status => _ = worst.fetch_max(status, Ordering::Relaxed),
             });
             worst.into_inner()
         } else {
-            run(0, 0..items)
+            run(0, items)
         };
         match status {
             0 => Ok(()),
@@ -242,6 +281,8 @@ impl Frame {
             Some(enough) if enough.len() >= needed => return Ok(enough.as_mut_ptr()),
             old => old.take().filter(|_| keeps_contents).unwrap_or_default(),
         };
+        let others = self.heaps.iter().flatten().map(|heap| heap.len());
+        check_memory(others.fold(needed.saturating_add(old.len()), usize::saturating_add))?;
         let mut grown = allocate(needed.max(2 * old.len()))?;
         grown[..old.len()].copy_from_slice(&old);
         Ok(self.heaps[heap].insert(grown).as_mut_ptr())

@@ -14,6 +14,7 @@ mod perf_map;
 mod plan;
 mod pool;
 mod profile;
+mod watchdog;
 
 pub use error::Error;
 pub use executable::{Artifact, Executable, Setup};
@@ -25,3 +26,4 @@ pub use plan::{
 };
 pub use pool::Pool;
 pub use profile::{Tally, Work};
+pub use watchdog::Watchdog;

@@ -1,8 +1,10 @@
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use graphc_ir::ErrorKind;
 use graphc_tensor::file::FileError;
+use graphc_tensor::memory::Shortage;
 use graphc_tensor::{ArrayError, Dim, NDArrayDescriptor, ScalarType, Shape};
 
 /// The most names that a message lists.
@@ -92,6 +94,13 @@ pub enum Error {
     /// The data made a node fail in mid-run, as an index out of range does.
     #[error("{0}")]
     Run(String),
+    /// The run was stopped by [`RunOptions::cancel_if`](crate::RunOptions::cancel_if).
+    #[error("the run was cancelled")]
+    Cancelled,
+    /// The run was stopped by [`RunOptions::timeout`](crate::RunOptions::timeout).
+    #[error("the run is past its time limit of {limit:?}")]
+    #[non_exhaustive]
+    TimedOut { limit: Duration },
 
     /// An array could not be made or read.
     #[error(transparent)]
@@ -99,8 +108,8 @@ pub enum Error {
     /// A file could not be read or written.
     #[error(transparent)]
     File(Box<FileError>),
-    /// The system refused memory.
-    #[error("out of memory: could not allocate {bytes} bytes")]
+    /// The system refused memory, or has less in all.
+    #[error("{}", Shortage(*bytes))]
     #[non_exhaustive]
     OutOfMemory { bytes: usize },
     /// The system refused something else.
@@ -143,6 +152,8 @@ impl Error {
             graphc_runtime::Error::Shape(cause) | graphc_runtime::Error::Data(cause) => {
                 Self::Run(cause)
             }
+            graphc_runtime::Error::Cancelled => Self::Cancelled,
+            graphc_runtime::Error::TimedOut(limit) => Self::TimedOut { limit },
             graphc_runtime::Error::OutOfMemory(bytes) => Self::OutOfMemory { bytes },
             graphc_runtime::Error::System(cause) => Self::System(cause),
         }

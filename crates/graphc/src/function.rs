@@ -6,7 +6,7 @@ use graphc_tensor::{NDArrayView, NDArrayViewMut};
 use crate::context::place_by_name;
 use crate::descriptor::Parameter;
 use crate::fit::fit;
-use crate::{Context, Error, FunctionDescriptor, NameKind, Outputs, Program, Result};
+use crate::{Context, Error, FunctionDescriptor, NameKind, Outputs, Program, Result, RunOptions};
 
 /// One function of a [`Program`], to run from any number of threads at once. It is cheap to clone.
 ///
@@ -30,13 +30,20 @@ use crate::{Context, Error, FunctionDescriptor, NameKind, Outputs, Program, Resu
 pub struct Function {
     program: Program,
     index: usize,
+    options: RunOptions,
     /// The contexts of finished calls, whose workspaces later calls reuse.
     idle: Arc<Mutex<Vec<Context>>>,
 }
 
 impl Function {
     pub(crate) fn new(program: Program, index: usize) -> Self {
-        Self { program, index, idle: Arc::default() }
+        Self { program, index, options: RunOptions::default(), idle: Arc::default() }
+    }
+
+    /// The same function, whose runs and new contexts have these options. It is as cheap as a clone.
+    #[must_use]
+    pub fn with_options(&self, options: RunOptions) -> Self {
+        Self { options, ..self.clone() }
     }
 
     /// What it takes and gives, with the layouts that need no copy.
@@ -88,7 +95,9 @@ impl Function {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let reused = idle().pop();
         let mut context = reused.unwrap_or_else(|| Context::new(self.program.clone(), self.index));
+        context.set_options(self.options.clone());
         let outcome = context.run_by_name(inputs, outputs, Some(&mut states));
+        context.set_options(RunOptions::default());
         idle().push(context);
         outcome
     }
@@ -96,6 +105,7 @@ impl Function {
     /// A new context, whose states are zero. If no input has a dynamic shape, its shapes are set.
     pub fn context(&self) -> Result<Context> {
         let mut context = Context::new(self.program.clone(), self.index);
+        context.set_options(self.options.clone());
         context.start()?;
         Ok(context)
     }

@@ -28,6 +28,7 @@ mod options;
 mod outputs;
 mod peaks;
 mod program;
+mod run_options;
 mod saved;
 
 pub use context::{Buffers, Context, KernelTime, OutputShape};
@@ -46,6 +47,7 @@ pub use options::{CompileOptions, Isa, Precision};
 pub use outputs::Outputs;
 pub use peaks::Peaks;
 pub use program::Program;
+pub use run_options::RunOptions;
 
 /// What the methods of a [`Builder`] take and return, besides arrays' types.
 pub mod builder {

@@ -1,4 +1,5 @@
 use std::fs;
+use std::path::PathBuf;
 use std::process::{Command, Output, Stdio};
 
 use graphc::file::{Role, read_arrays, write_array, write_arrays};
@@ -19,16 +20,20 @@ impl Shell {
         shell
     }
 
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        fs::write(self.0.path().join(name), contents).unwrap();
+        fs::write(self.path(name), contents).unwrap();
     }
 
     pub fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.0.path().join(name)).unwrap()
+        fs::read_to_string(self.path(name)).unwrap()
     }
 
-    fn save(&self, name: &str, array: &NDArray) {
-        write_array(&self.0.path().join(name), &array.view()).unwrap();
+    pub fn save(&self, name: &str, array: &NDArray) {
+        write_array(&self.path(name), &array.view()).unwrap();
     }
 
     pub fn command(&self, line: &str) -> Command {
@@ -61,10 +66,10 @@ fn run_prints_or_writes_results() {
         let printed = shell.expect(0, &format!("run scale.graph --input x=x.npy {flags}"));
         assert_eq!(printed, "y: f32[3] = [1.0, 3.0, 5.0]\n");
     }
-    write_arrays(&shell.0.path().join("in/"), Role::Input, &[("x", ramp([2]).view())]).unwrap();
+    write_arrays(&shell.path("in/"), Role::Input, &[("x", ramp([2]).view())]).unwrap();
     for outputs in ["out.npz", "out.safetensors", "out/"] {
         shell.expect(0, &format!("run scale.graph --inputs in --outputs {outputs}"));
-        let read = read_arrays(&shell.0.path().join(outputs), Role::Output, &["y"]).unwrap();
+        let read = read_arrays(&shell.path(outputs), Role::Output, &["y"]).unwrap();
         assert_eq!((&*read[0].0, elements(&read[0].1)), ("y", vec![1.0, 3.0]));
     }
 }

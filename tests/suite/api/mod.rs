@@ -2,6 +2,7 @@
 
 mod command_line;
 mod errors;
+mod everyday_files;
 mod guards;
 mod instruments;
 mod layouts;
@@ -11,6 +12,7 @@ mod real_time;
 mod saved;
 mod shapes;
 mod states;
+mod stopping;
 
 use graphc::{CompileOptions, Function, Model, NDArray, Program};
 

@@ -1,9 +1,11 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::time::Duration;
 
-use graphc::{Buffers, Shape};
+use graphc::{Buffers, Error, RunOptions, Shape};
 
 use super::states::{CACHE, HISTORY};
+use super::stopping::ENDLESS;
 use super::{elements, main_of, options, ramp, zeros};
 
 thread_local!(static CALLS: Cell<usize> = const { Cell::new(0) });
@@ -73,6 +75,18 @@ fn the_callers_buffers_allocate_nothing() {
         context.run_into_with(&[x.view()], &mut [y.view_mut()], buffers).unwrap();
     });
     assert_eq!((count, elements(&y)), (0, vec![3.0, 12.0]));
+}
+
+#[test]
+fn a_run_that_may_be_stopped_allocates_nothing() {
+    let mut context = main_of(ENDLESS, &options()).context().unwrap();
+    context.set_options(RunOptions::default().timeout(Duration::ZERO).cancel_if(|| false));
+    let (x, mut y) = (zeros([]), zeros([]));
+    let count = allocations(|| {
+        let outcome = context.run_into(&[x.view()], &mut [y.view_mut()]);
+        assert!(matches!(outcome, Err(Error::TimedOut { .. })));
+    });
+    assert_eq!(count, 0);
 }
 
 #[test]

@@ -26,7 +26,7 @@ pub use self::shapes::OutputShape;
 use self::state::State;
 use crate::descriptor::position;
 use crate::fit::fit;
-use crate::{FunctionDescriptor, NameKind, Program, Result};
+use crate::{FunctionDescriptor, NameKind, Program, Result, RunOptions};
 
 /// The shapes, the workspace and the states with which one thread runs a [`Function`].
 ///
@@ -53,13 +53,15 @@ pub struct Context {
     selector: Selector,
     states: Vec<State>,
     workspace: AlignedBytes,
+    options: RunOptions,
 }
 
 impl Context {
     /// A context that can run on the caller's states only.
     pub(crate) fn new(program: Program, function: usize) -> Self {
         let selector = Selector::new(program, function);
-        Self { selector, states: Vec::new(), workspace: AlignedBytes::default() }
+        let (states, workspace, options) = Default::default();
+        Self { selector, states, workspace, options }
     }
 
     /// Makes the states, and sets the shapes if nothing is left to choose.
@@ -71,6 +73,11 @@ impl Context {
             let _ = self.set_dynamic_shapes([]);
         }
         Ok(())
+    }
+
+    /// Replaces the options of later runs, which at first are the function's.
+    pub fn set_options(&mut self, options: RunOptions) {
+        self.options = options;
     }
 
     /// The present value of a state.

@@ -188,10 +188,10 @@ impl Context {
 
         let Binding { variant, frame, has_results, .. } = binding;
         *has_results = false;
+        let (pool, watchdog) = (&self.selector.program.pool, &self.options.watchdog);
         // SAFETY: the binding is valid and its workspace placed. Every argument has been given an
         // array of its port's type, shape and layout, and those that are written are exclusive.
-        let outcome =
-            unsafe { variant.executable.run(variant.index, frame, &self.selector.program.pool) };
+        let outcome = unsafe { variant.executable.run(variant.index, frame, pool, watchdog) };
         outcome.map_err(Error::of_runtime)?;
         binding.measure_results();
 
