@@ -1,5 +1,8 @@
 //! The `graphc` binary, for the tests to run.
 
+#[global_allocator]
+static ALLOCATOR: graphc_cli::Allocator = graphc_cli::Allocator;
+
 fn main() -> std::process::ExitCode {
     graphc_cli::main()
 }

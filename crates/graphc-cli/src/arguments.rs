@@ -46,6 +46,7 @@ const COMPILE_FLAGS: [&str; 8] = [
 /// A tensor graph compiler for CPUs
 #[derive(Parser)]
 #[command(name = "graphc", version)]
+#[command(after_help = "Example:\n  graphc run model.onnx --inputs in.npz")]
 pub enum Command {
     /// Compile a model and run it
     #[command(after_help = "Example:\n  graphc run model.onnx --inputs in.npz --outputs out.npz")]
@@ -76,6 +77,12 @@ pub enum Command {
     /// List the supported ONNX operators
     #[command(after_help = "Example:\n  graphc ops")]
     Ops,
+    /// Print a script with which a shell completes commands and flags
+    #[command(after_help = "Example:\n  source <(graphc completions bash)")]
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]

@@ -5,6 +5,7 @@ use graphc::file::{Role, read_array, read_arrays};
 use graphc::{
     CompileOptions, Dim, FunctionDescriptor, NDArray, NDArrayDescriptor, NDArrayView, Number,
 };
+use graphc_tensor::memory;
 
 use crate::arguments::Inputs;
 
@@ -31,14 +32,23 @@ impl Arrays {
 
     /// Floats from -1 to 1, and other types 0 or 1. A dynamic dimension is 1, or its least size.
     pub fn make_up(function: &FunctionDescriptor) -> Result<Self> {
-        let mut random = fastrand::Rng::with_seed(SEED);
-        let array = |name: &str| {
+        let zeros = |name: &str| {
             let descriptor = function.input_descriptor(name).with_context(|| {
                 format!("`{name}` has no declared rank, so it can't be made up; give --inputs")
             })?;
-            Ok((name.to_owned(), random_array(descriptor, &mut random)?))
+            Ok((
+                name.to_owned(),
+                NDArray::zeros(descriptor.scalar_type(), smallest_shape(descriptor))?,
+            ))
         };
-        function.input_names().map(array).collect::<Result<_>>().map(Self)
+        // Zeros take no memory yet, so the total can be refused before any array is filled.
+        let mut arrays: Vec<_> = function.input_names().map(zeros).collect::<Result<_>>()?;
+        memory::check(arrays.iter().map(|(_, array)| array.allocation_size()).sum())?;
+        let mut random = fastrand::Rng::with_seed(SEED);
+        for (_, array) in &mut arrays {
+            *array = random_like(array, &mut random)?;
+        }
+        Ok(Self(arrays))
     }
 
     pub fn views(&self) -> impl Iterator<Item = (&str, NDArrayView<'_>)> {
@@ -61,12 +71,14 @@ impl Arrays {
     }
 }
 
-fn random_array(descriptor: &NDArrayDescriptor, random: &mut fastrand::Rng) -> Result<NDArray> {
+fn smallest_shape(descriptor: &NDArrayDescriptor) -> Vec<usize> {
     let smallest = |symbol: &graphc::Symbol| Some(1.clamp(symbol.bounds().0, symbol.bounds().1));
     let size = |dim: &Dim| dim.evaluate(&smallest).unwrap_or(0).max(0) as usize;
-    let shape: Vec<_> = descriptor.shape().iter().map(size).collect();
-    let ty = descriptor.scalar_type();
-    let zeros = NDArray::zeros(ty, &shape)?;
+    descriptor.shape().iter().map(size).collect()
+}
+
+fn random_like(zeros: &NDArray, random: &mut fastrand::Rng) -> Result<NDArray> {
+    let ty = zeros.scalar_type();
     let mut bytes = zeros.to_bytes()?.into_owned();
     for index in 0..zeros.count() {
         let number = match ty.is_float() {
@@ -75,5 +87,5 @@ fn random_array(descriptor: &NDArrayDescriptor, random: &mut fastrand::Rng) -> R
         };
         ty.write_bits(&mut bytes, index, ty.encode(number));
     }
-    Ok(NDArray::from_bytes(ty, &bytes, shape)?)
+    Ok(NDArray::from_bytes(ty, &bytes, zeros.shape())?)
 }

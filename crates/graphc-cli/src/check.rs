@@ -7,12 +7,14 @@ use graphc::file::{Role, read_arrays};
 use graphc::{NDArray, Number, ScalarType};
 
 use crate::arguments::Check;
+use crate::progress;
 use crate::session::{Session, WithoutInputs, open_model};
 
 pub fn check(arguments: &Check, out: &mut dyn Write) -> Result<()> {
     let session = Session::open(&arguments.call, WithoutInputs::MakeUp)?;
     let mut context = session.context()?;
-    let results = session.results(context.run(session.inputs())?, &context)?;
+    let outputs = progress::during("running", || context.run(session.inputs()))?;
+    let results = session.results(outputs, &context)?;
     let expected = match &arguments.expected {
         Some(path) => {
             let names: Vec<_> = results.iter().map(|(name, _)| name).collect();
@@ -55,7 +57,8 @@ fn interpret(
         given.push((name, context.state(name)?));
     }
     let options = given.iter().fold(options, |options, (name, x)| options.shape(name, x.shape()));
-    Ok(model.interpret(function.name(), &options, &given)?.into_iter().collect())
+    let interpret = || model.interpret(function.name(), &options, &given);
+    Ok(progress::during("interpreting", interpret)?.into_iter().collect())
 }
 
 fn default_tolerance(scalar_type: ScalarType) -> f64 {

@@ -8,6 +8,7 @@ use graphc::{CompileOptions, Model, NDArrayDescriptor, Unfused};
 
 use crate::arguments::{Dump, Explain, Format, Inputs, Inspect, Source};
 use crate::arrays::Arrays;
+use crate::progress;
 use crate::session::{function_name, open_model};
 
 /// The most nodes that one line lists.
@@ -47,18 +48,19 @@ fn write_weights(weights: &[NDArrayDescriptor], out: &mut dyn Write) -> Result<(
 pub fn dump(arguments: &Dump, out: &mut dyn Write) -> Result<()> {
     let (model, options, arrays) = open_with_inputs(&arguments.source, &arguments.inputs)?;
     let (after, inputs) = (arguments.after, arrays.views().collect::<Vec<_>>());
+    let dot = || progress::during("compiling", || model.dot(after, &options, &inputs));
+    let text = || progress::during("compiling", || model.dump(after, &options, &inputs));
     Ok(match arguments.format {
-        Format::Dot => write!(out, "{}", model.dot(after, &options, &inputs)?),
-        Format::Text if arguments.brief => {
-            write!(out, "{:#}", model.dump(after, &options, &inputs)?)
-        }
-        Format::Text => write!(out, "{}", model.dump(after, &options, &inputs)?),
+        Format::Dot => write!(out, "{}", dot()?),
+        Format::Text if arguments.brief => write!(out, "{:#}", text()?),
+        Format::Text => write!(out, "{}", text()?),
     }?)
 }
 
 pub fn explain(arguments: &Explain, out: &mut dyn Write) -> Result<()> {
     let (model, options, arrays) = open_with_inputs(&arguments.source, &arguments.inputs)?;
-    let mut all = model.explain(&options, &arrays.views().collect::<Vec<_>>())?;
+    let inputs: Vec<_> = arrays.views().collect();
+    let mut all = progress::during("compiling", || model.explain(&options, &inputs))?;
     let (total, wanted) = (all.len(), arguments.node.as_deref().unwrap_or_default());
     all.retain(|x| x.readers.iter().chain([&x.node]).any(|node| node.contains(wanted)));
     for group in all.chunk_by(|a, b| a.function == b.function) {

@@ -1,11 +1,13 @@
 //! The `graphc` command line: a thin layer over the `graphc` crate. `docs/command-line.md` is its
 //! manual.
 
+mod allocator;
 mod arguments;
 mod arrays;
 mod check;
 mod inspect;
 mod profile;
+mod progress;
 mod run;
 mod session;
 mod timing;
@@ -14,9 +16,11 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+use clap_complete::{Generator, Shell};
 use graphc::file::{FileError, FileFault};
 
+pub use crate::allocator::Allocator;
 use crate::arguments::Command;
 
 /// Carries out the process's arguments. The status is 1 for a bad model or input, and 2 for usage.
@@ -45,7 +49,17 @@ fn execute(command: Command, out: &mut dyn Write) -> Result<()> {
         Command::Explain(arguments) => inspect::explain(&arguments, out),
         Command::Check(arguments) => check::check(&arguments, out),
         Command::Ops => inspect::ops(out),
+        Command::Completions { shell } => completions(shell, out),
     }
+}
+
+fn completions(shell: Shell, out: &mut dyn Write) -> Result<()> {
+    let mut command = Command::command().bin_name("graphc");
+    command.build();
+    // Some generators panic if they can't write.
+    let mut script = Vec::new();
+    shell.try_generate(&command, &mut script)?;
+    Ok(out.write_all(&script)?)
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

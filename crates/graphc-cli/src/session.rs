@@ -10,6 +10,7 @@ use graphc::{
 
 use crate::arguments::{Call, Source};
 use crate::arrays::Arrays;
+use crate::progress;
 
 /// What a command does when no flag gives it inputs.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,10 +34,12 @@ impl Session {
         let mut read = |declared: &FunctionDescriptor, function: &FunctionDescriptor| {
             let (started, flags) = (Instant::now(), &call.inputs);
             let has_none = flags.inputs.is_none() && flags.input.is_empty();
-            let arrays = match has_none && without_inputs == WithoutInputs::MakeUp {
-                true => Arrays::make_up(function),
-                false => Arrays::read(flags, declared),
-            };
+            let arrays = progress::during("preparing the inputs", || {
+                match has_none && without_inputs == WithoutInputs::MakeUp {
+                    true => Arrays::make_up(function),
+                    false => Arrays::read(flags, declared),
+                }
+            });
             reading = started.elapsed();
             arrays
         };
@@ -53,7 +56,8 @@ impl Session {
             let function = model.descriptor_with(name, &options)?;
             let arrays = read(model.descriptor(name)?, &function)?;
             let options = arrays.apply(options.only_function(name), &function, call.inputs.dynamic);
-            (model.compile(&options.perf_map(call.perf_map))?, arrays)
+            let options = options.perf_map(call.perf_map);
+            (progress::during("compiling", || model.compile(&options))?, arrays)
         };
         let mut function = program.function(function_name(source, program.functions())?)?;
         if let Some(timeout) = call.timeout {
@@ -92,7 +96,7 @@ impl Session {
 }
 
 pub fn open_model(source: &Source) -> Result<(Model, CompileOptions)> {
-    let model = Model::load(&source.model)?;
+    let model = progress::during("loading", || Model::load(&source.model))?;
     let options = source.options(model.saved_options());
     Ok((model, options))
 }

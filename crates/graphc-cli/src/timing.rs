@@ -9,6 +9,7 @@ use graphc::{Context, NDArray, Shape};
 use serde_json::json;
 
 use crate::arguments::Timing;
+use crate::progress;
 use crate::session::{Session, WithoutInputs};
 
 /// Short runs are timed in batches of about this long, so that reading the clock doesn't count.
@@ -22,7 +23,7 @@ pub fn bench(arguments: &Timing, out: &mut dyn Write) -> Result<()> {
     let started = Instant::now();
     let mut repeater = Repeater::after_first_run(&session)?;
     let first_result_ms = (session.preparation + started.elapsed()).as_secs_f64() * 1e3;
-    let (runs, mut micros) = repeater.repeat(arguments.seconds)?;
+    let (runs, mut micros) = progress::during("timing", || repeater.repeat(arguments.seconds))?;
     micros.sort_by(f64::total_cmp);
     let (min_us, median_us) = (micros[0], micros[micros.len() / 2]);
     let (threads, peak_mb) = (session.program.threads(), peak_megabytes());
@@ -52,7 +53,8 @@ pub struct Repeater<'a> {
 impl<'a> Repeater<'a> {
     pub fn after_first_run(session: &'a Session) -> Result<Self> {
         let mut context = session.context()?;
-        let outputs = context.run(session.inputs())?.into_iter().map(|(_, array)| array).collect();
+        let outputs = progress::during("running", || context.run(session.inputs()))?;
+        let outputs = outputs.into_iter().map(|(_, array)| array).collect();
         Ok(Self { session, context, outputs })
     }
 

@@ -14,7 +14,7 @@ pub(crate) const CYCLES_PER_STEP: usize = 64;
 
 /// A longer kernel is called in slices of about this many cycles for each thread. That is some
 /// tens of milliseconds, beside which the threads' wait for one another doesn't count.
-pub(crate) const CYCLES_PER_SLICE: usize = 1 << 27;
+pub(crate) const CYCLES_PER_SLICE: usize = 1 << 26;
 
 /// What may end a run before its plan does.
 #[derive(Clone, Default)]

@@ -181,8 +181,33 @@ fn onnx_states_and_guards_work_from_flags() {
 
 #[test]
 fn a_closed_pipe_ends_quietly() {
-    let (shell, (reader, writer)) = (Shell::new(), std::io::pipe().unwrap());
-    drop(reader);
-    let output = shell.command("ops").stdout(writer).stderr(Stdio::piped()).output().unwrap();
-    assert!(output.status.success() && output.stderr.is_empty());
+    let shell = Shell::new();
+    for line in [
+        "ops",
+        "--help",
+        "completions fish",
+        "run scale.graph --inputs x.npy",
+        "dump scale.graph --after asm",
+        "check scale.graph",
+    ] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = shell.command(line).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{line}: {output:?}");
+    }
+}
+
+#[test]
+fn every_command_has_an_example_and_completions() {
+    let shell = Shell::new();
+    let (help, script) = (shell.expect(0, "--help"), shell.expect(0, "completions zsh"));
+    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
+    let names: Vec<_> = listed.map_while(|line| line.split_whitespace().next()).collect();
+    assert!(names.len() > 9 && help.contains("Example:") && script.contains("--timeout"));
+    for name in names.into_iter().filter(|&name| name != "help") {
+        let help = shell.expect(0, &format!("{name} --help"));
+        assert!(help.split_once("Example:").unwrap().1.contains(&format!("graphc {name}")));
+        assert!(script.contains(&format!("({name})")), "{name}");
+    }
+    assert_eq!(shell.expect(0, "--version"), format!("graphc {}\n", env!("CARGO_PKG_VERSION")));
 }

@@ -47,8 +47,8 @@ fn options_stay_with_the_function_that_has_them() {
 
 #[test]
 fn one_long_kernel_is_cancelled_midway_and_else_gives_the_same_bits() {
-    let text = "fn main(x: f32[n]) -> (y) { y = sum(abs(x[:, none] - x), axes = 1) }";
-    let x = ramp([60_001]);
+    let text = "fn main(x: f32[n]) -> (y) { y = sum(tanh(x[:, none] - x), axes = 1) }";
+    let x = ramp([30_001]);
     for threads in [1, 2] {
         let main = main_of(text, &options().threads(threads));
         let run = |options| main.with_options(options).run([("x", x.view())]);

@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::arguments::Profile;
 use crate::inspect::{abridged, printable};
+use crate::progress;
 use crate::session::{Session, WithoutInputs};
 use crate::timing::Repeater;
 
@@ -53,7 +54,7 @@ impl Report {
         let session = Session::open(&timing.call, WithoutInputs::MakeUp)?;
         let mut repeater = Repeater::after_first_run(&session)?;
         repeater.context.take_profile();
-        let (runs, _) = repeater.repeat(timing.seconds)?;
+        let (runs, _) = progress::during("timing", || repeater.repeat(timing.seconds))?;
         let kernels = repeater.context.take_profile().into_iter().enumerate();
         let mean = |sum: f64| sum / runs as f64;
         let rows = kernels.map(|(position, kernel)| Row {
