@@ -62,7 +62,7 @@ impl Builder {
     pub(super) fn exp(&mut self, x: Reg) -> Reg {
         // Beyond these the result is 0 or infinite. The operands' order lets NaN through.
         let (least, most) = (self.number(x, -104), self.number(x, 89));
-        let x = self.binary(Max, least, x);
+        let vanishes = self.compare(Less, x, least);
         let x = self.binary(Min, most, x);
 
         let (log2_e, rounder) = (self.number(x, LOG2_E), self.number(x, ROUNDER));
@@ -72,15 +72,16 @@ impl Builder {
         let reduced = self.mul_add(exponent, head, x);
         let reduced = self.mul_add(exponent, rest, reduced);
         let fraction = self.polynomial(reduced, &EXP);
+
+        // A product that underflows is slow on many CPUs, and masks make -∞ common.
+        let zero = self.number(x, 0);
+        let fraction = self.select(vanishes, zero, fraction);
         if self.machine.scales() {
             return self.binary(Scale, fraction, exponent);
         }
 
-        // A product that underflows is slow on many CPUs, and masks make -∞ common.
-        let (vanishes, zero) = (self.compare(Equal, x, least), self.number(x, 0));
-        let fraction = self.select(vanishes, zero, fraction);
-
         // Two factors, since 2ⁿ itself may be out of range where the result is not.
+        let shifted = self.select(vanishes, rounder, shifted);
         let bits = self.bitcast(shifted, Type::I32);
         let biased = self.with(Sub, bits, ROUNDER.to_bits() - 2 * 127);
         let first = self.with(ShiftRight, biased, 1);
