@@ -4,7 +4,7 @@
 //! place in memory throughout. Those that are used most densely choose first, which keeps a tile's
 //! accumulators in registers and leaves in memory the constants, which x86 can use from there.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
 
 use super::{Class, Function, Item, Memory, Operand, Use, Virtual};
 
@@ -85,11 +85,12 @@ fn assign(function: &Function, lives: &[Life]) -> Vec<Option<u8>> {
         life => life.weight / (life.end - life.start + 1) as f64,
     };
     let mut order: Vec<_> = (0..lives.len()).filter(|&index| lives[index].weight > 0.0).collect();
-    order.sort_by(|&a, &b| priority(b).total_cmp(&priority(a)));
+    // The bits of positive floats are in the order of their values.
+    order.sort_by_cached_key(|&index| Reverse(priority(index).to_bits()));
 
     let vectors: Vec<u8> = (0..if function.is_avx512 { 32 } else { 16 }).collect();
-    // For each class and register, the end of each range that it is taken for, by start.
-    let mut taken = vec![vec![BTreeMap::<usize, usize>::new(); 32]; 3];
+    // For each class and position, a bit for each register that is taken there.
+    let mut taken = vec![vec![0u32; 2 * function.items.len()]; 3];
     let mut assigned = vec![None; lives.len()];
     for index in order {
         let (life, class) = (&lives[index], function.virtuals[index].class);
@@ -98,15 +99,13 @@ fn assign(function: &Function, lives: &[Life]) -> Vec<Option<u8>> {
             Class::Vector => &vectors,
             Class::Mask => &vectors[1..8],
         };
-        let taken = &mut taken[class as usize];
-        let is_free = |&register: &u8| {
-            let before = taken[usize::from(register)].range(..=life.end).next_back();
-            before.is_none_or(|(_, &end)| end < life.start)
-        };
+        let taken = &mut taken[class as usize][life.start..=life.end];
+        let anywhere = taken.iter().fold(0, |anywhere, here| anywhere | here);
+        let is_free = |&register: &u8| anywhere >> register & 1 == 0;
         let wished = life.partners.iter().filter_map(|partner| assigned[partner.index()]);
         assigned[index] = wished.chain(all.iter().copied()).find(is_free);
         if let Some(register) = assigned[index] {
-            taken[usize::from(register)].insert(life.start, life.end);
+            taken.iter_mut().for_each(|here| *here |= 1 << register);
         }
     }
     assigned
