@@ -14,7 +14,7 @@ pub(super) fn of_root(graph: &Graph, placement: &Placement, root: NodeId) -> Vec
     let (node, value) = (graph.node(root), root.result(0));
     let mut nests =
         match &node.op {
-            Op::Concat(axis) => writer.concat(*axis, &node.operands),
+            Op::Concat(axis) => writer.concat(writer.origin(), *axis, &node.operands),
             Op::Pad(amounts) => writer.pad(amounts, node.operands[0], node.operands[1]),
             Op::Scatter { axis, combine } => writer.scatter(*axis, *combine, &node.operands),
             Op::Scan { combine, axis } => vec![writer.scan(*combine, *axis, node.operands[0])],
@@ -68,10 +68,10 @@ impl<'a> Writer<'a> {
         self.piece(corner, self.graph.shape(part), |nest, index| nest.element(part, index.to_vec()))
     }
 
-    fn concat(&self, axis: usize, parts: &[Value]) -> Vec<Nest> {
+    fn concat(&self, mut corner: Vec<Dim>, axis: usize, parts: &[Value]) -> Vec<Nest> {
         let is_in_place =
             self.graph.appends().iter().any(|append| append.joined.node() == self.root);
-        let (mut corner, mut nests) = (self.origin(), Vec::new());
+        let mut nests = Vec::new();
         for (position, &part) in parts.iter().enumerate() {
             if position > 0 || !is_in_place {
                 nests.push(self.copy(&corner, part));
@@ -98,7 +98,13 @@ impl<'a> Writer<'a> {
             }
             (corner[axis], shape[axis]) = (before.clone(), size.clone());
         }
-        nests.push(self.copy(&corner, inside));
+        let node = self.graph.producer(inside);
+        match node.op {
+            Op::Concat(axis) if self.placement.is_inside(inside.node(), self.root) => {
+                nests.extend(self.concat(corner, axis, &node.operands))
+            }
+            _ => nests.push(self.copy(&corner, inside)),
+        }
         nests
     }
 

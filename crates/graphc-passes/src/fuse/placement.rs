@@ -3,7 +3,7 @@
 //! Nodes are visited from the last to the first, so each knows every route by which nests read it.
 
 use graphc_ir::{Graph, MapFn, Node, NodeId, Op, Value};
-use graphc_tensor::Dim;
+use graphc_tensor::{Dim, Layout};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::is_opaque;
@@ -156,7 +156,8 @@ impl Placer<'_> {
         if routes.is_empty() && !is_pinned {
             return;
         }
-        let refusal = self.illegal(node, &routes).or_else(|| self.unprofitable(id, node, &routes));
+        let refusal =
+            self.illegal(id, node, &routes).or_else(|| self.unprofitable(id, node, &routes));
         let (place, routes) = if refusal.is_none() && !is_pinned {
             (Place::Inline, routes)
         } else if let Some(route) = self.host(id, node, &routes) {
@@ -175,15 +176,16 @@ impl Placer<'_> {
             budget.nodes += 1;
             budget.has_reduction |= is_reduction(&node.op);
             for (slot, operand) in node.operands.iter().enumerate() {
-                let onward = self.onward(route, id, node, slot);
+                let onward = self.onward(route, node, slot);
                 self.routes[operand.node().index()].push(onward);
             }
         }
     }
 
     /// Why the node can't be an expression in its readers' nests.
-    fn illegal(&self, node: &Node, routes: &[Route]) -> Option<&'static str> {
+    fn illegal(&self, id: NodeId, node: &Node, routes: &[Route]) -> Option<&'static str> {
         match node.op {
+            Op::Concat(_) if self.is_only_padded(id, routes) => None,
             Op::Pad(_) | Op::Concat(_) => Some("it is written piece by piece"),
             Op::Scatter { .. } | Op::Scan { .. } => Some("its elements depend on one another"),
             Op::Relayout(_) => Some("its users need it in another layout"),
@@ -195,6 +197,13 @@ impl Placer<'_> {
             }
             _ => None,
         }
+    }
+
+    /// Whether the node's only reader pads it, and so can write its pieces in the padded array.
+    fn is_only_padded(&self, id: NodeId, routes: &[Route]) -> bool {
+        let [route] = routes else { return false };
+        let root = self.graph.node(route.nest.0);
+        matches!(root.op, Op::Pad(_)) && root.operands[0] == id.result(0)
     }
 
     /// Why the node had better be stored, though it could be an expression.
@@ -267,11 +276,17 @@ impl Placer<'_> {
     }
 
     /// The route to an operand of the node that `route` leads to.
-    fn onward(&mut self, route: Route, id: NodeId, node: &Node, slot: usize) -> Route {
+    fn onward(&mut self, route: Route, node: &Node, slot: usize) -> Route {
         let (from, to) = (self.graph.shape(node.operands[slot]), node.results[0].shape());
         self.turns += 1;
         let turned = Route { turn: Some(self.turns), keeps_tiles: false, ..route };
         let grows = !without_units(from).eq(without_units(to));
+        // A tile's vectors would have to be stored lane by lane in another order.
+        let keeps_lanes = || {
+            let sides = [self.graph.descriptor(node.operands[slot]), &node.results[0]];
+            let [inside, outside] = sides.map(|side| innermost_axis(&side.layout(), from));
+            route.keeps_tiles && inside == outside
+        };
         match &node.op {
             Op::Map(_) | Op::Relayout(_) if from == to => route,
             Op::Map(_) | Op::Broadcast(_) => {
@@ -287,8 +302,10 @@ impl Placer<'_> {
             Op::Window { size, stride, .. } => {
                 Route { repeats: route.repeats || !size.is_at_most(&stride.into()), ..turned }
             }
-            Op::Pad(_) if slot == 0 => Route { keeps_tiles: route.keeps_tiles, ..turned },
-            Op::Concat(_) => Route { nest: (id, slot), keeps_tiles: route.keeps_tiles, ..turned },
+            Op::Pad(_) if slot == 0 => Route { keeps_tiles: keeps_lanes(), ..turned },
+            Op::Concat(_) => {
+                Route { nest: (route.nest.0, slot), keeps_tiles: keeps_lanes(), ..turned }
+            }
             Op::Gather(_) => Route { repeats: route.repeats || slot == 0 || grows, ..turned },
             Op::Pad(_) | Op::Scatter { .. } | Op::Contraction(_) | Op::Convolution(_) => {
                 Route { repeats: true, ..turned }
@@ -321,6 +338,11 @@ fn unpacking_nodes(graph: &Graph) -> Vec<bool> {
 
 fn is_reduction(op: &Op) -> bool {
     matches!(op, Op::Reduce { .. } | Op::Contraction(_) | Op::Convolution(_))
+}
+
+/// The axis of `shape` along which neighbours lie side by side.
+fn innermost_axis(layout: &Layout, shape: &[Dim]) -> Option<usize> {
+    layout.order.iter().copied().rfind(|&axis| shape[axis] != 1)
 }
 
 fn without_units(shape: &[Dim]) -> impl DoubleEndedIterator<Item = &Dim> {

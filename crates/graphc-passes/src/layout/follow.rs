@@ -23,7 +23,7 @@ pub(super) fn operands(graph: &Graph, value: Value) -> Layout {
         }
         Op::Concat(_) => {
             let size = |&operand: &Value| Target::typical(&graph.descriptor(operand).count());
-            node.operands.iter().rev().copied().max_by_key(size)
+            node.operands.iter().rev().copied().max_by_key(|x| (is_whole(graph, *x), size(x)))
         }
         Op::Pad(_) | Op::Reduce { .. } => Some(node.operands[0]),
         Op::Gather(_) if node.operands.len() == 2 => {
