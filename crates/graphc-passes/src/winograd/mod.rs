@@ -1,0 +1,107 @@
+//! Winograd's form: a convolution in a half to a quarter of the multiplications.
+//!
+//! Each tile of the image and each kernel are taken to a few points, where the convolution is one
+//! matrix product for each point, and the results are taken back. All of these are contractions.
+
+mod line;
+mod square;
+mod transforms;
+
+use graphc_ir::{Builder, Constant, Contraction, Graph, NodeId, Op, Result, Rule, Value, rewrite};
+use graphc_tensor::{Dim, ScalarType};
+
+use self::line::Line;
+use self::transforms::{Form, Matrix, OUTPUTS};
+
+/// With fewer tiles, reading the larger weights takes longer than the arithmetic that is saved.
+const FEWEST_TILES: usize = 16;
+
+/// Rewrites the convolutions for which it pays, and returns `None` if there are none. An infinity
+/// in the image may then turn its whole tile into NaN.
+pub fn winograd(graph: &Graph) -> Result<Option<Graph>> {
+    let any = graph.nodes().any(|(id, _)| choice(graph, id).is_some());
+    any.then(|| rewrite(graph, Builder::new(), Default::default(), &mut Winograd)).transpose()
+}
+
+enum Choice {
+    Line(Line),
+    Square,
+}
+
+fn choice(graph: &Graph, id: NodeId) -> Option<Choice> {
+    let node = graph.node(id);
+    let Op::Convolution(convolution) = &node.op else { return None };
+    let (weights, result) = (node.operands[1], node.results[0].shape());
+    let is_plain = convolution.strides.iter().all(|&stride| stride == 1)
+        && convolution.groups == 1
+        && graph.scalar_type(weights) == ScalarType::F32
+        && graph.producer(weights).is_invariant;
+    let weights = graph.descriptor(weights).fixed_shape().filter(|_| is_plain)?;
+    let (weights, dilations) = (weights.dimensions(), &convolution.dilations[..]);
+    match square::pays(weights, dilations, result) {
+        true => Some(Choice::Square),
+        false => Line::if_it_pays(weights, dilations, result).map(Choice::Line),
+    }
+}
+
+struct Winograd;
+
+impl Rule for Winograd {
+    fn node(
+        &mut self,
+        b: &mut Builder,
+        (old, id): (&Graph, NodeId),
+        op: Op,
+        operands: &[Value],
+    ) -> Result<Vec<Value>> {
+        let Some(choice) = choice(old, id) else { return b.add_node(op, operands) };
+        let (image, weights, shape) = (operands[0], operands[1], old.shape(id.result(0)));
+        Ok(vec![match choice {
+            Choice::Line(line) => line.convolve(b, image, weights, shape)?,
+            Choice::Square => square::convolve(b, image, weights, shape)?,
+        }])
+    }
+}
+
+/// `x` with zeros at the end of these axes, up to these sizes. It is padded only once.
+fn extended(b: &mut Builder, x: Value, sizes: &[(usize, Dim)]) -> Result<Value> {
+    let (node, shape) = (b.graph().producer(x).clone(), b.shape(x));
+    if sizes.iter().all(|(axis, size)| shape[*axis] == *size) {
+        return Ok(x);
+    }
+    let fill = node.operands.get(1).and_then(|&fill| b.known_constant(fill)?.only_number());
+    let (inside, mut amounts) = match node.op {
+        Op::Pad(amounts) if fill.is_some_and(|fill| fill.to_f64() == 0.0) => {
+            (node.operands[0], amounts)
+        }
+        _ => (x, vec![(Dim::ZERO, Dim::ZERO); shape.len()]),
+    };
+    for (axis, size) in sizes {
+        amounts[*axis].1 = &amounts[*axis].1 + size - &shape[*axis];
+    }
+    let zero = b.scalar_like(x, 0)?;
+    b.pad(inside, &amounts, zero)
+}
+
+/// The inputs of each tile along `axis`, as a new last axis.
+fn tiles(b: &mut Builder, x: Value, axis: usize, form: Form) -> Result<Value> {
+    b.node(Op::Window { axis, size: form.points().into(), stride: OUTPUTS, dilation: 1 }, &[x])
+}
+
+fn matrix(b: &mut Builder, rows: Matrix) -> Result<Value> {
+    b.constant(Constant::from_numbers(ScalarType::F32, [rows.len(), rows[0].len()], rows.concat())?)
+}
+
+fn contract(
+    b: &mut Builder,
+    left: (Value, &str),
+    right: (Value, &str),
+    output: &str,
+) -> Result<Value> {
+    let labels = |letters: &str| letters.bytes().map(|letter| usize::from(letter - b'a')).collect();
+    b.contract(
+        left.0,
+        right.0,
+        Contraction { left: labels(left.1), right: labels(right.1), output: labels(output) },
+    )
+}

@@ -1,0 +1,61 @@
+//! A 3×3 convolution of an image, in tiles of 4×4 results and 36 points.
+
+use graphc_ir::{Builder, Constant, Result, Target, Value};
+use graphc_tensor::{Dim, ScalarType};
+
+use super::{FEWEST_TILES, Form, OUTPUTS, contract, extended, matrix, tiles};
+
+const FORM: Form = Form { taps: 3 };
+
+/// The channels on both sides that pay for the transforms: while the transformed image stays in the
+/// cache, as it does up to `CACHED_ELEMENTS` in and out together, and once it may not.
+const FEWEST_CHANNELS: [usize; 2] = [64, 128];
+const CACHED_ELEMENTS: usize = 512 << 10;
+
+pub(super) fn pays(weights: &[usize], dilations: &[usize], result: &[Dim]) -> bool {
+    let (&[outputs, inputs, 3, 3], [1, 1], [_, _, height, width]) = (weights, dilations, result)
+    else {
+        return false;
+    };
+    let is_cached = (height * width * (inputs + outputs)).bounds().1 <= CACHED_ELEMENTS as i64;
+    let [height, width] = [height, width].map(Target::typical);
+    height.min(width) >= OUTPUTS
+        && height.div_ceil(OUTPUTS).saturating_mul(width.div_ceil(OUTPUTS)) >= FEWEST_TILES
+        && inputs.min(outputs) >= FEWEST_CHANNELS[usize::from(!is_cached)]
+}
+
+pub(super) fn convolve(
+    b: &mut Builder,
+    image: Value,
+    weights: Value,
+    shape: &[Dim],
+) -> Result<Value> {
+    let [height, width] = [2, 3].map(|axis| shape[axis].div_ceil(OUTPUTS) * OUTPUTS);
+    let image = extended(b, image, &[(2, &height + 2), (3, &width + 2)])?;
+
+    // n: batch; t, s: tile; p, q: point; i, j: position in a tile; c, o: channel in, out.
+    let image = b.transpose(image, &[0, 2, 3, 1])?;
+    let (from_image, to_result) = (matrix(b, FORM.image())?, matrix(b, FORM.result())?);
+    let x = tiles(b, image, 1, FORM)?;
+    let x = contract(b, (from_image, "pj"), (x, "ntwcj"), "ntpwc")?;
+    let x = tiles(b, x, 3, FORM)?;
+    let x = contract(b, (from_image, "qj"), (x, "ntpscj"), "pqntsc")?;
+    let weights = kernel_at_points(b, weights)?;
+    let y = contract(b, (x, "pqntsc"), (weights, "pqco"), "pqntso")?;
+    let y = contract(b, (to_result, "ip"), (y, "pqntso"), "ntiqso")?;
+    let y = contract(b, (to_result, "jq"), (y, "ntiqso"), "ntisjo")?;
+
+    let y = b.reshape(y, &[shape[0].clone(), height, width, shape[1].clone()])?;
+    let y = b.slice(y, 1, 0, &shape[2])?;
+    let y = b.slice(y, 2, 0, &shape[3])?;
+    b.transpose(y, &[0, 3, 1, 2])
+}
+
+/// Both axes are transformed at once, as this runs only at set-up.
+fn kernel_at_points(b: &mut Builder, weights: Value) -> Result<Value> {
+    let (side, shape) = (FORM.kernel(), [FORM.points(), FORM.points(), FORM.taps, FORM.taps]);
+    let rows = side.iter().flat_map(|p| side.iter().map(move |q| (p, q)));
+    let products = rows.flat_map(|(p, q)| p.iter().flat_map(move |x| q.iter().map(move |y| x * y)));
+    let both = b.constant(Constant::from_numbers(ScalarType::F32, shape, products)?)?;
+    contract(b, (both, "pqhw"), (weights, "ochw"), "pqco")
+}
