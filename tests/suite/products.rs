@@ -72,6 +72,66 @@ fn a_large_3x3_convolution_takes_winograds_form_unless_told_not_to() {
 }
 
 #[test]
+fn winograds_form_serves_images_of_any_size() {
+    let text = "fn main(x: f32[1, 128, h, w]) -> (y) { y = conv(x, load(WEIGHTS), padding = 1) }";
+    for [height, width] in [[1, 1], [4, 7]] {
+        let x = floats(&[1, 128, height, width], |x| x);
+        let product = Product::new(text, x, &floats(&[128, 128, 3, 3], |x| x));
+        assert!(!product.dump(Stage::Layout, CompileOptions::default()).contains("convolve"));
+        product.agrees(&CompileOptions::default(), 2e-5);
+    }
+}
+
+#[test]
+fn a_convolution_along_a_line_takes_winograds_form_for_any_taps_and_dilation() {
+    for (taps, dilation, length) in [(3, 1, 1), (4, 2, 9), (5, 3, 14), (7, 1, 6), (11, 2, 11)] {
+        let text = format!(
+            "fn main(x: f32[n, 96, length]) -> (y) {{
+                y = conv(x, load(WEIGHTS), dilations = {dilation}, padding = {})
+            }}",
+            taps / 2 * dilation
+        );
+        let (x, weights) = (floats(&[2, 96, length], |x| x), floats(&[100, 96, taps], |x| x));
+        let product = Product::new(&text, x, &weights);
+        assert!(!product.dump(Stage::Layout, CompileOptions::default()).contains("convolve"));
+        product.agrees(&CompileOptions::default(), 2e-5);
+    }
+}
+
+#[test]
+fn a_concatenation_is_written_straight_into_its_padding() {
+    let text = "fn main(x: f32[n, 16, 6, 9]) -> (y) {
+        y = conv(concat([relu(x), x * x], axis = 1), load(WEIGHTS), padding = 1)
+    }";
+    let product =
+        Product::new(text, floats(&[2, 16, 6, 9], |x| x), &floats(&[16, 32, 3, 3], |x| x));
+    let fused = product.dump(Stage::Fuse, CompileOptions::default());
+    assert!(fused.contains("i1 + 16, i2 + 1, i3 + 1] = mul("), "{fused}");
+    product.agrees(&CompileOptions::default(), 2e-6);
+}
+
+#[test]
+fn denormal_weights_are_lifted_and_still_count() {
+    let weights = "[[1e-40, 0.5, 1e-42], [3e-41, 1e-39, 700.0]]";
+    let text = format!("fn main(x: f32[n, 2]) -> (y) {{ y = x @ {weights} }}");
+    let mut module = graphc_ir::text::parse(&text, None).unwrap();
+    let graph = &mut module.functions[0].1;
+    *graph = graphc_passes::lift_denormals(graph).unwrap().expect("the weights have denormals");
+    let (plain, lifted) = (Model::parse(&text).unwrap(), module.to_string());
+    let options = CompileOptions::default();
+    let main = Model::parse(&lifted).unwrap().compile(&options).unwrap().function("main").unwrap();
+    for row in [[3.0f32, -2.0], [1e-41, 2e-40], [4e9, 4e9], [1e35, 3e34], [f32::INFINITY, 1.0]] {
+        let x = NDArray::from_elements(&row, [1, 2]).unwrap();
+        let arguments = [("x", x.view())];
+        let expected = plain.interpret("main", &options, &arguments).unwrap();
+        let found = main.run(arguments).unwrap();
+        let [expected, found] = [expected, found].map(|y| y["y"].to_vec::<f32>().unwrap());
+        let is_near = |(a, b): (&f32, &f32)| a.to_bits().abs_diff(b.to_bits()) <= 1;
+        assert!(found.iter().zip(&expected).all(is_near), "{found:?} for {expected:?}");
+    }
+}
+
+#[test]
 fn weights_are_stored_as_bf16_only_if_every_one_is_exact() {
     let text = "fn main(x: f32[n, 300]) -> (y) { y = x @ load(WEIGHTS) }";
     let exact = floats(&[300, 250], |x| f32::from_bits(x.to_bits() & 0xffff_0000));

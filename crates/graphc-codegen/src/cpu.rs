@@ -42,10 +42,18 @@ pub fn host_target(isa: Isa, is_bf16_allowed: bool) -> Target {
     let mut target = Target::new(isa);
     target.byte_dots = is_wide && vnni;
     target.bf16_dots = is_wide && bf16 && is_bf16_allowed;
+    target.slow_denormals = is_intel();
     if cfg!(target_arch = "aarch64") && isa == Isa::Portable {
         target.registers = 32;
     }
     target
+}
+
+fn is_intel() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::x86_64::__cpuid(0).ebx == u32::from_le_bytes(*b"Genu");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }
 
 /// A text that is equal on two machines only if each runs the other's code.

@@ -8,6 +8,11 @@ const TYPICAL_SIZE: i64 = 64;
 /// The most rows in a register tile. Each may need an address register of its own.
 const MOST_TILE_ROWS: usize = 12;
 
+/// Rows that lie a multiple of this many words apart share one set of the L1 cache. It has 8 ways on
+/// most CPUs, of which the other operand needs one.
+const CONFLICTING_STRIDE: usize = 1024;
+const MOST_CONFLICTING_ROWS: usize = 7;
+
 /// The vector instructions that kernels use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
@@ -29,11 +34,15 @@ pub struct Target {
     pub lanes: usize,
     /// The number of vector registers.
     pub registers: usize,
+    /// The most rows in a product's register tile.
+    pub tile_height: usize,
     /// Whether products of bytes are summed four at a time, by AVX-512 VNNI.
     pub byte_dots: bool,
     /// Whether products of `f32` are rounded to `bf16` and summed in pairs, by AVX-512 BF16. Only
     /// the user's choice of precision turns it on.
     pub bf16_dots: bool,
+    /// Whether multiplying a denormal is left to microcode.
+    pub slow_denormals: bool,
 }
 
 impl Target {
@@ -44,13 +53,24 @@ impl Target {
             Isa::Avx2 => (8, 16),
             Isa::Avx512 => (16, 32),
         };
-        Self { isa, lanes, registers, byte_dots: false, bf16_dots: false }
+        Self {
+            isa,
+            lanes,
+            registers,
+            tile_height: MOST_TILE_ROWS,
+            byte_dots: false,
+            bf16_dots: false,
+            slow_denormals: false,
+        }
     }
 
-    /// The target as the tile of a product of `ty` sees it. Integers have no multiply-add, so each
-    /// product passes through a register of its own.
-    pub fn multiplying(self, ty: ScalarType) -> Self {
-        Self { registers: self.registers - usize::from(!ty.is_float() && !self.byte_dots), ..self }
+    /// The target as the tile of a product of `ty` sees it, whose rows lie `stride` elements apart.
+    /// Integers have no multiply-add, so each product passes through a register of its own.
+    pub fn multiplying(self, ty: ScalarType, stride: usize) -> Self {
+        let registers = self.registers - usize::from(!ty.is_float() && !self.byte_dots);
+        let conflicts = ty.is_float() && stride > 0 && stride.is_multiple_of(CONFLICTING_STRIDE);
+        let tile_height = if conflicts { MOST_CONFLICTING_ROWS } else { self.tile_height };
+        Self { registers, tile_height, ..self }
     }
 
     /// The value of `dim` for tuning, which never decides a result.
@@ -71,7 +91,8 @@ impl Target {
     /// The rows of a product's register tile that is `vectors` wide, for `rows` in all. The tile
     /// leaves room for one row of each operand, and the rows are shared out evenly.
     pub fn tile_rows(&self, vectors: usize, rows: usize) -> usize {
-        let most = (self.registers.saturating_sub(vectors + 1) / vectors).clamp(1, MOST_TILE_ROWS);
+        let most =
+            (self.registers.saturating_sub(vectors + 1) / vectors).clamp(1, self.tile_height);
         rows.div_ceil(rows.div_ceil(most))
     }
 

@@ -1,6 +1,8 @@
 //! The passes from an imported graph to kernels, in order: [`shapes()`], [`simplify()`],
-//! [`narrow()`], [`integer_products()`], [`winograd()`], [`layout()`] and [`fuse()`]. Each takes what it needs to know as a parameter.
+//! [`narrow()`], [`integer_products()`], [`lift_denormals()`], [`winograd()`], [`layout()`] and
+//! [`fuse()`]. Each takes what it needs to know as a parameter.
 
+mod denormals;
 mod fuse;
 mod integer_products;
 mod layout;
@@ -13,6 +15,7 @@ mod tests;
 mod watch;
 mod winograd;
 
+pub use denormals::lift_denormals;
 pub use fuse::fuse;
 pub use integer_products::integer_products;
 pub use layout::{ArgumentLayouts, layout};

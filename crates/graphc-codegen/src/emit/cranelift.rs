@@ -154,7 +154,7 @@ impl Translator<'_> {
                 Statement::Store { value, element, address, lanes } => {
                     self.store(*value, *element, *address, *lanes);
                 }
-                Statement::Prefetch(_) => {}
+                Statement::Prefetch(..) => {}
                 Statement::Loop { counter, start, end, body } => {
                     let (head, done, first) =
                         (self.f.create_block(), self.f.create_block(), self.get(*start));
@@ -375,8 +375,11 @@ impl Translator<'_> {
 
     fn pointer(&mut self, address: Address) -> Value {
         let base = self.get(address.base);
-        address.index.map_or(base, |index| {
-            let index = self.get(index);
+        address.index.map_or(base, |(index, scale)| {
+            let mut index = self.get(index);
+            if scale > 1 {
+                index = self.f.ins().ishl_imm_u(index, i64::from(scale.ilog2()));
+            }
             self.f.ins().iadd(base, index)
         })
     }

@@ -64,6 +64,8 @@ struct Register {
     depth: usize,
     is_variable: bool,
     constant: Option<u64>,
+    /// If it is 2, 4 or 8 times another register, that and the factor.
+    multiple: Option<(Reg, u8)>,
 }
 
 pub(crate) struct Builder {
@@ -107,7 +109,7 @@ impl Builder {
                 Statement::Store { value, address, lanes, .. } => {
                     address.registers().chain(lanes.mask()).chain([*value]).for_each(read);
                 }
-                Statement::Prefetch(address) => address.registers().for_each(read),
+                Statement::Prefetch(address, _) => address.registers().for_each(read),
                 Statement::Loop { start: a, end: b, body, .. } | Statement::IfLess(a, b, body) => {
                     read(*a);
                     read(*b);
@@ -131,6 +133,13 @@ impl Builder {
     /// The bits of a register that holds a constant.
     pub(crate) fn constant_of(&self, reg: Reg) -> Option<u64> {
         self.registers[reg.index()].constant
+    }
+
+    /// A count of bytes as the index of an [`Address`](super::Address), whose scale is free in the
+    /// wide emitter.
+    pub(crate) fn as_index(&self, bytes: Reg) -> (Reg, u8) {
+        let multiple = self.registers[bytes.index()].multiple;
+        multiple.filter(|_| self.machine.isa != Isa::Portable).unwrap_or((bytes, 1))
     }
 
     /// A register that holds the result of `inst`.
@@ -159,15 +168,21 @@ impl Builder {
 
     fn place(&mut self, depth: usize, ty: Type, inst: Inst) -> Reg {
         let reg = self.register(ty, depth);
-        if let Inst::Constant(bits) = inst {
-            self.registers[reg.index()].constant = Some(bits);
+        match inst {
+            Inst::Constant(bits) => self.registers[reg.index()].constant = Some(bits),
+            Inst::Binary(Binary::Mul, x, factor) if !self.registers[x.index()].is_variable => {
+                let scale = self.constant_of(factor).filter(|factor| [2, 4, 8].contains(factor));
+                self.registers[reg.index()].multiple = scale.map(|scale| (x, scale as u8));
+            }
+            _ => {}
         }
         self.scopes[depth].statements.push(Statement::Set(reg, inst));
         reg
     }
 
     fn register(&mut self, ty: Type, depth: usize) -> Reg {
-        self.registers.push(Register { ty, depth, is_variable: false, constant: None });
+        let (constant, multiple) = (None, None);
+        self.registers.push(Register { ty, depth, is_variable: false, constant, multiple });
         Reg(self.registers.len() as u32 - 1)
     }
 

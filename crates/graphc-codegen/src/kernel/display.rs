@@ -28,7 +28,9 @@ impl Kernel {
                 Statement::Store { value, element, address, lanes } => {
                     writeln!(f, "store {element} {address}{lanes} = {value}")?;
                 }
-                Statement::Prefetch(address) => writeln!(f, "prefetch {address}")?,
+                Statement::Prefetch(address, cache) => {
+                    writeln!(f, "prefetch {address}, {cache:?}")?
+                }
                 Statement::Loop { counter, start, end, body } => {
                     writeln!(f, "for {counter} in {start}..{end}")?;
                     self.write_block(f, body, depth + 1)?;
@@ -81,7 +83,11 @@ impl Display for Reg {
 
 impl Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let index = self.index.map_or(String::new(), |index| format!(" + {index}"));
+        let index = match self.index {
+            None => String::new(),
+            Some((index, 1)) => format!(" + {index}"),
+            Some((index, scale)) => format!(" + {index} * {scale}"),
+        };
         let offset = if self.offset == 0 { String::new() } else { format!(" + {}", self.offset) };
         write!(f, "[{}{index}{offset}]", self.base)
     }

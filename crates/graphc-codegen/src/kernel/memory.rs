@@ -3,7 +3,9 @@
 
 use graphc_tensor::ScalarType;
 
-use super::{Address, Binary, Builder, Compare, Inst, Parameter, Reg, Span, Statement, Type};
+use super::{
+    Address, Binary, Builder, Cache, Compare, Inst, Parameter, Reg, Span, Statement, Type,
+};
 
 /// The largest stride at which whole vectors are loaded and picked apart, rather than gathered.
 pub(crate) const LARGEST_PICKED_STRIDE: i64 = 4;
@@ -113,8 +115,8 @@ impl Builder {
         self.statement(Statement::Store { value, element, address, lanes: span });
     }
 
-    pub(crate) fn prefetch(&mut self, address: Address) {
-        self.statement(Statement::Prefetch(address));
+    pub(crate) fn prefetch(&mut self, address: Address, cache: Cache) {
+        self.statement(Statement::Prefetch(address, cache));
     }
 
     /// Applies a function of `I64`s to each lane of `I32`s, one lane at a time.
@@ -174,10 +176,11 @@ impl Builder {
     }
 
     fn element_address(&mut self, element: ScalarType, start: Address, position: Reg) -> Address {
-        let base =
-            start.index.map_or(start.base, |index| self.binary(Binary::Add, start.base, index));
-        let index = self.with(Binary::Mul, position, element.bits() as i32 / 8);
-        Address { base, index: Some(index), ..start }
+        let base = start.index.map_or(start.base, |(index, scale)| {
+            let index = self.with(Binary::Mul, index, scale);
+            self.binary(Binary::Add, start.base, index)
+        });
+        Address { base, index: Some((position, element.bits() as u8 / 8)), ..start }
     }
 
     fn offsets(&mut self, lanes: Lanes, tail: Option<Tail>) -> Reg {

@@ -79,7 +79,7 @@ pub(crate) enum Statement {
         lanes: Span,
     },
     /// Asks for the cache line at the address, which need not exist.
-    Prefetch(Address),
+    Prefetch(Address, Cache),
     /// Runs `body` for `counter` from `start` up to `end`, at least once.
     Loop {
         counter: Reg,
@@ -194,11 +194,19 @@ pub(crate) enum Compare {
     AtMost,
 }
 
-/// `base + index + offset`, in bytes.
+/// The level of the cache that a prefetch fills.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Cache {
+    First,
+    Second,
+}
+
+/// `base + index * scale + offset`, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Address {
     pub(crate) base: Reg,
-    pub(crate) index: Option<Reg>,
+    /// With its scale, which is 1, 2, 4 or 8.
+    pub(crate) index: Option<(Reg, u8)>,
     pub(crate) offset: i32,
 }
 
@@ -219,7 +227,7 @@ impl Address {
     }
 
     fn registers(&self) -> impl Iterator<Item = Reg> {
-        [self.base].into_iter().chain(self.index)
+        [self.base].into_iter().chain(self.index.map(|(index, _)| index))
     }
 }
 

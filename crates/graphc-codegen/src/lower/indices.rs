@@ -122,6 +122,7 @@ impl Code<'_> {
         let (outer, inner) =
             terms.split_at(terms.partition_point(|&term| Some(self.b.depth(term)) < innermost));
         let index = inner.split_first().map(|(&first, others)| self.sum(first, others));
+        let index = index.map(|bytes| self.b.as_index(bytes));
         Address { base: self.sum(start, outer), index, offset: constant as i32 }
     }
 

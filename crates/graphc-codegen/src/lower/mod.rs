@@ -8,6 +8,7 @@ mod dots;
 mod indices;
 mod loops;
 mod nest;
+mod prefetch;
 mod reshape;
 mod schedule;
 mod tile;

@@ -1,17 +1,16 @@
 //! The body of a nest's loops: every expression at every point of one register tile.
 
 use graphc_ir::fused::{Expr, ExprId, extent};
-use graphc_ir::{Combine, MapFn, Target};
+use graphc_ir::{Combine, MapFn};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::indices::Code;
 use super::loops::Stretch;
-use super::schedule::{Prefetch, Schedule};
+use super::prefetch::Site;
+use super::schedule::Schedule;
 use super::{Element, FlatNest};
 use crate::kernel::{Binary, Compare, Reg, Tail, Type};
-
-const CACHE_LINE: usize = 64;
 
 /// Writes the code for the tile that `at` gives on each of the nest's axes.
 pub(super) fn write(code: &mut Code, nest: &FlatNest, schedule: &Schedule, at: &[Stretch]) {
@@ -51,6 +50,10 @@ struct Facts<'a> {
 struct Point {
     row: usize,
     column: usize,
+}
+
+impl Point {
+    const FIRST: Self = Self { row: 0, column: 0 };
 }
 
 struct Tile<'a> {
@@ -133,23 +136,28 @@ impl<'a> Tile<'a> {
             let steps = unrolled
                 .count
                 .as_size()
-                .filter(|_| Some(&unrolled.axis) != schedule.vector.as_ref());
-            for step in 0..steps.unwrap_or(1) {
+                .filter(|_| Some(&unrolled.axis) != schedule.vector.as_ref())
+                .unwrap_or(1);
+            let tile_at = |step| {
                 let mut at = [&self.at, inner].concat();
                 at[self.at.len() + axes.len() - 1].start = &unrolled.start + step;
-                let mut tile = Tile::new(code, self.facts, at);
-                schedule.prefetch.iter().for_each(|prefetch| tile.prefetch(code, prefetch));
-                for point in tile.points() {
-                    let sum = sums[point.row * columns + point.column];
-                    let mut next = tile.accumulate(code, reducer, sum, *body, point);
-                    if let Some(tail) = tile.tail(point).filter(|_| along.is_some()) {
-                        let mask = code.b.mask(tail);
-                        next = code.b.select(mask, next, sum);
-                    }
-                    code.b.assign(sum, next);
+                Tile::new(code, self.facts, at)
+            };
+            let mut tiles: Vec<_> = (0..steps).map(tile_at).collect();
+            for (step, point) in terms(&tiles, schedule.slide) {
+                let (tile, sum) = (&mut tiles[step], sums[point.row * columns + point.column]);
+                if schedule.slide.is_none() && point == Point::FIRST {
+                    code.b.forget_loads();
+                    tile.prefetch(code, (step == 0).then_some(steps));
                 }
-                code.b.forget_loads();
+                let mut next = tile.accumulate(code, reducer, sum, *body, point);
+                if let Some(tail) = tile.tail(point).filter(|_| along.is_some()) {
+                    let mask = code.b.mask(tail);
+                    next = code.b.select(mask, next, sum);
+                }
+                code.b.assign(sum, next);
             }
+            code.b.forget_loads();
         });
 
         let sums: Vec<_> = sums.into_iter().map(|sum| code.b.read(sum)).collect();
@@ -184,32 +192,20 @@ impl<'a> Tile<'a> {
         reducer.join(code, sum, term)
     }
 
-    fn prefetch(&mut self, code: &mut Code, prefetch: &Prefetch) {
-        let (nest, first) = (self.facts.nest, Point { row: 0, column: 0 });
-        let Prefetch { weights, bytes, width, rows } = prefetch;
-        let flatten = |axes: &[Symbol]| {
-            let fold = |(position, size): (Dim, Dim), axis| {
-                (position * extent(axis) + axis, size * extent(axis))
-            };
-            axes.iter().fold((Dim::ZERO, Dim::ONE), fold)
+    /// Writes one step's prefetches. The first of the steps in a turn of the loop has their count.
+    fn prefetch(&mut self, code: &mut Code, count: Option<usize>) {
+        let (Facts { nest, schedule, .. }, lane) = (self.facts, code.symbols.lane.clone());
+        let site = &mut Site {
+            steps: nest.inner_axes(),
+            height: self.rows,
+            resolve: &mut |code, dim| {
+                let dim = self.resolve(code, dim, Point::FIRST);
+                dim.substitute(&|symbol| (*symbol == lane).then_some(Dim::ZERO))
+            },
         };
-        let ((row, all_rows), (step, steps)) = (flatten(rows), flatten(nest.inner_axes()));
-        let panel = steps * *width;
-        let start = weights
-            .offset
-            .substitute(&|symbol| nest.inner_axes().contains(symbol).then_some(Dim::ZERO));
-        let share = Dim::from(width * self.rows).div_ceil(&all_rows);
-        let ahead = start + &panel + row * panel.div_ceil(&all_rows) + step * &share;
-        let lane = code.symbols.lane.clone();
-        let ahead = self
-            .resolve(code, &ahead, first)
-            .substitute(&|symbol| (*symbol == lane).then_some(Dim::ZERO));
-        // With few rows, which a symbol may stand for, each step has several lines to fetch.
-        let most = if share.as_constant().is_some() { Target::typical(&share) } else { width / 2 };
-        let lines = (most * *bytes as usize).div_ceil(CACHE_LINE);
-        for line in 0..lines {
-            let address = code.address(weights.buffer, &(&ahead + &share * line / lines), *bytes);
-            code.b.prefetch(address);
+        schedule.prefetch.panel.iter().for_each(|panel| panel.write(code, site));
+        if let Some(count) = count {
+            schedule.prefetch.streams.iter().for_each(|stream| stream.write(code, site, count));
         }
     }
 
@@ -391,6 +387,17 @@ impl<'a> Tile<'a> {
             }
         }
     }
+}
+
+/// Each step of a reduction at each point, in order. Where a window slides, all that read one
+/// element follow each other, so that it is loaded once and needs its register only briefly.
+fn terms(steps: &[Tile], slide: Option<usize>) -> Vec<(usize, Point)> {
+    let in_step = |(step, tile): (usize, &Tile)| tile.points().map(move |point| (step, point));
+    let mut terms: Vec<_> = steps.iter().enumerate().flat_map(in_step).collect();
+    if let Some(slide) = slide {
+        terms.sort_by_key(|(step, point)| (point.column, point.row * slide + step));
+    }
+    terms
 }
 
 /// How a reduction joins values. It holds `bool`s as bytes, which can move between lanes.

@@ -51,19 +51,18 @@ impl Chooser {
                 axes.sort_by_key(|&axis| (!labels.output.contains(&own[axis]), axis == dimension));
                 let last = axes[axes.len() - 1];
                 let facing = other.iter().position(|&label| label == own[last]);
+                let row = owned_by(1 - side).next_back().map(|axis| labels.output[axis]);
+                let row = other.iter().position(|&label| Some(label) == row);
+                let stride =
+                    row.map_or(0, |row| follow::strides(b.graph(), operands[1 - side])[row]);
+                let target = self.target.multiplying(b.scalar_type(operands[0]), stride);
                 let tile = Operands {
                     rows: operands[1 - side],
                     columns: operands[side],
                     depth: facing
                         .filter(|_| !labels.output.contains(&own[last]))
                         .map(|facing| [facing, last]),
-                    panels: panels(
-                        axes,
-                        dimension,
-                        self.target
-                            .multiplying(b.scalar_type(operands[0]))
-                            .tile_columns(&rows, &shape[column]),
-                    ),
+                    panels: panels(axes, dimension, target.tile_columns(&rows, &shape[column])),
                     row_count: rows,
                 };
                 ([operands[1 - side], operands[side]], corrections) =
@@ -120,8 +119,9 @@ impl Chooser {
         let along_image = uses / (self.lane_use(&width) * ALONG_IMAGE[usize::from(stride > 1)])
             + conversion(last);
         let (order, vector_axis) = if along_channels <= along_image {
-            let factor =
-                self.target.multiplying(b.scalar_type(image)).tile_columns(&width, &channels);
+            let apart = last.map_or(0, |axis| strides[axis].saturating_mul(stride));
+            let target = self.target.multiplying(b.scalar_type(image), apart);
+            let factor = target.tile_columns(&width, &channels);
             // Each group's channels must start a panel.
             let fits = groups == 1 || is_depthwise || &channels % factor == 0;
             let packed = match fits {

@@ -112,6 +112,9 @@ impl Job<'_> {
         let integral =
             if target.byte_dots { graphc_passes::integer_products(graph)? } else { None };
         let graph = integral.as_ref().unwrap_or(graph);
+        let may_stall = target.slow_denormals && !self.options.flush_denormals && !target.bf16_dots;
+        let lifted = if may_stall { graphc_passes::lift_denormals(graph)? } else { None };
+        let graph = lifted.as_ref().unwrap_or(graph);
         // Its transforms would magnify the rounding to `bf16`.
         let may_transform = !self.options.direct_convolutions && !target.bf16_dots;
         let transformed = if may_transform { graphc_passes::winograd(graph)? } else { None };

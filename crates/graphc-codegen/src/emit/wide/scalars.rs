@@ -46,21 +46,17 @@ impl Selector<'_> {
     fn scalar_binary(&mut self, result: Reg, op: Binary, a: Reg, b: Reg) {
         let (to, x) = (self.get(result), self.get(a));
         let small = self.number(b).and_then(|number| i32::try_from(number).ok());
-        let shift = |code, count: i32| (code, Operand::Byte(count as u8));
         let (code, operand) = match (op, small) {
             (Binary::Add, _) => {
                 let index = small.is_none().then(|| (self.get(b), 1));
                 let sum = Memory::At { base: x, index, offset: small.unwrap_or(0) };
                 return self.emit(Code::Lea_r64_m, &[to.write(), Operand::Memory(sum)]);
             }
-            (Binary::Mul, Some(factor)) if factor > 0 && factor.count_ones() == 1 => {
-                shift(Code::Shl_rm64_imm8, factor.ilog2() as i32)
-            }
             (Binary::Mul, Some(factor)) => {
                 let operands = [to.write(), x.read_or_load(), Operand::Immediate(factor)];
                 return self.emit(Code::Imul_r64_rm64_imm32, &operands);
             }
-            (Binary::ShiftRight, Some(count)) => shift(Code::Sar_rm64_imm8, count),
+            (Binary::ShiftRight, Some(count)) => (Code::Sar_rm64_imm8, Operand::Byte(count as u8)),
             (Binary::Div, _) => {
                 let (rax, y) = (Operand::Fixed(Register::RAX), self.get(b));
                 self.emit(Code::Mov_r64_rm64, &[rax, x.read_or_load()]);

@@ -5,7 +5,7 @@ use iced_x86::Code;
 use rustc_hash::FxHashMap;
 
 use super::{Class, FRAME_HEADER, Function, Item, Label, Memory, Operand, Virtual};
-use crate::kernel::{Address, Inst, Kernel, Reg, Statement, Type};
+use crate::kernel::{Address, Cache, Inst, Kernel, Reg, Statement, Type};
 
 pub(super) fn function(kernel: &Kernel, is_avx512: bool) -> Function {
     let function = Function {
@@ -57,9 +57,13 @@ impl Selector<'_> {
                     Type::I64 => self.store_scalar(*value, *element, *address),
                     _ => self.store_vector(*value, *element, *address, *lanes),
                 },
-                Statement::Prefetch(address) => {
+                Statement::Prefetch(address, cache) => {
+                    let code = match cache {
+                        Cache::First => Code::Prefetcht0_m8,
+                        Cache::Second => Code::Prefetcht1_m8,
+                    };
                     let line = self.memory(*address);
-                    self.emit(Code::Prefetcht1_m8, &[line]);
+                    self.emit(code, &[line]);
                 }
                 Statement::Loop { counter, start, end, body } => {
                     let (count, first, head) = (self.get(*counter), self.get(*start), self.label());
@@ -151,7 +155,7 @@ impl Selector<'_> {
 
     pub(super) fn memory(&mut self, address: Address) -> Operand {
         let (base, index) =
-            (self.get(address.base), address.index.map(|index| (self.get(index), 1)));
+            (self.get(address.base), address.index.map(|(index, scale)| (self.get(index), scale)));
         Operand::Memory(Memory::At { base, index, offset: address.offset })
     }
 

@@ -1,10 +1,13 @@
 //! Chooses a nest's vector axis, its register tile and the order of its loops.
 
+mod across;
+
 use graphc_ir::fused::{Expr, ExprId, extent};
 use graphc_ir::{MapFn, Target};
 use graphc_tensor::{Dim, Symbol};
 
 use super::loops::{Level, Tiling};
+use super::prefetch::Prefetch;
 use super::{Element, FlatKernel, FlatNest, reshape};
 use crate::kernel::LARGEST_PICKED_STRIDE;
 
@@ -18,12 +21,6 @@ const LANE_SUM_COST: f64 = 12.0;
 /// Independent chains of additions that keep both vector pipes busy.
 const CHAINS: usize = 8;
 
-/// A product's vector operand of more elements than this doesn't stay in L2 beside the rest.
-const RESIDENT_ELEMENTS: usize = 96 << 10;
-
-/// Weights of fewer elements than this are not worth prefetching.
-const PREFETCHED_ELEMENTS: usize = 16 << 10;
-
 pub(super) struct Schedule {
     /// The loops over the nest's own axes, outermost first.
     pub(super) levels: Vec<Level>,
@@ -35,18 +32,9 @@ pub(super) struct Schedule {
     pub(super) row: Option<Symbol>,
     /// Whether a load that runs along the rows is made so, and transposed in registers.
     pub(super) transposes: bool,
-    pub(super) prefetch: Option<Prefetch>,
-}
-
-/// While the rows pass over one panel of weights, the next is fetched, a share in each step.
-pub(super) struct Prefetch {
-    /// The load of the weights.
-    pub(super) weights: Element,
-    pub(super) bytes: i64,
-    /// The elements of a panel for each step of the reduction.
-    pub(super) width: usize,
-    /// The axes of the rows, outermost first.
-    pub(super) rows: Vec<Symbol>,
+    /// By how many steps of the reduction the elements that a row reads lie after the last row's.
+    pub(super) slide: Option<usize>,
+    pub(super) prefetch: Prefetch,
 }
 
 impl Schedule {
@@ -60,7 +48,8 @@ impl Schedule {
             vector: None,
             row: None,
             transposes: false,
-            prefetch: None,
+            slide: None,
+            prefetch: Prefetch::default(),
         };
         let cost = |axis: &&Symbol| (planner.cost(axis) * 1024.0) as u64;
         // The last axis wins a tie.
@@ -138,91 +127,6 @@ impl Planner<'_> {
         }
         let is_light = self.nest.instructions(&self.inner) <= 8;
         self.set_vectors(schedule, vector, if is_light { (CHAINS / rows).min(4) } else { 1 });
-    }
-
-    /// Each lane has a reduction of its own. This is the tile of products and convolutions.
-    fn across_reduction(&self, schedule: &mut Schedule, vector: &Symbol) {
-        let vector_loads: Vec<_> =
-            self.loads(&self.inner).filter(|load| self.depends(load, vector)).collect();
-        let row = self.row_axis(Some(vector));
-        // Weights that are dequantised in the tile come with loads of scales, which change less often.
-        let is_shared = |load: &&Element| row.is_none_or(|row| !self.depends(load, row));
-        let changes = |load: &&Element| {
-            self.nest.inner_axes().iter().filter(|axis| self.depends(load, axis)).count()
-        };
-        let shared = vector_loads
-            .iter()
-            .copied()
-            .max_by_key(changes)
-            .filter(|_| self.is_product() && vector_loads.iter().all(is_shared));
-        let mut target =
-            self.target.multiplying(self.nest.exprs[self.inner[self.inner.len() - 1].0].1);
-        target.registers -= 2 * usize::from(self.loads(&self.inner).count() > 2);
-        let (rows, panel) = (row.map_or(Dim::ONE, |row| extent(row).clone()), self.panel(vector));
-        let vectors = match shared {
-            Some(_) => {
-                panel.unwrap_or(target.tile_columns(&rows, extent(vector)) / self.target.lanes)
-            }
-            None if row.is_some() => panel.unwrap_or(2),
-            None => panel.unwrap_or(CHAINS * self.target.registers / 32),
-        };
-        let vectors = self.set_vectors(schedule, vector, vectors);
-        if let Some(row) = row {
-            let most = (self.target.registers / 2 / vectors).clamp(1, CHAINS);
-            let rows = match shared {
-                Some(_) => target.tile_rows(vectors, Target::typical_rows(extent(row))),
-                None => size(row).div_ceil(size(row).div_ceil(most)),
-            };
-            schedule.set_rows(row, rows);
-        }
-        // A short last axis, such as a convolution's taps, is written out.
-        let last = &self.nest.inner_axes()[self.nest.inner_axes().len() - 1];
-        if let Some(taps @ ..=7) = extent(last).as_size() {
-            schedule.set_step(last, taps, Tiling::Rows);
-        }
-        if let Some(shared) = shared {
-            self.order_product(schedule, shared, vector, vectors);
-        }
-    }
-
-    /// Puts the axes that both operands depend on outermost. Next come those of the vector operand
-    /// if it is large, so that one panel of it stays in the cache while all rows pass over it.
-    fn order_product(
-        &self,
-        schedule: &mut Schedule,
-        columns: &Element,
-        vector: &Symbol,
-        vectors: usize,
-    ) {
-        let others: Vec<_> =
-            self.loads(&self.inner).filter(|load| !self.depends(load, vector)).collect();
-        let is_column = |axis: &Symbol| !others.iter().any(|load| self.depends(load, axis));
-        let is_row = |axis: &Symbol| !is_column(axis) && !self.depends(columns, axis);
-        let count = |belongs: &dyn Fn(&Symbol) -> bool| {
-            Target::typical(
-                &self.nest.axes.iter().filter(|axis| belongs(axis)).map(extent).product(),
-            )
-        };
-        let depth = Target::typical(&self.nest.inner_axes().iter().map(extent).product());
-        let elements = count(&is_column).saturating_mul(depth);
-        let columns_first = elements > RESIDENT_ELEMENTS || count(&is_column) > count(&is_row);
-        schedule.levels.sort_by_key(|level| match (is_column(&level.axis), is_row(&level.axis)) {
-            (true, _) => 2,
-            (_, true) if columns_first => 3,
-            (_, true) => 1,
-            _ => 0,
-        });
-        let is_weight = self.kernel.buffers[columns.buffer].is_weight;
-        let width = vectors * self.target.lanes;
-        let last = &self.nest.inner_axes()[self.nest.inner_axes().len() - 1];
-        let is_packed = columns.offset.slope(last) == Some(width.into());
-        if columns_first && is_weight && is_packed && elements >= PREFETCHED_ELEMENTS {
-            let rows = self.nest.axes.iter().filter(|axis| is_row(axis)).cloned().collect();
-            let mut typed =
-                self.nest.exprs.iter().filter(|(expr, _)| *expr == Expr::Load(columns.clone()));
-            let bytes = typed.next().map_or(4, |(_, ty)| ty.bits() as i64 / 8);
-            schedule.prefetch = Some(Prefetch { weights: columns.clone(), bytes, width, rows });
-        }
     }
 
     /// Returns how many vectors the axis has room for, of those wanted.

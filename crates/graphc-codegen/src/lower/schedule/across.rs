@@ -1,0 +1,182 @@
+//! The schedule of products, convolutions and pools, in which each lane has a reduction of its own.
+
+use graphc_ir::fused::{Expr, extent};
+use graphc_ir::{Isa, Target};
+use graphc_tensor::{Dim, Symbol};
+
+use super::{CHAINS, Planner, Schedule, size};
+use crate::lower::Element;
+use crate::lower::loops::Tiling;
+use crate::lower::prefetch::{Array, Panel, Stream};
+
+/// A product's vector operand of more elements than this doesn't stay in L2 beside the rest.
+const RESIDENT_ELEMENTS: usize = 96 << 10;
+
+/// Weights of fewer elements than this are not worth prefetching.
+const PREFETCHED_ELEMENTS: usize = 16 << 10;
+
+/// An array of this many elements comes from beyond L2.
+const STREAMED_ELEMENTS: usize = 384 << 10;
+
+/// A panel of more elements than this doesn't stay in L1.
+const NEAR_ELEMENTS: usize = 6 << 10;
+
+/// A tile of fewer rows is short of time for loads, and so for prefetches.
+const FEWEST_ROWS_TO_FETCH: usize = 4;
+
+/// The longest axis of a reduction that is written out whole.
+const MOST_TAPS: usize = 7;
+
+/// In a tile of up to this many sums, the loop's own instructions are a fifth of each step's.
+const SMALL_TILE: usize = 16;
+
+impl Planner<'_> {
+    pub(super) fn across_reduction(&self, schedule: &mut Schedule, vector: &Symbol) {
+        let vector_loads: Vec<_> =
+            self.loads(&self.inner).filter(|load| self.depends(load, vector)).collect();
+        let row = self.row_axis(Some(vector));
+        // Weights that are dequantised in the tile come with loads of scales, which change less often.
+        let is_shared = |load: &&Element| row.is_none_or(|row| !self.depends(load, row));
+        let changes = |load: &&Element| {
+            self.nest.inner_axes().iter().filter(|axis| self.depends(load, axis)).count()
+        };
+        let shared = vector_loads
+            .iter()
+            .copied()
+            .max_by_key(changes)
+            .filter(|_| self.is_product() && vector_loads.iter().all(is_shared));
+        let row_stride = |load: &Element| Some(Target::typical(&load.offset.slope(row?)?));
+        let stride = self.loads(&self.inner).filter_map(row_stride).max().unwrap_or(0);
+        let ty = self.nest.exprs[self.inner[self.inner.len() - 1].0].1;
+        let mut target = self.target.multiplying(ty, stride);
+        target.registers -= 2 * usize::from(self.loads(&self.inner).count() > 2);
+        let (rows, panel) = (row.map_or(Dim::ONE, |row| extent(row).clone()), self.panel(vector));
+        let vectors = match shared {
+            Some(_) => {
+                panel.unwrap_or(target.tile_columns(&rows, extent(vector)) / self.target.lanes)
+            }
+            None if row.is_some() => panel.unwrap_or(2),
+            None => panel.unwrap_or(CHAINS * self.target.registers / 32),
+        };
+        let vectors = self.set_vectors(schedule, vector, vectors);
+        let mut rows = 1;
+        if let Some(row) = row {
+            let most = (self.target.registers / 2 / vectors).clamp(1, CHAINS);
+            rows = match shared {
+                Some(_) => target.tile_rows(vectors, Target::typical_rows(extent(row))),
+                None => size(row).div_ceil(size(row).div_ceil(most)),
+            };
+            schedule.set_rows(row, rows);
+        }
+        self.unroll(schedule, shared.map(|_| rows * vectors));
+        match (shared, row) {
+            (Some(shared), _) => self.order_product(schedule, shared, vector, (rows, vectors)),
+            (None, Some(row)) => schedule.slide = self.slide(row),
+            (None, None) => {}
+        }
+    }
+
+    /// Writes out a short last axis of the reduction, such as a convolution's taps, or a few steps
+    /// of a product whose tile has this many `sums`. Cranelift would spill those.
+    fn unroll(&self, schedule: &mut Schedule, sums: Option<usize>) {
+        let last = self.last_step();
+        let steps = match (extent(last).as_size(), sums) {
+            (Some(taps @ ..=MOST_TAPS), _) => taps,
+            (_, Some(sums)) if self.target.isa != Isa::Portable => {
+                let wanted = if sums > SMALL_TILE { 2 } else { 4 };
+                if extent(last) % wanted == 0 { wanted } else { 1 }
+            }
+            _ => 1,
+        };
+        schedule.set_step(last, steps, Tiling::Rows);
+    }
+
+    /// By how many taps a window moves from row to row, if rows read the same elements.
+    fn slide(&self, row: &Symbol) -> Option<usize> {
+        let taps = extent(self.last_step()).as_size().filter(|&taps| taps <= MOST_TAPS)?;
+        self.loads(&self.inner).find_map(|load| {
+            let (by_row, by_tap) = (load.offset.slope(row)?, load.offset.slope(self.last_step())?);
+            (1..taps).find(|&slide| by_tap != 0 && by_row == &by_tap * slide)
+        })
+    }
+
+    /// The innermost axis of the reduction.
+    fn last_step(&self) -> &Symbol {
+        &self.nest.inner_axes()[self.nest.inner_axes().len() - 1]
+    }
+
+    /// Puts the axes that both operands depend on outermost. Next come those of the vector operand
+    /// if it is large, so that one panel of it stays in the cache while all rows pass over it.
+    fn order_product(
+        &self,
+        schedule: &mut Schedule,
+        columns: &Element,
+        vector: &Symbol,
+        (rows, vectors): (usize, usize),
+    ) {
+        let others: Vec<_> =
+            self.loads(&self.inner).filter(|load| !self.depends(load, vector)).collect();
+        let is_column = |axis: &Symbol| !others.iter().any(|load| self.depends(load, axis));
+        let is_row = |axis: &Symbol| !is_column(axis) && !self.depends(columns, axis);
+        let count = |belongs: &dyn Fn(&Symbol) -> bool| {
+            Target::typical(
+                &self.nest.axes.iter().filter(|axis| belongs(axis)).map(extent).product(),
+            )
+        };
+        let depth = Target::typical(&self.nest.inner_axes().iter().map(extent).product());
+        let elements = count(&is_column).saturating_mul(depth);
+        let columns_first = elements > RESIDENT_ELEMENTS || count(&is_column) > count(&is_row);
+        schedule.levels.sort_by_key(|level| match (is_column(&level.axis), is_row(&level.axis)) {
+            (true, _) => 2,
+            (_, true) if columns_first => 3,
+            (_, true) => 1,
+            _ => 0,
+        });
+        let width = vectors * self.target.lanes;
+        if columns.offset.slope(self.last_step()) == Some(width.into()) {
+            let is_weight = self.kernel.buffers[columns.buffer].is_weight;
+            let is_far = columns_first && is_weight && elements >= PREFETCHED_ELEMENTS;
+            let row_axes = || self.nest.axes.iter().filter(|axis| is_row(axis)).cloned().collect();
+            schedule.prefetch.panel = Some(Panel {
+                array: self.array(columns),
+                width,
+                next_steps: self.target.isa == Isa::Avx512
+                    && rows >= FEWEST_ROWS_TO_FETCH
+                    && depth.saturating_mul(width) > NEAR_ELEMENTS,
+                next_panel: is_far.then(row_axes),
+            });
+        }
+        if let Some(row) = schedule.row.as_ref().filter(|_| !columns_first) {
+            let results = self.nest.stores.iter().map(|(element, _)| element);
+            let sides = self.loads(&self.outer).chain(results).map(|side| (side, 2 * width));
+            let all = others.iter().map(|&load| (load, depth)).chain(sides);
+            let stream = |(element, widest)| self.stream(element, row, (count(&is_row), widest));
+            schedule.prefetch.streams = all.filter_map(stream).collect();
+        }
+    }
+
+    /// The array of `element` as a stream, if it has this many `rows` that are too many for the
+    /// cache, and each is short enough for a tile to take most of it.
+    fn stream(
+        &self,
+        element: &Element,
+        row: &Symbol,
+        (rows, widest): (usize, usize),
+    ) -> Option<Stream> {
+        let stride = element.offset.slope(row)?.as_size().filter(|&stride| stride <= widest)?;
+        let is_direct = self.nest.lookups_in(&element.offset).next().is_none();
+        let is_large = rows.saturating_mul(stride) >= STREAMED_ELEMENTS;
+        (is_direct && is_large).then(|| Stream { array: self.array(element), stride })
+    }
+
+    fn array(&self, element: &Element) -> Array {
+        let loads = self.nest.exprs.iter().filter_map(|(expr, ty)| match expr {
+            Expr::Load(load) => Some((load, *ty)),
+            _ => None,
+        });
+        let stores = self.nest.stores.iter().map(|(store, id)| (store, self.nest.exprs[id.0].1));
+        let (_, ty) =
+            loads.chain(stores).find(|(own, _)| *own == element).expect("it is the nest's");
+        Array { element: element.clone(), bytes: ty.bits() / 8 }
+    }
+}

@@ -1,0 +1,85 @@
+//! Keeps denormal numbers out of the tiles of products, without losing them.
+//!
+//! Weight decay leaves denormal weights in channels that training gave up, and those channels then
+//! hold denormals too. Some CPUs take a hundred times as long to multiply one. Powers of two lift
+//! both operands exactly, and bring the sum back down.
+
+use graphc_ir::{Builder, Combine, Graph, MapFn, NodeId, Op, Result, Rule, Value, rewrite};
+use graphc_tensor::ScalarType;
+
+/// Makes every denormal a normal number.
+const LIFT: f64 = (1 << 24) as f64;
+
+/// No sum of lifted products overflows while its operands are under these.
+const LARGEST_WEIGHT: f32 = (1 << 10) as f32;
+const LARGEST_ELEMENT: f64 = (1u64 << 32) as f64;
+
+/// Denormals are looked for in a few runs of the weights, so that few pages are read.
+const SAMPLES: usize = 4;
+const SAMPLE_BYTES: usize = 4096;
+
+/// Rewrites each product whose weights have denormals, and returns `None` if there is none.
+pub fn lift_denormals(graph: &Graph) -> Result<Option<Graph>> {
+    let any = graph.nodes().any(|(id, _)| side_of_weights(graph, id).is_some());
+    any.then(|| rewrite(graph, Builder::new(), Default::default(), &mut Lift)).transpose()
+}
+
+struct Lift;
+
+impl Rule for Lift {
+    fn node(
+        &mut self,
+        b: &mut Builder,
+        (old, id): (&Graph, NodeId),
+        op: Op,
+        operands: &[Value],
+    ) -> Result<Vec<Value>> {
+        let Some(side) = side_of_weights(old, id) else { return b.add_node(op, operands) };
+        let (mut lifted, x) = (operands.to_vec(), operands[1 - side]);
+        let lift = lift_for(b, x)?;
+        (lifted[side], lifted[1 - side]) = (b.scale(operands[side], LIFT)?, b.mul(x, lift)?);
+        let sum = b.node(op, &lifted)?;
+        let back = b.scalar_like(x, LIFT.recip())?;
+        let back = b.div(back, lift)?;
+        Ok(vec![b.mul(sum, back)?])
+    }
+}
+
+/// The scalar by which `x` is multiplied. A huge `x` is lowered, to make up for the weights.
+fn lift_for(b: &mut Builder, x: Value) -> Result<Value> {
+    let sizes = b.node(Op::Map(MapFn::Abs), &[x])?;
+    let largest = b.reduce(Combine::Max, sizes, &(0..b.rank(x)).collect::<Vec<_>>())?;
+    let (largest, limit) = (b.reshape(largest, &[])?, b.scalar_like(x, LARGEST_ELEMENT)?);
+    let (has_room, up, down) =
+        (b.lt(largest, limit)?, b.scalar_like(x, LIFT)?, b.scalar_like(x, LIFT.recip())?);
+    b.select(has_room, up, down)
+}
+
+/// Which operand of the node is weights that should be lifted, if it is such a product. One with
+/// groups has too little work to pay for two more passes over its image.
+fn side_of_weights(graph: &Graph, id: NodeId) -> Option<usize> {
+    let node = graph.node(id);
+    let is_dense = match &node.op {
+        Op::Convolution(convolution) => convolution.groups == 1,
+        op => matches!(op, Op::Contraction(_)),
+    };
+    let suits = is_dense && !node.is_invariant && node.results[0].scalar_type() == ScalarType::F32;
+    (0..2).find(|&side| suits && has_liftable_denormals(graph, node.operands[side]))
+}
+
+fn has_liftable_denormals(graph: &Graph, mut weights: Value) -> bool {
+    while graph.producer(weights).op.is_view() {
+        weights = graph.producer(weights).operands[0];
+    }
+    let Some(data) = graph.constant(weights).map(|constant| constant.data()) else { return false };
+    let runs = data.chunks(SAMPLE_BYTES);
+    let mut sample = runs.clone().step_by(runs.len().div_ceil(SAMPLES).max(1)).flat_map(floats);
+    let suits =
+        sample.any(f32::is_subnormal) && floats(data).all(|weight| weight.abs() < LARGEST_WEIGHT);
+    data.release();
+    suits
+}
+
+fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {
+    bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word))
+}
