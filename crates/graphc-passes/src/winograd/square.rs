@@ -7,21 +7,22 @@ use super::{FEWEST_TILES, Form, OUTPUTS, contract, extended, matrix, tiles};
 
 const FORM: Form = Form { taps: 3 };
 
-/// The channels on both sides that pay for the transforms: while the transformed image stays in the
-/// cache, as it does up to `CACHED_ELEMENTS` in and out together, and once it may not.
-const FEWEST_CHANNELS: [usize; 2] = [64, 128];
-const CACHED_ELEMENTS: usize = 512 << 10;
+/// The channels on both sides that pay for the transforms, for up to so many elements in and out
+/// together. The transformed image is over twice as large, and leaves first L2 and then L3.
+const FEWEST_CHANNELS: [(i64, usize); 3] = [(512 << 10, 48), (4 << 20, 64), (i64::MAX, 128)];
 
 pub(super) fn pays(weights: &[usize], dilations: &[usize], result: &[Dim]) -> bool {
     let (&[outputs, inputs, 3, 3], [1, 1], [_, _, height, width]) = (weights, dilations, result)
     else {
         return false;
     };
-    let is_cached = (height * width * (inputs + outputs)).bounds().1 <= CACHED_ELEMENTS as i64;
+    let (_, elements) = (height * width * (inputs + outputs)).bounds();
+    let suffice =
+        |&(most, fewest): &(i64, usize)| elements <= most && inputs.min(outputs) >= fewest;
     let [height, width] = [height, width].map(Target::typical);
     height.min(width) >= OUTPUTS
         && height.div_ceil(OUTPUTS).saturating_mul(width.div_ceil(OUTPUTS)) >= FEWEST_TILES
-        && inputs.min(outputs) >= FEWEST_CHANNELS[usize::from(!is_cached)]
+        && FEWEST_CHANNELS.iter().any(suffice)
 }
 
 pub(super) fn convolve(
