@@ -2,12 +2,12 @@
 //!
 //! Kernels follow one another within microseconds, so a worker spins for a moment before it
 //! sleeps. The caller works too and takes over whatever no worker has claimed, so a run never
-//! waits for a thread to wake, and still ends in a child of `fork`, where the workers are gone.
+//! waits for a thread to wake. A child of `fork` has lost the workers, and starts its own.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use std::{fmt, hint, ptr};
@@ -23,7 +23,14 @@ type Task<'a> = dyn Fn(usize, Range<usize>) + Sync + 'a;
 /// A fixed number of threads, counting the caller. The others start when they are first needed.
 pub struct Pool {
     shared: Arc<Shared>,
-    workers: OnceLock<Vec<Thread>>,
+    /// Only the caller that has taken them locks this.
+    workers: Mutex<Option<Workers>>,
+}
+
+struct Workers {
+    threads: Vec<Thread>,
+    /// The [`forks`] of the process that started them.
+    forks: usize,
 }
 
 struct Shared {
@@ -61,7 +68,7 @@ impl Pool {
             visitors: Padded::default(),
             claimed: (0..threads.max(1)).map(|_| Padded::default()).collect(),
         };
-        Self { shared: Arc::new(shared), workers: OnceLock::new() }
+        Self { shared: Arc::new(shared), workers: Mutex::default() }
     }
 
     /// The number of threads, counting the caller.
@@ -81,7 +88,7 @@ impl Pool {
         shared.claimed.iter().for_each(|claimed| claimed.0.store(0, Relaxed));
         shared.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
         shared.epoch.0.fetch_add(1, Release);
-        self.workers.get_or_init(|| self.start_workers()).iter().for_each(Thread::unpark);
+        self.wake_workers();
         shared.work(&job, 0);
 
         shared.job.store(ptr::null_mut(), SeqCst);
@@ -90,6 +97,18 @@ impl Pool {
             if closed.elapsed() < SPIN { hint::spin_loop() } else { thread::yield_now() }
         }
         shared.is_taken.store(false, Release);
+    }
+
+    fn wake_workers(&self) {
+        let mut workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
+        match workers.as_ref().filter(|workers| workers.forks == forks()) {
+            Some(workers) => workers.threads.iter().for_each(Thread::unpark),
+            None => {
+                // A worker that a fork cut off in mid-visit never leaves.
+                self.shared.visitors.0.store(0, SeqCst);
+                *workers = Some(Workers { forks: forks(), threads: self.start_workers() });
+            }
+        }
     }
 
     /// A thread that the system refuses is left out: the others take over its share.
@@ -101,6 +120,22 @@ impl Pool {
         };
         (1..self.threads()).filter_map(start).collect()
     }
+}
+
+/// How many `fork`s led to this process since the first call. Unlike its id, that takes no system
+/// call to read.
+fn forks() -> usize {
+    static FORKS: AtomicUsize = AtomicUsize::new(0);
+    #[cfg(unix)]
+    {
+        static WATCH: std::sync::Once = std::sync::Once::new();
+        extern "C" fn count() {
+            FORKS.fetch_add(1, Relaxed);
+        }
+        // SAFETY: the handler only changes an atomic, which a new child may do.
+        WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count)) });
+    }
+    FORKS.load(Relaxed)
 }
 
 impl Shared {
@@ -148,7 +183,11 @@ impl Shared {
 impl Drop for Pool {
     fn drop(&mut self) {
         self.shared.is_dropped.store(true, Release);
-        self.workers.get().into_iter().flatten().for_each(Thread::unpark);
+        if let Ok(Some(workers)) = self.workers.get_mut()
+            && workers.forks == forks()
+        {
+            workers.threads.iter().for_each(Thread::unpark);
+        }
     }
 }
 
