@@ -9,6 +9,8 @@ use tempfile::TempDir;
 use super::onnx::{FLOAT, INT64, model};
 use super::{elements, floats, ramp};
 
+const GRAPHC: &str = env!("CARGO_BIN_EXE_graphc-under-test");
+
 /// A folder with `scale.graph` and `x.npy`, in which commands run.
 pub struct Shell(TempDir);
 
@@ -37,17 +39,29 @@ impl Shell {
     }
 
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_graphc-under-test"));
+        let mut command = Command::new(GRAPHC);
         command.args(line.split(' ')).current_dir(self.0.path());
         command
     }
 
     /// What a command prints to stdout if `status` is 0, and else to stderr.
     pub fn expect(&self, status: i32, line: &str) -> String {
-        let Output { status: found, stdout, stderr } = self.command(line).output().unwrap();
-        assert_eq!(found.code(), Some(status), "{line}: {}", String::from_utf8_lossy(&stderr));
-        String::from_utf8(if status == 0 { stdout } else { stderr }).unwrap()
+        printed(&mut self.command(line), status)
     }
+
+    /// As [`expect`](Self::expect), in a shell that has first run `setup`.
+    #[cfg(target_os = "linux")]
+    pub fn expect_after(&self, setup: &str, status: i32, line: &str) -> String {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("{setup} && exec \"$0\" {line}"), GRAPHC]);
+        printed(shell.current_dir(self.0.path()), status)
+    }
+}
+
+fn printed(command: &mut Command, status: i32) -> String {
+    let Output { status: found, stdout, stderr } = command.output().unwrap();
+    assert_eq!(found.code(), Some(status), "{command:?}: {}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(if status == 0 { stdout } else { stderr }).unwrap()
 }
 
 #[test]
@@ -77,16 +91,12 @@ fn run_prints_or_writes_results() {
 #[test]
 fn faults_exit_with_one_and_usage_with_two() {
     let shell = Shell::new();
-    shell.save("wide.npy", &NDArray::full(1.0_f64, [3]).unwrap());
-    shell.write("page.onnx", "<!DOCTYPE html>");
     shell.write("bad.graph", "fn main(");
     for (line, cause) in [
         ("run scale.graph", "the input `x` is missing"),
         ("run scale.graph --input z=x.npy", "there is no input `z`"),
-        ("run scale.graph --inputs wide.npy", "must be f32, but is f64"),
         ("run scale.graph --inputs x.npy --dim n=4", "must be 4, but is 3"),
         ("run scale.graph --inputs x.npy --trust", "does not start as a .gcx"),
-        ("inspect page.onnx", "HTML page"),
         ("inspect absent.onnx", "absent.onnx"),
         ("inspect bad.graph", "bad.graph:1:"),
     ] {

@@ -1,6 +1,6 @@
 //! Files as editors, other systems and failed downloads leave them.
 
-use graphc::Model;
+use graphc::{Model, NDArray};
 
 use super::command_line::Shell;
 use super::onnx::{FLOAT, model};
@@ -79,5 +79,55 @@ fn a_failed_download_is_called_what_it_is() {
             assert!(message.contains(cause) && message.contains("got."), "{message}");
         }
         assert!(Model::from_onnx(contents.into()).unwrap_err().to_string().contains(cause));
+    }
+}
+
+#[test]
+fn arrays_are_read_in_either_order_of_axes_and_of_bytes() {
+    let shell = Shell::new();
+    shell.write("copy.graph", "fn main(x: f32[2, 3]) -> (y) { y = x }");
+    for (is_fortran, numbers) in [("False", [0, 1, 2, 3, 4, 5]), ("True", [0, 3, 1, 4, 2, 5])] {
+        for (mark, encode) in [('<', f32::to_le_bytes as fn(_) -> _), ('>', f32::to_be_bytes)] {
+            let header =
+                format!("{{'descr': '{mark}f4', 'fortran_order': {is_fortran}, 'shape': (2, 3)}}");
+            let data = numbers.map(|number| encode(number as f32)).concat();
+            let length = (header.len() as u16).to_le_bytes();
+            shell.write(
+                "x.npy",
+                [b"\x93NUMPY\x01\0", &length[..], header.as_bytes(), &data].concat(),
+            );
+            let printed = shell.expect(0, "run copy.graph --inputs x.npy");
+            assert_eq!(printed, "y: f32[2, 3] =\n[[0.0, 1.0, 2.0],\n [3.0, 4.0, 5.0]]\n");
+        }
+    }
+}
+
+#[test]
+fn float64_data_says_how_to_convert_it() {
+    let shell = Shell::new();
+    shell.save("wide.npy", &NDArray::full(1.0_f64, [3]).unwrap());
+    let expected = "error: `x` must be f32, but is f64; convert it first, as NumPy's \
+                    `astype(\"float32\")` does\n";
+    for command in ["run", "bench", "check"] {
+        assert_eq!(shell.expect(1, &format!("{command} scale.graph --inputs wide.npy")), expected);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_write_that_fails_midway_leaves_the_old_file_and_no_other() {
+    let shell = Shell::new();
+    shell.save("x.npy", &ramp([10_000]));
+    let run = "run scale.graph --inputs x.npy --outputs";
+    let arrays = ["old.npy", "old.npz", "old.safetensors", "old.pb"].map(|name| (run, name));
+    for (command, name) in arrays.into_iter().chain([("compile scale.graph -o", "old.gcx")]) {
+        shell.write(name, "old");
+        let files = || shell.path("").read_dir().unwrap().count();
+        let (before, line) = (files(), format!("{command} {name}"));
+        // No file may grow past one block, as on a disk that fills up.
+        let message = shell.expect_after("trap '' XFSZ && ulimit -f 1", 1, &line);
+        assert!(message.starts_with(&format!("error: {name}: ")), "{message}");
+        assert!(message.contains("File too large"), "{message}");
+        assert_eq!((&*shell.read(name), files()), ("old", before));
     }
 }
