@@ -1,5 +1,7 @@
 use std::fmt;
 
+use graphc_tensor::dim::Excess;
+
 /// The result of building or rewriting a graph.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -44,12 +46,23 @@ impl Error {
         Self::new(ErrorKind::Unsupported, message)
     }
 
+    /// An [`ErrorKind::Limit`] error.
+    pub fn limit(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Limit, message)
+    }
+
     /// The error with this origin, unless it has one.
     pub fn at(mut self, origin: &str) -> Self {
         if self.origin.is_empty() {
             self.origin = origin.into();
         }
         self
+    }
+}
+
+impl From<Excess> for Error {
+    fn from(excess: Excess) -> Self {
+        Self::limit(excess.to_string())
     }
 }
 

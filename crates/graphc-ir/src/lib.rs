@@ -24,7 +24,7 @@ mod target;
 pub mod text;
 mod verify;
 
-pub use builder::{Body, Builder};
+pub use builder::{Body, Builder, MAX_NODES};
 pub use constant::Constant;
 pub use error::{Error, ErrorKind, Result};
 pub use fold::MAX_FOLDED_ELEMENTS;

@@ -6,6 +6,7 @@
 //! An operator is one function and one row of the table at the top of its family's file, under
 //! `src/ops`. The rows feed the importer, the refusal of unsupported models, and [`operators`].
 
+mod expansion;
 mod import;
 mod model;
 mod ops;

@@ -12,7 +12,10 @@ use crate::proto::{
     FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, canonical_domain,
 };
 use crate::weights::{Weights, map_external};
-use crate::{Signature, import, order, support};
+use crate::{Signature, expansion, import, order, support};
+
+/// Protocol buffers nest 100 deep. A subgraph takes three levels, and a declared shape five more.
+const MAX_SUBGRAPH_DEPTH: usize = 31;
 
 /// An ONNX model whose weights still lie in their files.
 ///
@@ -34,7 +37,7 @@ pub struct OnnxModel {
     /// The model's own functions, by name.
     functions: FxHashMap<String, Vec<FunctionProto>>,
     signature: Signature,
-    /// Why the model can't be imported, if it uses anything that is unsupported.
+    /// Why the model can't be imported, if it uses anything that is unsupported or is too large.
     refusal: Option<Error>,
 }
 
@@ -66,11 +69,10 @@ impl OnnxModel {
     }
 
     fn decode(bytes: Blob, open: impl Fn(&str) -> Result<Blob>) -> Result<Self> {
-        let not_onnx = |why: String| Error::invalid(format!("not an ONNX model: {why}"));
         let proto = ModelProto::decode(bytes.bytes().clone());
         let ModelProto { graph, opset_import: opsets, mut functions } =
-            proto.map_err(|error| not_onnx(error.to_string()))?;
-        let mut graph = graph.ok_or_else(|| not_onnx("it has no graph".into()))?;
+            proto.map_err(undecodable)?;
+        let mut graph = graph.ok_or_else(|| not_onnx("it has no graph"))?;
         let weights = Weights::gather(bytes, &mut graph, &mut functions, &open)?;
         let mut by_name: FxHashMap<_, Vec<_>> = FxHashMap::default();
         order::sort(&mut graph.node);
@@ -81,7 +83,7 @@ impl OnnxModel {
         let signature = Signature::of(&graph);
         let mut model =
             Self { graph, opsets, weights, functions: by_name, signature, refusal: None };
-        model.refusal = support::check(&model).err();
+        model.refusal = support::check(&model).and_then(|()| expansion::check(&model)).err();
         Ok(model)
     }
 
@@ -129,6 +131,20 @@ impl OnnxModel {
                 && function.overload == node.overload
         })
     }
+}
+
+fn undecodable(error: prost::DecodeError) -> Error {
+    // prost tells the kind of an error only in words.
+    match error.to_string() {
+        why if why.ends_with("recursion limit reached") => {
+            Error::limit(format!("subgraphs nest past the limit of {MAX_SUBGRAPH_DEPTH}"))
+        }
+        why => not_onnx(&why),
+    }
+}
+
+fn not_onnx(why: &str) -> Error {
+    Error::invalid(format!("not an ONNX model: {why}"))
 }
 
 impl std::fmt::Debug for OnnxModel {

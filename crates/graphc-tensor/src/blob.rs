@@ -10,6 +10,8 @@ use std::{fmt, io};
 use bytes::Bytes;
 use memmap2::Mmap;
 
+use crate::memory::Shortage;
+
 /// Immutable bytes with no alignment, cheap to clone and to slice.
 ///
 /// A blob from [`Blob::map`] is a lazy handle: its pages are read when first touched, and
@@ -44,7 +46,12 @@ impl Blob {
         }
         // SAFETY: the map is read-only. Like every reader of mapped weights, we rely on no other
         // process writing the file during a read; `is_stale` detects a write between reads.
-        let map = unsafe { Mmap::map(&file)? };
+        let map = unsafe { Mmap::map(&file) }.map_err(|error| match error.kind() {
+            kind @ io::ErrorKind::OutOfMemory => {
+                io::Error::new(kind, Shortage(metadata.len() as usize).to_string())
+            }
+            _ => error,
+        })?;
         let source = Arc::new(MappedFile { file, map, modified: metadata.modified()? });
         Ok(Self { bytes: Bytes::from_owner(Pages(source.clone())), source: Some(source) })
     }

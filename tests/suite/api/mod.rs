@@ -6,6 +6,7 @@ mod everyday_files;
 mod guards;
 mod instruments;
 mod layouts;
+mod limits;
 mod onnx;
 mod options;
 mod real_time;

@@ -9,8 +9,8 @@ use graphc_tensor::{Dim, MAX_ELEMENTS, NDArrayDescriptor, ScalarType, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    Builder, Error, ErrorKind, Graph, If, Input, Join, Loop, Node, NodeId, Op, Relation,
-    Requirement, Result, Value, ensure,
+    Builder, Error, Graph, If, Input, Join, Loop, Node, NodeId, Op, Relation, Requirement, Result,
+    Value, ensure,
 };
 
 /// How deep branches and loops may nest. Passes recurse once for each level.
@@ -78,7 +78,7 @@ impl Builder {
     ) -> Result<Body, E> {
         if self.depth == MAX_DEPTH {
             let message = format!("branches and loops nest past the limit of {MAX_DEPTH}");
-            return Err(Error::new(ErrorKind::Limit, message).at(&self.origin).into());
+            return Err(Error::limit(message).at(&self.origin).into());
         }
         let (start, first_input) = (self.graph.node_count(), self.graph.inputs.len());
         let outer_requirements = std::mem::take(&mut self.graph.requirements);
@@ -101,7 +101,9 @@ impl Builder {
                 self.bound.remove(&node.operands[0]);
             }
         }
+        let own = nodes.len();
         let mut body = extract(&self.graph, nodes, &parameters, &results?);
+        self.count_nodes(body.graph.node_count() - own).map_err(|error| error.at(&self.origin))?;
         body.graph.requirements = requirements;
         Ok(body)
     }

@@ -17,6 +17,10 @@ use crate::{
     Value, ensure,
 };
 
+/// The most nodes in one function, with those of its branches and loops. They take about a
+/// gigabyte, and a large language model has a twentieth as many.
+pub const MAX_NODES: usize = 2_000_000;
+
 /// How many folds one node may lead to, one inside the other. This keeps the time for a node
 /// constant, as when a slice is traced through a long chain of concatenations.
 const MAX_FOLD_DEPTH: usize = 16;
@@ -50,6 +54,8 @@ pub struct Builder {
     output_names: FxHashSet<String>,
     /// The inputs that have become states.
     updated: FxHashSet<Value>,
+    /// How many nodes have been made, in the graph and in bodies.
+    made: usize,
     /// How many bodies are being built, one inside the other.
     depth: usize,
     /// How many folds are under way, one inside the other.
@@ -237,6 +243,7 @@ impl Builder {
         if let Some(values) = folded {
             return Ok(values);
         }
+        self.count_nodes(1)?;
         let symbols = op.symbols();
         let is_invariant = op.is_pure()
             && symbols.is_empty()
@@ -302,6 +309,14 @@ impl Builder {
         }
     }
 
+    fn count_nodes(&mut self, more: usize) -> Result<()> {
+        self.made += more;
+        if self.made > MAX_NODES {
+            return Err(Error::limit(format!("the graph is past the limit of {MAX_NODES} nodes")));
+        }
+        Ok(())
+    }
+
     fn record(&mut self, requirement: Requirement) {
         let fact = (requirement.left.clone(), requirement.relation, requirement.right.clone());
         let requirements = &mut self.graph.requirements;
@@ -325,5 +340,20 @@ impl Builder {
         let known = values.iter().all(|&value| self.graph.holds(value));
         ensure!(known, "a value is of another graph, or of a branch or loop that has ended");
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nodes_are_counted_against_the_limit_with_the_copies_in_bodies() {
+        let mut b = Builder { made: MAX_NODES - 4, ..Builder::new() };
+        let one = b.scalar(ScalarType::F32, 1).unwrap();
+        let two = b.add(one, one).unwrap();
+        b.body(|_| Ok::<_, Error>(vec![two])).unwrap();
+        let refusal = Error::limit("the graph is past the limit of 2000000 nodes");
+        assert_eq!(b.neg(one), Err(refusal));
     }
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use graphc_tensor::Dim;
 use graphc_tensor::dim::List;
 
+use crate::infer::check_shape;
 use crate::{Builder, Error, Result, Value, ensure};
 
 impl Builder {
@@ -33,6 +34,7 @@ impl Builder {
 
     /// `x` in a shape of which one size may be -1, for whatever the others leave.
     pub fn reshape_inferring(&mut self, x: Value, shape: &[Dim]) -> Result<Value> {
+        check_shape(shape)?;
         let mut shape = shape.to_vec();
         if let Some(open) = shape.iter().position(|size| *size == -1) {
             let others: Dim = shape[..open].iter().chain(&shape[open + 1..]).product();

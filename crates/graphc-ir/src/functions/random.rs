@@ -6,6 +6,7 @@ use std::f64::consts::TAU;
 use graphc_tensor::Dim;
 use graphc_tensor::ScalarType::{F32, U32};
 
+use crate::infer::check_shape;
 use crate::{Builder, MapFn, Result, Value};
 
 /// The bits of an `f32`'s significand.
@@ -20,6 +21,7 @@ impl Builder {
             let part = self.size(U32, part)?;
             stream = self.scramble(stream, part)?;
         }
+        check_shape(shape)?;
         let positions = self.iota(U32, shape.iter().product::<Dim>())?;
         let bits = self.scramble(positions, stream)?;
         let bits = self.scramble(bits, stream)?;

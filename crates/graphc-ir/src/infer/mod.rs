@@ -4,10 +4,10 @@ mod control;
 mod movement;
 mod products;
 
-use graphc_tensor::dim::List;
+use graphc_tensor::dim::{List, check_product};
 use graphc_tensor::{Dim, MAX_ELEMENTS, MAX_RANK, NDArrayDescriptor, ScalarType};
 
-use crate::{Error, ErrorKind, Op, Relation, Requirement, Result, ensure};
+use crate::{Error, Op, Relation, Requirement, Result, ensure};
 
 type Descriptor = NDArrayDescriptor;
 
@@ -23,16 +23,22 @@ pub(crate) fn infer(
 }
 
 fn check_limits(descriptor: &Descriptor) -> Result<()> {
-    let excess = if descriptor.rank() > MAX_RANK {
-        format!("{MAX_RANK} axes")
-    } else if descriptor.shape().iter().map(|dim| dim.greater(1)).product::<Dim>().bounds().0
-        > MAX_ELEMENTS
-    {
-        format!("{MAX_ELEMENTS} elements")
-    } else {
-        return Ok(());
-    };
-    Err(Error::new(ErrorKind::Limit, format!("{descriptor} is past the limit of {excess}")))
+    check_shape(descriptor.shape())?;
+    // An empty array's other axes count too, as its strides follow from them.
+    let least = descriptor.shape().iter().map(|dim| dim.bounds().0.max(1));
+    if least.fold(1, i64::saturating_mul) > MAX_ELEMENTS {
+        let message = format!("{descriptor} is past the limit of {MAX_ELEMENTS} elements");
+        return Err(Error::limit(message));
+    }
+    Ok(())
+}
+
+/// Checks a shape that a model asks for, so that its sizes may be multiplied.
+pub(crate) fn check_shape(shape: &[Dim]) -> Result<()> {
+    if shape.len() > MAX_RANK {
+        return Err(Error::limit(format!("{} axes are past the limit of {MAX_RANK}", shape.len())));
+    }
+    Ok(check_product(shape)?)
 }
 
 struct Inference<'a> {
@@ -144,8 +150,9 @@ impl<'a> Inference<'a> {
         Ok(Descriptor::new(a.scalar_type(), shape.collect::<Result<Vec<_>>>()?))
     }
 
-    /// Requires that no size is negative.
+    /// Requires that the shape is within the limits, and that no size is negative.
     fn sizes<'s>(&mut self, shape: &'s [Dim]) -> Result<&'s [Dim]> {
+        check_shape(shape)?;
         for size in shape {
             self.at_most(&Dim::ZERO, size, || format!("a size in {} is negative", List(shape)))?;
         }

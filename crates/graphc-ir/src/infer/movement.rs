@@ -3,7 +3,7 @@
 use graphc_tensor::dim::List;
 use graphc_tensor::{Dim, Layout};
 
-use super::{Descriptor, Inference, has_axis, index_type, resized, scalar_of};
+use super::{Descriptor, Inference, check_shape, has_axis, index_type, resized, scalar_of};
 use crate::{Combine, Error, Result, ensure};
 
 impl Inference<'_> {
@@ -113,7 +113,10 @@ impl Inference<'_> {
             let alike = (first.scalar_type(), first.rank()) == (other.scalar_type(), other.rank());
             ensure!(alike, "{}", message());
             for (at, (joint, size)) in shape.iter_mut().zip(other.shape()).enumerate() {
-                *joint = if at == axis { &*joint + size } else { self.same(joint, size, message)? };
+                *joint = match at == axis {
+                    true => joint.checked_add(size)?,
+                    false => self.same(joint, size, message)?,
+                };
             }
         }
         Ok(Descriptor::new(first.scalar_type(), shape))
@@ -145,6 +148,7 @@ impl Inference<'_> {
         has_axis(x, end - 1)?;
         indices.iter().try_for_each(|index| index_type(index.scalar_type()))?;
         let shape = [&x.shape()[..axis], &self.broadcast(indices)?, &x.shape()[end..]].concat();
+        check_shape(&shape)?;
         let result = Descriptor::new(x.scalar_type(), shape);
         for size in x.shape()[axis..end].iter().filter(|size| !Dim::ONE.is_at_most(size)) {
             let message = || format!("an empty axis of {x} has no element to index");

@@ -1,8 +1,9 @@
 //! Reading arrays by position, and making new ones.
 
+use graphc_tensor::memory::{self, Shortage};
 use graphc_tensor::{Blob, MAX_ELEMENTS, Number, ScalarType, Shape};
 
-use crate::{Constant, Error, ErrorKind, Result};
+use crate::{Constant, Error, Result};
 
 /// The type and the concrete shape of an array that is yet to be computed.
 pub(super) struct Target {
@@ -15,7 +16,7 @@ impl Target {
         if shape.count() > MAX_ELEMENTS as usize {
             let message =
                 format!("{scalar_type}{shape} is past the limit of {MAX_ELEMENTS} elements");
-            return Err(Error::new(ErrorKind::Limit, message));
+            return Err(Error::limit(message));
         }
         Ok(Self { scalar_type, shape })
     }
@@ -54,10 +55,10 @@ impl Target {
 /// `vec![element; count]`, with an error where memory is short.
 pub(super) fn filled<T: Clone>(element: T, count: usize) -> Result<Vec<T>> {
     let mut elements = Vec::new();
-    elements.try_reserve_exact(count).map_err(|_| {
-        let bytes = count.saturating_mul(size_of::<T>());
-        Error::new(ErrorKind::Limit, format!("there is no memory for {bytes} more bytes"))
-    })?;
+    let bytes = count.saturating_mul(size_of::<T>());
+    if memory::check(bytes).is_err() || elements.try_reserve_exact(count).is_err() {
+        return Err(Error::limit(Shortage(bytes).to_string()));
+    }
     elements.resize(count, element);
     Ok(elements)
 }

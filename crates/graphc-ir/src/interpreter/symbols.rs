@@ -4,7 +4,7 @@ use graphc_tensor::{Dim, NDArrayDescriptor, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::array::{Target, shape};
-use crate::{Constant, Error, ErrorKind, Graph, Relation, Requirement, Result, ensure};
+use crate::{Constant, Error, Graph, Relation, Requirement, Result, ensure};
 
 #[derive(Default)]
 pub(super) struct Symbols(FxHashMap<Symbol, i64>);
@@ -57,7 +57,7 @@ impl Symbols {
     pub fn value(&self, dim: &Dim) -> Result<i64> {
         dim.evaluate(&|symbol| self.0.get(symbol).copied()).ok_or_else(|| match self.missing(dim) {
             Some(symbol) => Error::invalid(format!("no input has the dimension {symbol}")),
-            None => Error::new(ErrorKind::Limit, format!("{dim} is past the limit of 64 bits")),
+            None => Error::limit(format!("{dim} is past the limit of 64 bits")),
         })
     }
 

@@ -1,6 +1,7 @@
 //! The JSON form to a module, through the builder.
 
 use graphc_tensor::NDArrayDescriptor;
+use graphc_tensor::dim::Excess;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -12,9 +13,12 @@ use crate::{
     Requirement, Result, Value, ensure, verify,
 };
 
+/// How deep serde_json lets arrays and objects nest. Each node starts the count again.
+const MAX_NESTING: usize = 127;
+
 pub fn read(text: &str, fetch: &mut Fetch) -> Result<Module> {
     check_version(text)?;
-    let form: schema::Module<&RawValue> = serde_json::from_str(text).map_err(malformed)?;
+    let form: schema::Module<&RawValue> = parse_whole(text)?;
     let lines = Lines::of(text);
     let mut shared = Vec::new();
     for (position, &raw) in form.constants.iter().enumerate() {
@@ -41,7 +45,7 @@ fn check_version(text: &str) -> Result<()> {
     struct Header {
         version: u64,
     }
-    let Header { version } = serde_json::from_str(text).map_err(malformed)?;
+    let Header { version } = parse_whole(text)?;
     if !(1..=VERSION).contains(&version) {
         let message = format!("this graphc reads JSON of version {VERSION}, not {version}");
         return Err(Error::unsupported(message));
@@ -49,16 +53,47 @@ fn check_version(text: &str) -> Result<()> {
     Ok(())
 }
 
-fn malformed(why: serde_json::Error) -> Error {
-    Error::invalid(format!("not a graph in JSON: {why}"))
+fn parse_whole<'t, T: Deserialize<'t>>(text: &'t str) -> Result<T> {
+    serde_json::from_str(text).map_err(|why| {
+        let (error, hint) = (undecodable(&why), hint(text, &why).unwrap_or_default());
+        let message = format!("not a graph in JSON: {}{}{hint}", error.message, position(&why));
+        Error { message, ..error }
+    })
+}
+
+/// The cause of a syntax error at something that other programs take for JSON.
+fn hint(text: &str, why: &serde_json::Error) -> Option<&'static str> {
+    let line = text.lines().nth(why.line().checked_sub(1)?)?;
+    match line.get(why.column().checked_sub(1)?..).filter(|_| why.is_syntax())? {
+        rest if rest.starts_with("NaN") || rest.starts_with("Infinity") => {
+            Some("; JSON has no NaN or infinity, so such a constant's data must be `base64`")
+        }
+        rest if rest.starts_with(['/', '#']) => Some("; JSON has no comments"),
+        rest if rest.starts_with("```") => Some("; take away the Markdown fence"),
+        _ => None,
+    }
 }
 
 /// An error leaves out its position, which would count from the start of the part.
 pub fn parse_part<'t, T: Deserialize<'t>>(raw: &'t RawValue) -> Result<T> {
-    serde_json::from_str(raw.get()).map_err(|why| {
-        let position = format!(" at line {} column {}", why.line(), why.column());
-        Error::invalid(why.to_string().trim_end_matches(&position))
-    })
+    serde_json::from_str(raw.get()).map_err(|why| undecodable(&why))
+}
+
+/// serde passes on the cause of an error only in words.
+fn undecodable(why: &serde_json::Error) -> Error {
+    match why.to_string().trim_end_matches(&position(why)) {
+        "recursion limit exceeded" => {
+            Error::limit(format!("the nesting is past the limit of {MAX_NESTING} levels"))
+        }
+        cause if Excess::ALL.iter().any(|excess| excess.to_string() == cause) => {
+            Error::limit(cause)
+        }
+        cause => Error::invalid(cause),
+    }
+}
+
+fn position(why: &serde_json::Error) -> String {
+    format!(" at line {} column {}", why.line(), why.column())
 }
 
 /// The address of each line feed in the text, by which a part of it finds its line.

@@ -72,6 +72,10 @@ fn errors_name_the_node() {
         ("[\"x\", \"w\"]", "[\"x\", \"v\"]", "line 9: no input or earlier result is named `v`"),
         ("\"batch\", 2", "\"batch\", 3", "line 9: the shapes [batch, 3] and [2] don't broadcast"),
         ("[0.5, 2]", "[0.5, 1e99]", "`w`, node 0 in line 7: f32 has no value 1e+99"),
+        ("[0.5, 2]", "[0.5, NaN]", "JSON has no NaN"),
+        ("[0.5, 2]", "[0.5, -Infinity]", "JSON has no NaN or infinity"),
+        ("\"functions\"", "// Mine.\n\"functions\"", "line 3 column 3; JSON has no comments"),
+        ("{\n  \"version", "```json\n{\"version", "Markdown fence"),
         ("[0.5, 2]", "[0.5]", "f32[2] needs 2 elements, and has 1"),
         ("[\"w\"]", "[\"x\"]", "two values are named `x`"),
         ("[\"w\"]", "[]", "it has 1 results, and names 0"),
@@ -95,8 +99,19 @@ fn endless_nesting_and_growth_are_refused() {
         ErrorKind::Limit
     );
 
-    let sums: Vec<_> = (0..60).map(|n| format!(r#"{{"sum": ["n{n}", 1]}}"#)).collect();
-    let product = format!(r#"{{"product": [{}]}}"#, sums.join(", "));
-    let error = from_str(&example().replace("\"batch\"", &product)).unwrap_err();
-    assert!(error.message.contains("past the limit"), "{error}");
+    let sum = |n| format!(r#"{{"sum": ["n{n}", 1]}}"#);
+    let sums = (0..30).map(sum).collect::<Vec<_>>().join(", ");
+    let quotient = (0..30).fold("\"n\"".into(), |x, n| format!(r#"{{"div": [{x}, {}]}}"#, sum(n)));
+    let deep = format!("{}1{}", r#"{"sum": ["#.repeat(1000), "]}".repeat(1000));
+    for (size, limit) in [
+        (format!(r#"{{"product": [{sums}]}}"#), "4096 factors"),
+        (sums, "4096 factors"),
+        (quotient, "4096 factors"),
+        (r#"{"product": ["n", 4611686018427387904, 2]}"#.into(), "64 bits"),
+        (deep, "127 levels"),
+    ] {
+        let error = from_str(&example().replace("\"batch\", 2", &size)).unwrap_err();
+        assert_eq!(error.kind, ErrorKind::Limit, "{error}");
+        assert!(error.message.ends_with(&format!("past the limit of {limit}")), "{error}");
+    }
 }

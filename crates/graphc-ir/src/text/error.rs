@@ -60,7 +60,7 @@ impl Fault {
     }
 
     pub fn limit(message: impl Into<String>) -> Self {
-        Error::new(ErrorKind::Limit, message).into()
+        Error::limit(message).into()
     }
 
     pub fn at(mut self, span: Span) -> Self {

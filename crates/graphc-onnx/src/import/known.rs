@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use graphc_ir::{Builder, Error, ErrorKind, Guard, Op, Result, Value, ensure};
+use graphc_ir::{Builder, Error, Guard, Op, Result, Value, ensure};
 use graphc_tensor::{Dim, MAX_ELEMENTS, Number, Symbol};
 use rustc_hash::FxHashSet;
 
@@ -16,6 +16,9 @@ const SMALL: i64 = 64;
 
 /// The most elements of an operand that is read during the import.
 const MAX_LIST: usize = 1 << 16;
+
+/// How many concatenations, one inside the other, are searched for known sizes.
+const MAX_JOINS: usize = 32;
 
 /// The bounds of a size, for [`Node::dims`].
 const SIZE: (i64, i64) = (0, MAX_ELEMENTS);
@@ -98,6 +101,17 @@ impl Node<'_> {
     /// within `bounds`.
     pub fn dims(&self, b: &mut Builder, x: Value, bounds: (i64, i64)) -> Result<Vec<Dim>> {
         ensure!(b.scalar_type(x).is_integer(), "{} must hold integers", b.descriptor(x));
+        self.joined_dims(b, x, bounds, 0)
+    }
+
+    /// `joins` concatenations lie between `x` and the operand.
+    fn joined_dims(
+        &self,
+        b: &mut Builder,
+        x: Value,
+        bounds: (i64, i64),
+        joins: usize,
+    ) -> Result<Vec<Dim>> {
         let length = self.length(b, x)?;
         if let Some(known) = b.known_sizes(x) {
             return Ok(known);
@@ -109,8 +123,9 @@ impl Node<'_> {
         }
         // Exporters join known sizes with unknown ones, and the known must stay so.
         let producer = b.graph().producer(x).clone();
-        if producer.op == Op::Concat(0) {
-            let parts = producer.operands.iter().map(|&part| self.dims(b, part, bounds));
+        if producer.op == Op::Concat(0) && length > 0 && joins < MAX_JOINS {
+            let parts =
+                producer.operands.iter().map(|&part| self.joined_dims(b, part, bounds, joins + 1));
             return Ok(parts.collect::<Result<Vec<_>>>()?.concat());
         }
         let flat = b.reshape(x, &[length.into()])?;
@@ -135,7 +150,7 @@ impl Node<'_> {
         let length = self.fixed(b, &b.descriptor(x).count())?;
         if length > MAX_LIST {
             let message = format!("a list of {length} sizes is past the limit of {MAX_LIST}");
-            return Err(Error::new(ErrorKind::Limit, message));
+            return Err(Error::limit(message));
         }
         Ok(length)
     }

@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use node::{Item, Node};
 use scope::{Frame, Scope};
 
-use crate::{DeclaredValue, OnnxModel};
+use crate::{DeclaredValue, OnnxModel, expansion};
 
 /// What all graphs of one import share.
 struct Import<'a> {
@@ -26,7 +26,7 @@ struct Import<'a> {
     /// The names of the inputs whose values are not known.
     unknown_inputs: FxHashMap<Value, &'a str>,
     guard: RefCell<Guard>,
-    /// How many nodes have been visited, with repeats.
+    /// How many nodes and subgraphs have been visited, with repeats.
     visits: Cell<usize>,
 }
 
@@ -106,6 +106,12 @@ impl<'a> Import<'a> {
                 Err(self.ask(Guard { shapes: true, reason, ..Guard::default() }))
             }
         }
+    }
+
+    /// Counts a step of the walk, which loops that are unrolled make longer than the model.
+    fn visit(&self) -> Result<()> {
+        self.visits.update(|visits| visits + 1);
+        expansion::check_count(self.visits.get())
     }
 
     /// Adds to the guard, and returns an error for the asking node to stop with.

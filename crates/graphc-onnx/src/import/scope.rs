@@ -1,21 +1,16 @@
 //! The walk over a graph's nodes, and the names that they see.
 
-use graphc_ir::{Builder, Error, ErrorKind, Result, Value, ensure};
+use graphc_ir::{Builder, Error, Result, Value, ensure};
 use graphc_tensor::{Dim, ScalarType};
 use rustc_hash::FxHashMap;
 
 use super::{Import, Item, Node};
+use crate::expansion;
 use crate::proto::{
     AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto, canonical_domain,
     opset_version,
 };
 use crate::registry::{self, Build, MICROSOFT};
-
-/// How deep subgraphs and function calls may nest. The walk recurses once for each level.
-const MAX_DEPTH: usize = 64;
-
-/// How many nodes a model may have once its functions are inlined and its loops unrolled.
-const MAX_VISITS: usize = 2_000_000;
 
 /// What the nodes of the main graph or of one function call share, subgraphs included.
 pub(super) struct Frame<'a> {
@@ -102,11 +97,7 @@ impl<'a> Scope<'a> {
 
     pub fn run(&mut self, b: &mut Builder, nodes: &'a [NodeProto]) -> Result<()> {
         for node in nodes {
-            self.import.visits.update(|visits| visits + 1);
-            if self.import.visits.get() > MAX_VISITS {
-                let message = format!("the model expands past the limit of {MAX_VISITS} nodes");
-                return Err(Error::new(ErrorKind::Limit, message));
-            }
+            self.import.visit()?;
             let origin = self.frame.prefix.clone() + &node.origin();
             b.set_origin(&*origin);
             match self.results(b, node, &origin) {
@@ -244,10 +235,8 @@ impl<'a> Scope<'a> {
     }
 
     fn nested<'b>(&'b self, frame: &'b Frame, parent: Option<&'b Scope>) -> Result<Scope<'b>> {
-        if self.depth == MAX_DEPTH {
-            let message = format!("subgraphs and functions nest past the limit of {MAX_DEPTH}");
-            return Err(Error::new(ErrorKind::Limit, message));
-        }
+        expansion::check_depth(self.depth + 1)?;
+        self.import.visit()?;
         let (depth, iterations) = (self.depth + 1, self.iterations.clone());
         Ok(Scope { parent, depth, iterations, ..Scope::outermost(self.import, frame) })
     }

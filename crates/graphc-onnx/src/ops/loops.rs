@@ -110,7 +110,7 @@ impl Loop<'_> {
             if index == MAX_UNROLLED {
                 let message =
                     format!("the loop must be unrolled ({why}), past the limit of {index}");
-                return Err(Error::new(ErrorKind::Limit, message));
+                return Err(Error::limit(message));
             }
             let count = carried.len();
             let (condition, mut results) = self.iterate(b, &index.into(), carried)?;

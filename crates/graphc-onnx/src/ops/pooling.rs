@@ -1,6 +1,7 @@
 //! Pooling.
 
 use graphc_ir::{Builder, Combine, Pooling, Result, Value, ensure};
+use graphc_tensor::dim::check_product;
 use graphc_tensor::{Dim, ScalarType};
 
 use super::convolution::{sliding, spatial_rank};
@@ -82,6 +83,7 @@ fn max_unpool(b: &mut Builder, n: &Node) -> Result<Value> {
     if let Some(stated) = n.optional(2)? {
         shape = n.sizes(b, stated)?;
     }
+    check_product(&shape)?;
     let zeros = b.filled(b.scalar_type(x), &[shape.iter().product()], 0)?;
     let flat = b.scatter(zeros, 0, &[positions], x, None)?;
     b.reshape(flat, &shape)

@@ -3,6 +3,7 @@
 use graphc_ir::{Border, Builder, Combine, Curve, Pooling, Result, Value, ensure};
 use graphc_tensor::Dim;
 use graphc_tensor::ScalarType::I32;
+use graphc_tensor::dim::check_product;
 
 use super::convolution::{kernel, sliding, spatial_rank};
 use crate::Operator;
@@ -124,7 +125,9 @@ fn deformable_conv(b: &mut Builder, n: &Node) -> Result<Value> {
 fn columns_to_image(b: &mut Builder, n: &Node) -> Result<Value> {
     let [columns, sizes, kernel] = n.first()?;
     let (sizes, kernel) = (n.sizes(b, sizes), n.sizes(b, kernel)?);
-    let (sizes, taps) = (sizes?, kernel.iter().product::<Dim>());
+    let sizes = sizes?;
+    check_product(sizes.iter().chain(&kernel))?;
+    let taps = kernel.iter().product::<Dim>();
     let ([batch, rows, count], area) = (b.extents(columns)?, sizes.iter().product::<Dim>());
     let pooling = Pooling { sliding: sliding(n, kernel.len())?, kernel, ceil_mode: false };
     let (pixels, spare) = (b.iota(I32, &area)?, b.size(I32, &area)?);

@@ -3,7 +3,7 @@
 
 use std::rc::Rc;
 
-use graphc_ir::{Builder, Error, ErrorKind, Result, Value, ensure};
+use graphc_ir::{Builder, Error, Result, Value, ensure};
 use graphc_tensor::{Dim, ScalarType};
 
 use super::distinct_axes;
@@ -138,7 +138,7 @@ fn equal_parts(length: usize, size: i64) -> Result<Vec<Dim>> {
     let starts = (0..length).step_by(size as usize);
     if starts.len() > MAX_PARTS {
         let message = format!("{} parts are past the limit of {MAX_PARTS}", starts.len());
-        return Err(Error::new(ErrorKind::Limit, message));
+        return Err(Error::limit(message));
     }
     Ok(starts.map(|start| Dim::from(length - start).lesser(size)).collect())
 }

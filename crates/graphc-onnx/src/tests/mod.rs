@@ -2,6 +2,7 @@
 
 mod control;
 mod files;
+mod limits;
 mod manual;
 mod notation;
 mod operators;

@@ -50,13 +50,6 @@ fn a_fault_names_its_node_and_its_cause() {
 }
 
 #[test]
-fn endless_expansion_meets_a_limit() {
-    let recursion =
-        refusal("x = f32[1]; function F(a) -> b {; b = local.F(a); }; y = local.F(x); y == f32[0]");
-    assert!(recursion.ends_with("nest past the limit of 64"), "{recursion}");
-}
-
-#[test]
 fn damaged_files_never_panic() {
     let case = Case::parse(
         "x = f32[1,2,4]; w = f32[2,1,2]; c = bool[] 1; s = i64[2] 0 -1

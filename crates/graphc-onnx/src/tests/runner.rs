@@ -1,10 +1,15 @@
 //! Runs a case with its operands as inputs and as constants, and with fixed and symbolic shapes,
 //! in the interpreter and as compiled code.
 
+use std::hash::BuildHasher;
+use std::path::Path;
+use std::{env, fs};
+
 use graphc::{CompileOptions, Model, NDArray};
 use graphc_ir::{Constant, Graph, Imported, Result, Specialization, interpret, verify};
 use graphc_tensor::Number;
 use prost::Message;
+use rustc_hash::FxBuildHasher;
 
 use super::notation::{Case, initializer, value_info};
 use crate::OnnxModel;
@@ -62,8 +67,14 @@ pub fn refusal(text: &str) -> String {
     Case::parse(text).run(Form { inputs: usize::MAX, symbolic: false }).unwrap_err().to_string()
 }
 
+/// If `GRAPHC_ONNX_SEEDS` names a folder, the model is also saved there, for the fuzzer.
 pub fn load(model: &ModelProto) -> OnnxModel {
-    OnnxModel::from_bytes(model.encode_to_vec()).unwrap()
+    let bytes = model.encode_to_vec();
+    if let Some(folder) = env::var_os("GRAPHC_ONNX_SEEDS") {
+        let name = format!("{:x}.onnx", FxBuildHasher.hash_one(&bytes));
+        fs::write(Path::new(&folder).join(name), &bytes).unwrap();
+    }
+    OnnxModel::from_bytes(bytes).unwrap()
 }
 
 /// Imports a model, answering its guards from these inputs.

@@ -4,7 +4,7 @@ use std::fmt::{self, Debug, Display};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{Atom, Dim, Operator, Symbol, Term};
+use super::{Atom, Dim, Excess, Operator, Symbol, Term};
 
 /// Displays items as `[a, b, c]`.
 pub struct List<'a, T>(pub &'a [T]);
@@ -143,12 +143,12 @@ enum DimForm {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Compound {
-    Sum(Vec<Dim>),
-    Product(Vec<Dim>),
-    Div(Dim, Dim),
-    Mod(Dim, Dim),
-    Min(Dim, Dim),
-    Max(Dim, Dim),
+    Sum(Vec<DimForm>),
+    Product(Vec<DimForm>),
+    Div(Box<[DimForm; 2]>),
+    Mod(Box<[DimForm; 2]>),
+    Min(Box<[DimForm; 2]>),
+    Max(Box<[DimForm; 2]>),
 }
 
 impl DimForm {
@@ -156,26 +156,53 @@ impl DimForm {
         let compound = match (dim.terms(), dim.constant) {
             ([], constant) => return Self::Constant(constant),
             ([Term { factors, coefficient: 1 }], 0) if factors.len() == 1 => {
-                match factors[0].clone() {
-                    Atom::Symbol(symbol) => return Self::Symbol(symbol),
-                    Atom::Apply(Operator::Div, a, b) => Compound::Div(a, b),
-                    Atom::Apply(Operator::Mod, a, b) => Compound::Mod(a, b),
-                    Atom::Apply(Operator::Min, a, b) => Compound::Min(a, b),
-                    Atom::Apply(Operator::Max, a, b) => Compound::Max(a, b),
-                }
+                return Self::of_atom(&factors[0]);
             }
             ([Term { factors, coefficient }], 0) => {
-                let scale = (*coefficient != 1).then_some(Dim::from(*coefficient));
+                let scale = (*coefficient != 1).then_some(Self::Constant(*coefficient));
                 Compound::Product(
-                    scale.into_iter().chain(factors.iter().cloned().map(Dim::from)).collect(),
+                    scale.into_iter().chain(factors.iter().map(Self::of_atom)).collect(),
                 )
             }
             (terms, constant) => {
-                let offset = (constant != 0).then_some(Dim::from(constant));
-                Compound::Sum(terms.iter().cloned().map(Dim::from).chain(offset).collect())
+                let offset = (constant != 0).then_some(Self::Constant(constant));
+                let terms = terms.iter().map(|term| Self::of(&term.clone().into()));
+                Compound::Sum(terms.chain(offset).collect())
             }
         };
         Self::Compound(compound)
+    }
+
+    fn of_atom(atom: &Atom) -> Self {
+        let (operator, sides) = match atom {
+            Atom::Symbol(symbol) => return Self::Symbol(symbol.clone()),
+            Atom::Apply(operator, a, b) => (operator, [a, b].map(Self::of).into()),
+        };
+        Self::Compound(match operator {
+            Operator::Div => Compound::Div(sides),
+            Operator::Mod => Compound::Mod(sides),
+            Operator::Min => Compound::Min(sides),
+            Operator::Max => Compound::Max(sides),
+        })
+    }
+
+    /// Apart from decoding, since serde drops the error of an untagged variant.
+    fn value(&self) -> Result<Dim, Excess> {
+        let apply = |operator, [a, b]: &[Self; 2]| a.value()?.checked_apply(operator, &b.value()?);
+        match self {
+            Self::Constant(constant) => Ok((*constant).into()),
+            Self::Symbol(symbol) => Ok(symbol.into()),
+            Self::Compound(Compound::Sum(terms)) => {
+                terms.iter().try_fold(Dim::ZERO, |sum, term| sum.checked_add(&term.value()?))
+            }
+            Self::Compound(Compound::Product(factors)) => {
+                factors.iter().try_fold(Dim::ONE, |so_far, x| so_far.checked_mul(&x.value()?))
+            }
+            Self::Compound(Compound::Div(sides)) => apply(Operator::Div, sides),
+            Self::Compound(Compound::Mod(sides)) => apply(Operator::Mod, sides),
+            Self::Compound(Compound::Min(sides)) => apply(Operator::Min, sides),
+            Self::Compound(Compound::Max(sides)) => apply(Operator::Max, sides),
+        }
     }
 }
 
@@ -187,26 +214,6 @@ impl Serialize for Dim {
 
 impl<'de> Deserialize<'de> for Dim {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(match DimForm::deserialize(deserializer)? {
-            DimForm::Constant(constant) => constant.into(),
-            DimForm::Symbol(symbol) => symbol.into(),
-            DimForm::Compound(Compound::Sum(terms)) => terms.into_iter().sum(),
-            DimForm::Compound(Compound::Product(factors)) => bounded_product(factors)?,
-            DimForm::Compound(Compound::Div(a, b)) => a / b,
-            DimForm::Compound(Compound::Mod(a, b)) => a % b,
-            DimForm::Compound(Compound::Min(a, b)) => a.lesser(b),
-            DimForm::Compound(Compound::Max(a, b)) => a.greater(b),
-        })
+        DimForm::deserialize(deserializer)?.value().map_err(serde::de::Error::custom)
     }
-}
-
-/// The most atoms in a product that is read. Each factor that is a sum multiplies them.
-const MAX_PRODUCT_ATOMS: usize = 512;
-
-fn bounded_product<E: serde::de::Error>(factors: Vec<Dim>) -> Result<Dim, E> {
-    let fits = |dim: &Dim| dim.complexity() <= MAX_PRODUCT_ATOMS;
-    let times = |product: Dim, factor: Dim| fits(&factor).then(|| product * factor).filter(fits);
-    factors.into_iter().try_fold(Dim::ONE, times).ok_or_else(|| {
-        E::custom(format!("a size is past the limit of {MAX_PRODUCT_ATOMS} factors"))
-    })
 }

@@ -6,6 +6,7 @@
 
 mod arithmetic;
 mod bounds;
+mod checked;
 mod division;
 mod forms;
 mod symbol;
@@ -14,6 +15,7 @@ mod tests;
 
 use std::sync::Arc;
 
+pub use checked::{Excess, check_product};
 pub use forms::{List, Name};
 pub use symbol::Symbol;
 

@@ -38,6 +38,18 @@ fn bounds_settle_minima_and_maxima() {
     assert_eq!((&n - 5).greater(0).to_string(), "max(n - 5, 0)");
 }
 
+#[test]
+fn checked_arithmetic_fails_where_a_number_overflows() {
+    let (n, large) = (Dim::named("n"), Dim::named("n") * (1_i64 << 62));
+    assert_eq!(large.checked_add(&n), Ok(&n * ((1_i64 << 62) + 1)));
+    assert_eq!(n.checked_mul(&i64::MIN.into()), Ok(&n * i64::MIN));
+    assert_eq!(Dim::ZERO.checked_add(&(&n * i64::MIN)), Ok(&n * i64::MIN));
+    assert_eq!(large.checked_add(&large), Err(Excess::Bits));
+    assert_eq!(large.checked_sub(&-&large), Err(Excess::Bits));
+    assert_eq!(large.checked_mul(&(&n + 2)), Err(Excess::Bits));
+    assert_eq!((n * i64::MIN).checked_mul(&Dim::from(-1)), Err(Excess::Bits));
+}
+
 /// An expression beside its value, worked out without simplifying, for fixed symbol values.
 fn expressions(values: [i64; 3]) -> impl Strategy<Value = (Dim, i64)> {
     let leaf = prop_oneof![

@@ -1,14 +1,11 @@
 //! Element-wise functions: worked out at once on numbers and sizes, and nodes on arrays.
 
-use graphc_tensor::{Dim, Number, ScalarType};
+use graphc_tensor::{Dim, Number, ScalarType, dim};
 
 use super::item::{Item, alike};
-use crate::text::error::{Fault, Result};
+use crate::text::error::Result;
 use crate::text::syntax::Operator;
-use crate::{Builder, MapFn, ensure};
-
-/// The most atoms in a size. Each line like `n = n * (n + m)` multiplies them.
-const MAX_SIZE_ATOMS: usize = 512;
+use crate::{Builder, Error, MapFn, ensure};
 
 pub fn binary(b: &mut Builder, operator: Operator, left: Item, right: Item) -> Result<Item> {
     match operator {
@@ -78,27 +75,18 @@ fn on_sizes(function: MapFn, operands: &[Item]) -> Result<Option<Item>> {
         ensure!(b.bounds().1 > 0, "a size can't be divided by {b}");
     }
     let dim = match function {
-        MapFn::Neg => -a,
-        MapFn::Add => a + b,
-        MapFn::Sub => a - b,
-        MapFn::Mul => a * b,
-        MapFn::Div => a / b,
-        MapFn::Rem => a % b,
-        MapFn::Min => a.lesser(b),
-        MapFn::Max => a.greater(b),
+        MapFn::Neg => Dim::ZERO.checked_sub(a),
+        MapFn::Add => a.checked_add(b),
+        MapFn::Sub => a.checked_sub(b),
+        MapFn::Mul => a.checked_mul(b),
+        MapFn::Div => a.checked_apply(dim::Operator::Div, b),
+        MapFn::Rem => a.checked_apply(dim::Operator::Mod, b),
+        MapFn::Min => a.checked_apply(dim::Operator::Min, b),
+        MapFn::Max => a.checked_apply(dim::Operator::Max, b),
         _ => return Ok(None),
     };
-    check_size(&dim)?;
+    let dim = dim.map_err(Error::from)?;
     let is_rounded = operands.iter().any(|x| matches!(x, Item::Size { is_rounded: true, .. }))
         || function == MapFn::Div && a % b != 0;
     Ok(Some(Item::Size { dim, is_rounded }))
-}
-
-fn check_size(dim: &Dim) -> Result<()> {
-    if dim.complexity() > MAX_SIZE_ATOMS {
-        return Err(Fault::limit(format!(
-            "the size is past the limit of {MAX_SIZE_ATOMS} factors"
-        )));
-    }
-    Ok(())
 }

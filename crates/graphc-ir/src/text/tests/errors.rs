@@ -93,6 +93,7 @@ fn endless_nesting_and_growth_are_refused() {
         let functions: String = (0..count).map(function).collect();
         format!("fn f0(x) -> (y) {{ y = x }}\n{functions}{}", wrapped(&format!("y = f{count}(x)")))
     };
+    let sums: String = (2..32).map(|divisor| format!("n / {divisor} + 1,")).collect();
     let sources = [
         nested("(", ")"),
         nested("[", "]"),
@@ -104,6 +105,11 @@ fn endless_nesting_and_growth_are_refused() {
         wrapped(&format!("{}{}", "for i in 0..1 {".repeat(100), "}".repeat(100))),
         wrapped(&format!("y = 1\n{}", "y = [y, y]\n".repeat(100))),
         wrapped(&format!("y = n + 1\n{}", "y = y * y\n".repeat(100))),
+        wrapped(&format!("y = n\n{}", "y = max(y - 1, 0)\n".repeat(1000))),
+        wrapped("y = n * 4611686018427387904 * 2"),
+        wrapped(&format!("y = x\n{}", "y = concat(y, y[:, ::2], axis = 1)\n".repeat(100))),
+        wrapped(&format!("y = reshape(x, [{sums}])")),
+        wrapped(&format!("y = reshape(x, [-1, {sums}])")),
         calls(200, "f#(x)"),
         calls(40, "f#(x) + f#(x)"),
     ];
