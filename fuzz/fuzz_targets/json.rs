@@ -1,0 +1,5 @@
+//! The JSON form.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|source: &str| graphc_fuzz::check(graphc_ir::json::from_str(source)));
