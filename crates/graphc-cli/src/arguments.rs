@@ -130,7 +130,7 @@ pub struct Compile {
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A .onnx, .graph, .json or .gcx file
+    /// A .onnx, .graph, .json or .gcx file, or an .mlpackage
     pub model: PathBuf,
 }
 
@@ -217,7 +217,7 @@ pub struct Inputs {
 /// A model and how to compile it.
 #[derive(Args)]
 pub struct Source {
-    /// A .onnx, .graph, .json or .gcx file
+    /// A .onnx, .graph, .json or .gcx file, or an .mlpackage
     pub model: PathBuf,
     /// The function to use [default: main, or the only one]
     #[arg(long, value_name = "NAME")]

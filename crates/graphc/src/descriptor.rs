@@ -1,7 +1,6 @@
 use std::fmt;
 
 use graphc_ir::{Graph, Value};
-use graphc_onnx::{DeclaredValue, Signature};
 use graphc_tensor::{NDArrayDescriptor, ScalarType};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -10,7 +9,7 @@ use crate::{Error, NameKind, Result};
 
 /// What a function takes and gives. Names come in the order of their positions.
 ///
-/// An argument has no descriptor only where an ONNX model leaves even its rank open.
+/// An argument has no descriptor only where an imported model leaves even its rank open.
 ///
 /// ```
 /// # use graphc::Model;
@@ -90,22 +89,6 @@ impl FunctionDescriptor {
             optional_inputs: Vec::new(),
             outputs: outputs.into_iter().map(output).collect(),
             states: graph.states().iter().map(|state| input(state.input)).collect(),
-        }
-    }
-
-    pub(crate) fn of_onnx(signature: &Signature) -> Self {
-        let parameter = |value: &DeclaredValue| Parameter {
-            name: value.name.clone(),
-            scalar_type: value.scalar_type,
-            descriptor: value.descriptor(),
-        };
-        let inputs = |optional| signature.inputs.iter().filter(move |x| x.has_default == optional);
-        Self {
-            name: "main".into(),
-            inputs: inputs(false).map(parameter).collect(),
-            optional_inputs: inputs(true).map(parameter).collect(),
-            outputs: signature.outputs.iter().map(parameter).collect(),
-            states: Vec::new(),
         }
     }
 

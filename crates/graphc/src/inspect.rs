@@ -62,13 +62,12 @@ pub struct OnnxOperator {
     pub attributes: Vec<&'static str>,
 }
 
-/// Every supported ONNX operator, by domain and then by name.
+/// Every supported ONNX operator, by domain and then by name: none without the feature `onnx`.
 pub fn onnx_operators() -> impl Iterator<Item = OnnxOperator> {
-    graphc_onnx::operators().map(|operator| OnnxOperator {
-        domain: operator.domain(),
-        name: operator.name(),
-        attributes: operator.attributes().collect(),
-    })
+    #[cfg(feature = "onnx")]
+    return crate::frontend::onnx::operators();
+    #[cfg(not(feature = "onnx"))]
+    std::iter::empty()
 }
 
 impl Model {
@@ -76,7 +75,7 @@ impl Model {
     pub fn operator_counts(&self) -> Result<BTreeMap<String, usize>> {
         let module = match self.source()? {
             Source::Module(module) => module,
-            Source::Onnx(model) => return Ok(model.operator_counts()),
+            Source::Foreign(model) => return Ok(model.operator_counts()),
         };
         let mut counts = BTreeMap::new();
         for op in operations(module.functions.iter().map(|(_, graph)| graph)) {
@@ -85,7 +84,7 @@ impl Model {
         Ok(counts)
     }
 
-    /// The type and shape of each distinct constant. An ONNX model is imported to find them.
+    /// The type and shape of each distinct constant. Another tool's model is imported to find them.
     pub fn weights(&self) -> Result<Vec<NDArrayDescriptor>> {
         let options = CompileOptions::default();
         let (graphs, _) = self.import_for(&options, &declare(self, &options)?, &[])?;

@@ -14,6 +14,9 @@
 //! assert_eq!(outputs["y"].as_slice::<f32>()?, [0.25, 0.75]);
 //! # Ok::<(), graphc::Error>(())
 //! ```
+//!
+//! The cargo features `onnx` and `coreml`, both on by default, read those formats. Without one, the
+//! API is the same, and loading such a model is an [`Error::Unsupported`].
 
 mod compile;
 mod context;
@@ -21,6 +24,7 @@ mod descriptor;
 mod error;
 mod explain;
 mod fit;
+mod frontend;
 mod function;
 mod inspect;
 mod model;

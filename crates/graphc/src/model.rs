@@ -2,13 +2,15 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use graphc_ir::{Builder, Constant, ErrorKind, Graph, Module, Op};
-use graphc_onnx::OnnxModel;
+use graphc_ir::{Builder, Constant, ErrorKind, Graph, Module, Op, json};
 use graphc_tensor::Blob;
 use graphc_tensor::file::{check_contents, map_file};
 
 use crate::compile::declare;
+use crate::frontend::{Files, Foreign, Format};
 use crate::{CompileOptions, Error, FunctionDescriptor, NameKind, Program, Result, saved};
+
+const EXTENSIONS: &str = ".onnx, .graph, .json or .gcx, and a package in .mlpackage";
 
 /// Named functions and their weights, before compiling. It is cheap to clone.
 ///
@@ -26,24 +28,34 @@ struct Contents {
 pub(crate) enum Source {
     Module(Module),
     /// It is imported anew for each compilation, as the graph may depend on the arguments.
-    Onnx(Box<OnnxModel>),
+    Foreign(Box<dyn Foreign>),
 }
 
 impl Model {
-    /// Opens a `.onnx`, `.graph`, `.json` or `.gcx` file. The extension, in either case, decides.
+    /// Opens a `.onnx`, `.graph`, `.json` or `.gcx` file, or a Core ML `.mlpackage`. The extension,
+    /// in either case, decides.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let contents = map_file(path)?;
         let invalid =
             |cause: &dyn fmt::Display| Error::Invalid(format!("{}: {cause}", path.display()));
-        let text = || decode(&contents).map_err(|cause| invalid(&cause));
         let in_file = |error: graphc_ir::Error| error.at(&path.display().to_string());
+        let foreign = |format: Format| format.load(path).map(Source::Foreign).map_err(in_file);
         let source = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("onnx") => Source::Onnx(OnnxModel::load(path).map_err(in_file)?.into()),
-            Some("graph") => Source::parse(text()?, Some(path))?,
-            Some("json") => Source::Module(graphc_ir::json::from_str(text()?).map_err(in_file)?),
-            Some("gcx") => return saved::load_model(path),
-            _ => return Err(invalid(&"a model's file ends in .onnx, .graph, .json or .gcx")),
+            Some("mlpackage" | "mlmodel") => foreign(Format::CoreMl)?,
+            Some("mlmodelc") => {
+                return Err(invalid(&"a compiled Core ML model is not read; give its .mlpackage"));
+            }
+            extension => {
+                let contents = map_file(path)?;
+                let text = || decode(&contents).map_err(|cause| invalid(&cause));
+                match extension {
+                    Some("onnx") => foreign(Format::Onnx)?,
+                    Some("graph") => Source::parse(text()?, Some(path))?,
+                    Some("json") => Source::Module(json::from_str(text()?).map_err(in_file)?),
+                    Some("gcx") => return saved::load_model(path),
+                    _ => return Err(invalid(&format!("a model's file ends in {EXTENSIONS}"))),
+                }
+            }
         };
         Ok(Self::new(source, CompileOptions::default()))
     }
@@ -56,7 +68,7 @@ impl Model {
     /// Decodes an ONNX model that has no external data.
     pub fn from_onnx(bytes: Vec<u8>) -> Result<Self> {
         check_contents(&bytes).map_err(|fault| Error::Invalid(fault.to_string()))?;
-        let source = Source::Onnx(OnnxModel::from_bytes(bytes)?.into());
+        let source = Source::Foreign(Format::Onnx.decode(bytes.into(), &Files::new())?);
         Ok(Self::new(source, CompileOptions::default()))
     }
 
@@ -127,7 +139,7 @@ impl Model {
             Source::Module(Module { functions }) => {
                 functions.iter().map(|(name, x)| FunctionDescriptor::of_graph(name, x)).collect()
             }
-            Source::Onnx(model) => vec![FunctionDescriptor::of_onnx(model.signature())],
+            Source::Foreign(model) => model.functions(),
         };
         Self(Arc::new(Contents { source, functions, options }))
     }
@@ -139,8 +151,9 @@ impl Model {
                 let graphs = functions.iter().map(|(_, graph)| graph);
                 constants(graphs).any(|constant| constant.data().is_stale())
             }
-            Source::Onnx(model) => {
-                model.bytes().is_stale() || model.external_files().values().any(Blob::is_stale)
+            Source::Foreign(model) => {
+                let (own, weights) = model.files();
+                own.is_stale() || weights.values().any(Blob::is_stale)
             }
         };
         if is_stale { Err(Error::SourceChanged) } else { Ok(&self.0.source) }

@@ -134,7 +134,7 @@ impl Program {
             Ok(graphs) => (job.compile(graphs, &pool)?, None),
             Err(guard) => (Vec::new(), Some(guard)),
         };
-        let has_variants = matches!(model.source()?, Source::Onnx(_));
+        let has_variants = matches!(model.source()?, Source::Foreign(_)) && functions.len() == 1;
         let origin = Origin::Model(model.clone());
         let mut shared = Shared::new(origin, options.clone(), functions, general, has_variants);
         match guard {

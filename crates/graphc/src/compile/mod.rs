@@ -52,11 +52,16 @@ impl Job<'_> {
     pub fn import(&self) -> Result<Graphs> {
         let mut module = match self.model.source()? {
             Source::Module(module) => module.clone(),
-            Source::Onnx(model) => {
-                match model.import(&self.key.specialization(self.options, &self.functions[0])?)? {
-                    Imported::Module(module) => module,
-                    Imported::Guarded(guard) => return Ok(Err(guard)),
+            Source::Foreign(model) => {
+                let mut module = Module::default();
+                for function in self.functions {
+                    let specialization = self.key.specialization(self.options, function)?;
+                    match model.import(&function.descriptor.name, &specialization)? {
+                        Imported::Module(own) => module.functions.extend(own.functions),
+                        Imported::Guarded(guard) => return Ok(Err(guard)),
+                    }
                 }
+                module
             }
         };
         self.options.extra_outputs.iter().try_for_each(|name| add_output(&mut module, name))?;

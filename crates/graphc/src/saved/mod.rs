@@ -1,24 +1,22 @@
 //! What a `.gcx` file holds.
 //!
 //! The lasting sections, which every later release must read, are the options and the model: its
-//! ONNX files, or its JSON form and its weights. The others are a cache that one release uses on
-//! one kind of CPU.
+//! ONNX or Core ML files, or its JSON form and its weights. The others are a cache that one release
+//! uses on one kind of CPU.
 
 mod archive;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use graphc_ir::json;
-use graphc_onnx::OnnxModel;
 use graphc_runtime::{Artifact, Executable, Plan, Pool};
-use graphc_tensor::Blob;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::archive::Archive;
 use self::archive::to_json;
 use crate::compile::{Declaration, Interface, Key, Variant};
+use crate::frontend::{Files, Format};
 use crate::model::Source;
 use crate::options::thread_count;
 use crate::program::{Origin, Shared};
@@ -29,7 +27,8 @@ const GRAPH: &str = "model.json";
 /// Comes before the number of each large constant, which the graph refers to by that name.
 const CONSTANT: &str = "constant/";
 const ONNX: &str = "model.onnx";
-/// Comes before the name of each of an ONNX model's files of external data.
+const CORE_ML: &str = "model.mlmodel";
+/// Comes before the name of each of an ONNX or Core ML model's files of weights.
 const EXTERNAL: &str = "external/";
 
 const MAKER: &str = "cache/maker";
@@ -60,9 +59,10 @@ pub(crate) fn save(program: &Program, path: &Path) -> Result<()> {
             });
             sections.push((GRAPH.into(), graph.into_bytes().into()));
         }
-        Source::Onnx(model) => {
-            sections.push((ONNX.into(), model.bytes().clone()));
-            let files = model.external_files().iter();
+        Source::Foreign(model) => {
+            let (own, files) = model.files();
+            sections.push((section_of(model.format()).into(), own.clone()));
+            let files = files.iter();
             sections.extend(files.map(|(name, data)| (format!("{EXTERNAL}{name}"), data.clone())));
         }
     }
@@ -88,14 +88,14 @@ pub(crate) fn load_model(path: &Path) -> Result<Model> {
 }
 
 pub(crate) fn decode_model(archive: &Archive) -> Result<Model> {
-    let source = if archive.has(ONNX) {
-        let mut files = BTreeMap::<_, Blob>::new();
+    let source = if let Some(format) = foreign_format(archive) {
+        let mut files = Files::new();
         for section in archive.names() {
             if let Some(name) = section.strip_prefix(EXTERNAL) {
                 files.insert(name.to_owned(), archive.section(section)?);
             }
         }
-        Source::Onnx(OnnxModel::from_parts(archive.section(ONNX)?, &files)?.into())
+        Source::Foreign(format.decode(archive.section(section_of(format))?, &files)?)
     } else {
         let graph = archive.section(GRAPH)?;
         let graph = str::from_utf8(&graph).map_err(|cause| archive.damaged(cause))?;
@@ -128,10 +128,23 @@ pub(crate) unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
         interface,
         key: Key::default(),
     });
-    let (options, has_variants) = (options(&archive)?, archive.has(ONNX));
+    let options = options(&archive)?;
+    let has_variants = foreign_format(&archive).is_some() && declarations.len() == 1;
     let origin = Origin::Archive(archive, OnceLock::new());
     let shared = Shared::new(origin, options, declarations, general.collect(), has_variants);
     Ok(Some(Program { shared: shared.into(), pool: Pool::new(thread_count(0)).into() }))
+}
+
+/// The section that holds the own file of a model in another tool's format.
+fn section_of(format: Format) -> &'static str {
+    match format {
+        Format::Onnx => ONNX,
+        Format::CoreMl => CORE_ML,
+    }
+}
+
+fn foreign_format(archive: &Archive) -> Option<Format> {
+    Format::ALL.into_iter().find(|&format| archive.has(section_of(format)))
 }
 
 fn options(archive: &Archive) -> Result<CompileOptions> {

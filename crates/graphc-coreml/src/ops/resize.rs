@@ -1,0 +1,187 @@
+//! Resampling the last axes of an image, on a new grid or at given points.
+
+use graphc_ir::{
+    Border, Builder, Curve, Error, Filter, Grid, Resize, Result, Rounding, Value, ensure,
+};
+use graphc_tensor::Dim;
+use graphc_tensor::ScalarType::{F64, I32};
+
+use crate::import::Node;
+use crate::registry::{Operator, one, wide};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    wide(
+        "resample",
+        "x coordinates sampling_mode=bilinear|nearest \
+         padding_mode=constant|border|reflection|symmetric padding_value \
+         coordinates_mode=unnormalized|normalized_minus_one_to_one|normalized_zero_to_one \
+         align_corners",
+        resample,
+    ),
+    wide(
+        "resize",
+        "x shape resized_dims interpolation_mode=LINEAR|NEAREST_NEIGHBOR \
+         sampling_mode=DEFAULT|STRICT_ALIGN_CORNERS|ALIGN_CORNERS|OFFSET_CORNERS|UNALIGN_CORNERS",
+        resize_to_shape,
+    ),
+    wide(
+        "resize_bilinear",
+        "x target_size_height target_size_width \
+         sampling_mode=DEFAULT|STRICT_ALIGN_CORNERS|ALIGN_CORNERS|OFFSET_CORNERS|UNALIGN_CORNERS",
+        |b, n| resize(b, n.x()?, target_sizes(n)?, Method::Linear(sampling(n)?)),
+    ),
+    one("resize_nearest_neighbor", "x target_size_height target_size_width", |b, n| {
+        resize(b, n.x()?, target_sizes(n)?, Method::Nearest(Grid::Centres))
+    }),
+    wide(
+        "upsample_bilinear",
+        "x scale_factor_height scale_factor_width align_corners half_pixel_centers",
+        upsample_bilinear,
+    ),
+    one("upsample_nearest_neighbor", "x scale_factor_height scale_factor_width", |b, n| {
+        resize(b, n.x()?, scaled_sizes(b, n)?, Method::Nearest(Grid::Asymmetric))
+    }),
+];
+
+/// Scale factors that people write, such as 0.7 or 1/3, are fractions with a divisor up to this.
+const MAX_SIMPLE_DIVISOR: i64 = 1000;
+
+#[derive(Clone, Copy)]
+enum Method {
+    Nearest(Grid),
+    Linear(Sampling),
+}
+
+/// MIL's `sampling_mode`.
+#[derive(Clone, Copy, PartialEq)]
+enum Sampling {
+    Default,
+    StrictAlignCorners,
+    /// The same, but a single new element lies in the middle.
+    AlignCorners,
+    /// The middles of equal parts of the way from the first element to the last.
+    OffsetCorners,
+    UnalignCorners,
+}
+
+fn sampling(n: &Node) -> Result<Sampling> {
+    let modes = [
+        ("DEFAULT", Sampling::Default),
+        ("STRICT_ALIGN_CORNERS", Sampling::StrictAlignCorners),
+        ("ALIGN_CORNERS", Sampling::AlignCorners),
+        ("OFFSET_CORNERS", Sampling::OffsetCorners),
+        ("UNALIGN_CORNERS", Sampling::UnalignCorners),
+    ];
+    n.choice("sampling_mode", &modes)
+}
+
+/// `x` with these sizes along its last axes.
+fn resize(b: &mut Builder, x: Value, sizes: Vec<Dim>, method: Method) -> Result<Value> {
+    let (first, mut axes) = (b.axis(x, -(sizes.len() as i64))?, Vec::new());
+    let linear =
+        Filter::Weighted { curve: Curve::Linear, antialias: false, exclude_outside: false };
+    for (axis, size) in (first..).zip(sizes) {
+        let length = b.extent(x, axis)?;
+        let (grid, filter, span) = match method {
+            Method::Nearest(grid) => (grid, Filter::Nearest(Rounding::Down), length),
+            Method::Linear(Sampling::Default) => (Grid::Asymmetric, linear, length),
+            Method::Linear(Sampling::StrictAlignCorners) => (Grid::AlignCorners, linear, length),
+            Method::Linear(Sampling::AlignCorners) => {
+                let (start, end) = (b.scalar(F64, 0)?, b.scalar(F64, 1)?);
+                (Grid::Region { start, end, fill: 0.0 }, linear, length)
+            }
+            Method::Linear(Sampling::OffsetCorners) => {
+                (Grid::Centres, linear, (length - 1).greater(1))
+            }
+            Method::Linear(Sampling::UnalignCorners) => (Grid::HalfPixel, linear, length),
+        };
+        axes.push(Resize { axis, scale: (size.clone(), span), size, grid, filter });
+    }
+    b.resize(x, &axes)
+}
+
+fn target_sizes(n: &Node) -> Result<Vec<Dim>> {
+    let size = |name| n.or(name, 1_usize).map(Dim::from);
+    Ok(vec![size("target_size_height")?, size("target_size_width")?])
+}
+
+/// The sizes times their factors, rounded down. The grid follows from the sizes, not the factors.
+fn scaled_sizes(b: &Builder, n: &Node) -> Result<Vec<Dim>> {
+    let size = |(name, from_end)| {
+        let (axis, factor) = (b.axis(n.x()?, from_end)?, n.or(name, 1.0_f64)? as f32);
+        ensure!(factor > 0.0 && factor.is_finite(), "`{name}` is {factor}");
+        // The writer's own rounding decides, where it is known.
+        if let Some(size) = n.declared_result_size(axis) {
+            return Ok(size.into());
+        }
+        let times = |divisor: i64| (f64::from(factor) * divisor as f64).round();
+        let is_exact = |&divisor: &i64| (times(divisor) / divisor as f64) as f32 == factor;
+        let divisor = (1..=MAX_SIMPLE_DIVISOR).find(is_exact).unwrap_or(1 << f32::MANTISSA_DIGITS);
+        Ok(b.extent(n.x()?, axis)? * (times(divisor) as i64) / divisor)
+    };
+    [("scale_factor_height", -2), ("scale_factor_width", -1)].into_iter().map(size).collect()
+}
+
+fn upsample_bilinear(b: &mut Builder, n: &Node) -> Result<Value> {
+    let aligns = n.or("align_corners", true)?;
+    let sampling = match (aligns, n.or("half_pixel_centers", !aligns)?) {
+        (true, false) => Sampling::StrictAlignCorners,
+        (false, true) => Sampling::UnalignCorners,
+        (false, false) => Sampling::Default,
+        (true, true) => return Err(Error::invalid("aligned corners have no half-pixel centres")),
+    };
+    resize(b, n.x()?, scaled_sizes(b, n)?, Method::Linear(sampling))
+}
+
+fn resize_to_shape(b: &mut Builder, n: &Node) -> Result<Value> {
+    let (x, shape, count) = (n.x()?, n.sizes(b, "shape")?, n.get::<usize>("resized_dims")?);
+    ensure!(count <= shape.len().min(b.rank(x)), "there are no {count} axes to resize");
+    let sizes = shape[shape.len() - count..].iter().zip(b.shape(x).split_off(b.rank(x) - count));
+    let sizes = sizes.map(|(size, own)| if *size == 0 { own } else { size.clone() }).collect();
+    let is_linear =
+        n.choice("interpolation_mode", &[("LINEAR", true), ("NEAREST_NEIGHBOR", false)])?;
+    let method = match sampling(n)? {
+        sampling if is_linear => Method::Linear(sampling),
+        Sampling::Default => Method::Nearest(Grid::Centres),
+        _ => return Err(Error::unsupported("NEAREST_NEIGHBOR needs the sampling mode DEFAULT")),
+    };
+    resize(b, x, sizes, method)
+}
+
+fn resample(b: &mut Builder, n: &Node) -> Result<Value> {
+    let borders = [
+        ("constant", Border::Zeros),
+        ("border", Border::Edge),
+        ("reflection", Border::Reflect),
+        ("symmetric", Border::Symmetric),
+    ];
+    // The factor and the offset that take a coordinate to the range from -1 to 1.
+    let ranges = [
+        ("unnormalized", None),
+        ("normalized_minus_one_to_one", Some((1.0, 0.0))),
+        ("normalized_zero_to_one", Some((2.0, -1.0))),
+    ];
+    let (border, range) =
+        (n.choice("padding_mode", &borders)?, n.choice("coordinates_mode", &ranges)?);
+    let curve =
+        n.choice("sampling_mode", &[("bilinear", Some(Curve::Linear)), ("nearest", None)])?;
+    let (aligns, fill) = (n.get("align_corners")?, n.or("padding_value", 0.0)?);
+    let fill = if border == Border::Zeros { fill } else { 0.0 };
+
+    let x = b.affine(n.x()?, 1.0, -fill)?;
+    let (image, points) = (b.image_shape(x, 2)?, b.cast(n.get("coordinates")?, b.scalar_type(x))?);
+    let [_, height, width, _] = b.extents(points)?;
+    let shape = [image[0].clone(), height, width, 2.into()];
+    let points = b.reshape(points, &shape)?;
+    // A point lists its column before its row.
+    let [rows, columns] = [0, 1].map(|axis: usize| {
+        let coordinate = b.pick(points, 3, 1 - axis)?;
+        let Some((factor, offset)) = range else { return Ok(coordinate) };
+        let centred = b.affine(coordinate, factor, offset)?;
+        b.in_pixels(centred, &image[2 + axis], aligns)
+    });
+    let images = b.positions(I32, &shape[..3], 0)?;
+    let pixels = b.sample(x, images, &[rows?, columns?], curve, border)?;
+    let pixels = b.affine(pixels, 1.0, fill)?;
+    b.move_axis(pixels, 3, 1)
+}

@@ -1,0 +1,64 @@
+//! The table of operators.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use graphc_ir::{Builder, Result, Value};
+
+use crate::import::Node;
+use crate::ops::FAMILIES;
+
+type Text = &'static str;
+type Function<Results> = fn(&mut Builder, &Node) -> Result<Results>;
+
+/// A MIL operator that graphc supports.
+#[derive(Clone, Copy)]
+pub(crate) struct Operator {
+    pub name: Text,
+    /// Names with spaces between them. One that takes few words lists them, as in `mode=add|max`.
+    pub parameters: Text,
+    pub build: Build,
+    /// Whether the function gets `f16` operands as `f32`. Its results are then rounded for every
+    /// reader but another such operator.
+    pub is_wide: bool,
+}
+
+/// The function that adds an operator's nodes.
+#[derive(Clone, Copy)]
+pub(crate) enum Build {
+    One(Function<Value>),
+    Many(Function<Vec<Value>>),
+}
+
+/// An operator that gives one tensor, and gets its operands as they are.
+pub(crate) const fn one(name: Text, parameters: Text, build: Function<Value>) -> Operator {
+    Operator { name, parameters, build: Build::One(build), is_wide: false }
+}
+
+/// An operator that gives one tensor, and [computes in `f32`](Operator::is_wide).
+pub(crate) const fn wide(name: Text, parameters: Text, build: Function<Value>) -> Operator {
+    one(name, parameters, build).widened()
+}
+
+/// An operator that gives any number of tensors.
+pub(crate) const fn many(name: Text, parameters: Text, build: Function<Vec<Value>>) -> Operator {
+    Operator { name, parameters, build: Build::Many(build), is_wide: false }
+}
+
+impl Operator {
+    pub const fn widened(self) -> Self {
+        Self { is_wide: true, ..self }
+    }
+
+    /// The words that a parameter may be, or none if it is no word. `None` if the row lacks it.
+    pub fn words_of(&self, parameter: &str) -> Option<Vec<Text>> {
+        self.parameters.split_whitespace().find_map(|entry| {
+            let (name, words) = entry.split_once('=').unwrap_or((entry, ""));
+            (name == parameter).then(|| words.split_terminator('|').collect())
+        })
+    }
+}
+
+pub(crate) static BY_NAME: LazyLock<BTreeMap<Text, &Operator>> = LazyLock::new(|| {
+    FAMILIES.iter().copied().flatten().map(|operator| (operator.name, operator)).collect()
+});

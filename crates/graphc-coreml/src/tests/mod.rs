@@ -1,0 +1,9 @@
+//! Packages that are written here, so that the tests need nothing but cargo. `benches/coreml`
+//! checks each operator against packages that coremltools writes.
+
+mod files;
+mod manual;
+mod notation;
+mod programs;
+mod refusals;
+mod runner;
