@@ -1,0 +1,57 @@
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from . import _native
+
+# A line break, or the start of a function. No usual path has either.
+_TEXT_FORM = re.compile(r"\n|^\s*fn\s[^(]*\(|;\s*fn\s")
+
+
+def compile(
+    source: str | bytes | os.PathLike[str],
+    *,
+    function: str | None = None,
+    threads: int = 0,
+    dims: Mapping[str, int | tuple[int, int]] | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    layouts: Mapping[str, Sequence[int]] | None = None,
+    states: Mapping[str, str] | None = None,
+    isa: Literal["native", "avx512", "avx2", "portable"] = "native",
+    precision: Literal["f32", "bf16"] | None = None,
+    direct_convolutions: bool | None = None,
+    flush_denormals: bool | None = None,
+) -> _native.Program:
+    """Compile a model's file, the bytes of an ONNX model, or a string in the text form.
+
+    A .gcx file keeps the options that it was saved with, where these leave them open.
+
+    Args:
+        function: The one that a call runs. By default the only one, or else `main`.
+        threads: Those that share a large kernel. 0 is as many as the process may use.
+        dims: For a named dimension, its size, or its least and greatest size.
+        shapes: For an input or a state, its whole shape.
+        layouts: For an input or an output, its axes from the largest stride to the smallest.
+        states: For an output, the input that it replaces after each run. The two become a state.
+        isa: The vector instructions.
+        precision: With "bf16", the operands of products and convolutions may be rounded.
+        direct_convolutions: Whether to do without Winograd's form, which rounds more.
+        flush_denormals: Whether kernels take denormal numbers as zero.
+    """
+    if isinstance(source, str) and not _TEXT_FORM.search(source):
+        source = Path(source)
+    options = {
+        "function": function,
+        "threads": threads,
+        "dims": dict(dims or {}),
+        "shapes": dict(shapes or {}),
+        "layouts": dict(layouts or {}),
+        "states": dict(states or {}),
+        "isa": isa,
+        "precision": precision,
+        "direct_convolutions": direct_convolutions,
+        "flush_denormals": flush_denormals,
+    }
+    return _native.compile(source, options)
