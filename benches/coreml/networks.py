@@ -34,7 +34,7 @@ def call(model: nn.Module, x: Tensor, *flags: str) -> Call:
 
 def network(
     make: Any,
-    shapes: list[tuple[int, ...]],
+    shapes: Sequence[tuple[int, ...]],
     declared: Any = None,
     operators: Sequence[str] = (),
     precision: Any = F32,

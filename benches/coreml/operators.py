@@ -1,4 +1,4 @@
-"""A package for each operator and mode. Branches, loops and states are in the Rust tests."""
+"""A package for each operator and mode. Control flow, lists and states are in the Rust tests."""
 
 from typing import Any
 
@@ -36,7 +36,7 @@ fixed = Input(image)
 
 def elementwise() -> None:
     share = Input(rng.uniform(0.05, 0.95, (3, 7)).astype(np.float32))
-    halves = Input(np.arange(-3, 3, 0.5, np.float32))
+    halves = Input(np.arange(-3, 3, 0.5, dtype=np.float32))
     for name in ["acos", "asin", "atanh", "inverse", "log", "rsqrt", "sqrt", "tan"]:
         case(name, x=share)
     for name in ["abs", "atan", "cos", "cosh", "erf", "exp", "exp2", "sin", "sinh", "square"]:
@@ -102,7 +102,7 @@ def reductions() -> None:
 def products() -> None:
     case("linear", x=Input(normal(2, 3, 6), (1,)), weight=normal(5, 6), bias=normal(5))
     case("matmul", x=fixed, y=Input(normal(4, 3, 5)), transpose_x=True, transpose_y=True)
-    case("matmul", x=x, y=normal(6))
+    case("matmul", x=Input(normal(5)), y=normal(5, 6))
     case("einsum", values=(fixed, Input(normal(1, 6, 5, 3))), equation="nchw,nwhu->nchu")
     keys, values = Input(normal(2, 4, 3, 6)), Input(normal(2, 4, 3, 2))
     for mask in [None, np.tri(5, 3, dtype=bool), Input(normal(5, 3))]:
