@@ -1,9 +1,7 @@
-//! The `f32` elementary functions are within 4 ulp of their true values, on each instruction set.
-//!
-//! `GRAPHC_EVERY_F32=1 cargo test --release -p graphc-tests elementary -- --nocapture` tries all 2³²
-//! inputs rather than a sample, and prints the worst error of each function.
+//! The `f32` elementary functions are within 4 ulp of their true values, on each instruction set:
+//! on a sample, or with `GRAPHC_EVERY_F32` set, on all 2³² inputs.
 
-use graphc::{CompileOptions, Function, Model, NDArrayView};
+use graphc::{CompileOptions, Context, Isa, Model, NDArrayView, NDArrayViewMut};
 
 use crate::random::host_isas;
 
@@ -12,8 +10,14 @@ const MOST_ULPS: f64 = 4.0;
 /// The sample takes bit patterns this far apart. It is prime, so that the low bits vary.
 const SAMPLE_STEP: usize = 32_749;
 
-/// The inputs in one run.
-const BATCH: usize = 1 << 20;
+/// The inputs in one run, which stay in the cache.
+const BATCH: usize = 1 << 15;
+
+/// How many neighbouring inputs share a sine and a cosine in [`waves`].
+const STRETCH: usize = 256;
+
+/// Where a sum of products is smaller than this, too many of its digits have cancelled.
+const LEAST_SUM: f64 = 1e-4;
 
 /// Where a function has a special value, changes its formula, or leaves the range of `f32`. The
 /// sample has these, their neighbours and their negatives.
@@ -40,72 +44,128 @@ const LANDMARKS: [f32; 18] = [
 
 #[test]
 fn exp() {
-    check("exp", libm::exp);
+    check("exp", |xs| each(xs, libm::exp));
 }
 
 #[test]
 fn log() {
-    check("log", libm::log);
+    check("log", |xs| each(xs, libm::log));
 }
 
 #[test]
 fn erf() {
-    check("erf", libm::erf);
+    check("erf", |xs| each(xs, libm::erf));
 }
 
 #[test]
 fn tanh() {
-    check("tanh", libm::tanh);
+    check("tanh", |xs| each(xs, libm::tanh));
 }
 
 #[test]
 fn sin() {
-    check("sin", libm::sin);
+    check("sin", |xs| waves(xs, libm::sin, libm::cos));
 }
 
 #[test]
 fn cos() {
-    check("cos", libm::cos);
+    check("cos", |xs| waves(xs, libm::cos, |x| -libm::sin(x)));
 }
 
 #[test]
 fn sigmoid() {
-    check("sigmoid", |x| 1.0 / (1.0 + libm::exp(-x)));
+    check("sigmoid", |xs| each(xs, |x| 1.0 / (1.0 + libm::exp(-x))));
 }
 
-fn check(name: &str, truth: fn(f64) -> f64) {
+/// The function for one instruction set.
+struct Contestant {
+    isa: Isa,
+    context: Context,
+    results: Vec<f32>,
+    worst: Worst,
+}
+
+/// An error in ulp, and the input that has it.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+struct Worst(f64, f32);
+
+fn check(name: &str, truths: impl Fn(&[f32]) -> Vec<f64>) {
     let model = Model::parse(&format!("fn main(x: f32[n]) -> (y) {{ y = {name}(x) }}")).unwrap();
-    let compile = |isa| -> Function {
-        let options = CompileOptions::default().isa(isa).threads(1);
-        model.compile(&options).unwrap().function("main").unwrap()
+    let contestant = |isa| {
+        let program = model.compile(&CompileOptions::default().isa(isa).threads(1)).unwrap();
+        let context = program.function("main").unwrap().context().unwrap();
+        Contestant { isa, context, results: Vec::new(), worst: Worst::default() }
     };
-    // For each instruction set, the worst error so far and its input.
-    let mut contestants: Vec<_> = host_isas().map(|isa| (isa, compile(isa), (0.0, 0.0))).collect();
-    let mut inputs = inputs().peekable();
-    while inputs.peek().is_some() {
-        let xs: Vec<_> = inputs.by_ref().take(BATCH).collect();
-        let truths: Vec<_> = xs.iter().map(|&x| truth(x.into())).collect();
-        for (_, main, worst) in &mut contestants {
-            let ys = main.run([("x", NDArrayView::from_slice(&xs, [xs.len()]).unwrap())]).unwrap();
-            for ((&x, &y), &truth) in xs.iter().zip(ys["y"].as_slice().unwrap()).zip(&truths) {
-                let error = ulps(y, truth);
-                if error > worst.0 {
-                    *worst = (error, x);
-                }
-            }
+    let mut contestants: Vec<_> = host_isas().map(contestant).collect();
+    let mut count = 0;
+    for xs in batches() {
+        let (truths, mut judged) = (truths(&xs), None::<(&[f32], Worst)>);
+        for Contestant { context, results, worst, .. } in &mut contestants {
+            results.resize(xs.len(), 0.0);
+            let inputs = [NDArrayView::from_slice(&xs, [xs.len()]).unwrap()];
+            let output = NDArrayViewMut::from_slice(results, [xs.len()]).unwrap();
+            context.run_into(&inputs, &mut [output]).unwrap();
+            let own = match judged {
+                Some((earlier, worst)) if have_same_bits(earlier, results) => worst,
+                _ => judge(&xs, results, &truths),
+            };
+            judged = Some((results, own));
+            *worst = if own > *worst { own } else { *worst };
         }
+        count += xs.len();
     }
-    for (isa, _, (error, x)) in contestants {
-        println!("{name} on {isa:?}: {error:.2} ulp at {x:e}");
+    for Contestant { isa, worst: Worst(error, x), .. } in contestants {
+        println!("{name} on {isa:?}: {error:.3} ulp at {x:e}, of {count} inputs");
         assert!(error <= MOST_ULPS);
     }
 }
 
-fn inputs() -> impl Iterator<Item = f32> {
-    let step = if std::env::var_os("GRAPHC_EVERY_F32").is_some() { 1 } else { SAMPLE_STEP };
+fn have_same_bits(a: &[f32], b: &[f32]) -> bool {
+    a.iter().zip(b).fold(0, |differences, (a, b)| differences | a.to_bits() ^ b.to_bits()) == 0
+}
+
+/// The worst of the results that are not the true value rounded, and so within half an ulp.
+fn judge(xs: &[f32], ys: &[f32], truths: &[f64]) -> Worst {
+    let inexact = xs.iter().zip(ys).zip(truths).filter(|&((_, &y), &truth)| y != truth as f32);
+    let errors = inexact.map(|((&x, &y), &truth)| Worst(ulps(y, truth), x));
+    errors.fold(Worst::default(), |worst, own| if own.0 > worst.0 { own } else { worst })
+}
+
+fn batches() -> Box<dyn Iterator<Item = Vec<f32>>> {
+    if std::env::var_os("GRAPHC_EVERY_F32").is_some() {
+        return Box::new((0..=u32::MAX).step_by(BATCH).map(neighbours));
+    }
     let around = |x: f32| (-100..=100).map(move |offset| x.to_bits().wrapping_add_signed(offset));
     let landmarks = LANDMARKS.into_iter().flat_map(|x| [x, -x]).flat_map(around);
-    (0..=u32::MAX).step_by(step).chain(landmarks).map(f32::from_bits)
+    let sample = (0..=u32::MAX).step_by(SAMPLE_STEP).chain(landmarks).map(f32::from_bits);
+    Box::new(std::iter::once(sample.collect()))
+}
+
+fn neighbours(first: u32) -> Vec<f32> {
+    (0..BATCH as u32).map(|at| f32::from_bits(first | at)).collect()
+}
+
+fn each(xs: &[f32], truth: impl Fn(f64) -> f64) -> Vec<f64> {
+    xs.iter().map(|&x| truth(x.into())).collect()
+}
+
+/// The sine or cosine `truth`, whose derivative is `slope`. It is slow on large inputs, but
+/// [`neighbours`] are evenly spaced, and `truth(x + d) = truth(x) cos d + slope(x) sin d`.
+fn waves(xs: &[f32], truth: fn(f64) -> f64, slope: fn(f64) -> f64) -> Vec<f64> {
+    let is_large = xs[0].is_finite() && xs[0].abs() >= 1.0;
+    if !is_large || xs != neighbours(xs[0].to_bits()) {
+        return each(xs, truth);
+    }
+    let turns: Vec<_> = xs[..STRETCH].iter().map(|x| libm::sincos((x - xs[0]).into())).collect();
+    let mut truths = Vec::with_capacity(xs.len());
+    for stretch in xs.chunks(STRETCH) {
+        let (value, slope) = (truth(stretch[0].into()), slope(stretch[0].into()));
+        truths.extend(stretch.iter().zip(&turns).map(|(&x, (sin, cos))| {
+            let sum = value * cos + slope * sin;
+            if sum.abs() < LEAST_SUM { truth(x.into()) } else { sum }
+        }));
+    }
+    truths
 }
 
 /// The error in units of the last place of the true value. Infinity counts as 2¹²⁸.
@@ -128,4 +188,13 @@ fn errors_are_counted_in_last_places() {
     assert_eq!(ulps(f32::INFINITY, 1e300), 0.0);
     assert_eq!(ulps(f32::NAN, 1.0), f64::INFINITY);
     assert_eq!(ulps(f32::MAX, f64::INFINITY), f64::INFINITY);
+}
+
+#[test]
+fn added_angles_give_the_sines_of_neighbours() {
+    for first in [3.140625_f32, -65536.0, 2f32.powi(100)] {
+        let xs = neighbours(first.to_bits());
+        let pairs = waves(&xs, libm::sin, libm::cos).into_iter().zip(each(&xs, libm::sin));
+        assert!(pairs.into_iter().all(|(quick, truth)| (quick / truth - 1.0).abs() < 1e-10));
+    }
 }

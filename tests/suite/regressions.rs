@@ -26,10 +26,7 @@ fn agrees_in(precision: Precision, text: &str, sizes: &[(&str, i64)]) {
     let inputs = graph.inputs().iter().map(elements).collect();
     let outputs = graph.outputs().iter().map(|y| (y.value, Tolerance::Absolute(0.0))).collect();
     let case = Case { precision, ..Case::new(graph, inputs, outputs) };
-    for isa in host_isas() {
-        let outcome = case.check_on(isa, &case.expected().unwrap());
-        outcome.unwrap_or_else(|error| panic!("{isa:?} with {sizes:?}: {error}"));
-    }
+    case.check(&case.expected().unwrap()).unwrap_or_else(|why| panic!("with {sizes:?}, {why}"));
 }
 
 /// The function in `text`, for each instruction set.

@@ -13,11 +13,7 @@ use graphc_ir::{Graph, Node, interpret};
 
 use super::compare::{Tolerance, compare};
 use super::guarded::Edge;
-use super::process::isolated;
-use super::run::run;
-
-/// More threads than one, and a count that divides few sizes.
-const THREADS: usize = 3;
+use super::run::Trial;
 
 /// The instruction sets that this machine runs.
 pub fn host_isas() -> impl Iterator<Item = Isa> {
@@ -37,10 +33,16 @@ pub struct Case {
     pub tolerances: Vec<(Value, Tolerance)>,
     pub isas: Vec<Isa>,
     pub precision: Precision,
+    /// Whether no convolution may take Winograd's form, which rounds whole numbers too.
+    pub is_direct: bool,
+    /// The threads of the run that must give the bits that one thread gives.
+    pub threads: usize,
     /// The seed for the arguments' layouts. Without one they are row-major.
     pub layouts: Option<u64>,
-    /// Whether the inputs' shapes are pinned at compile time.
-    pub is_pinned: bool,
+    /// The seed for the arrays' strides. Without one they are those that need no copy.
+    pub strides: Option<u64>,
+    /// The inputs whose shapes are pinned at compile time, as a bit for each position up to 64.
+    pub pinned: u64,
 }
 
 impl Case {
@@ -50,9 +52,20 @@ impl Case {
         inputs: HashMap<Value, Constant>,
         tolerances: Vec<(Value, Tolerance)>,
     ) -> Self {
-        let (outputs, isas) = (tolerances.iter().map(|x| x.0).collect(), host_isas().collect());
-        let (states, precision, layouts, is_pinned) = Default::default();
-        Self { graph, inputs, outputs, states, tolerances, isas, precision, layouts, is_pinned }
+        Self {
+            graph,
+            inputs,
+            outputs: tolerances.iter().map(|x| x.0).collect(),
+            states: Vec::new(),
+            tolerances,
+            isas: host_isas().collect(),
+            precision: Precision::F32,
+            is_direct: true,
+            threads: 3,
+            layouts: None,
+            strides: None,
+            pinned: 0,
+        }
     }
 
     /// The outputs by the interpreter.
@@ -61,30 +74,27 @@ impl Case {
         interpret(builder.graph(), &inputs)
     }
 
-    /// Compares the compiled results with the [`expected`](Self::expected), in child processes.
+    /// Compares the compiled results with the [`expected`](Self::expected).
     pub fn check(&self, expected: &[Constant]) -> Result<(), String> {
-        let check = |&isa: &Isa| {
-            let trial = || self.check_on(isa, expected).map_err(|error| error.to_string());
-            isolated(trial).map_err(|failure| format!("{isa:?}: {failure}"))
-        };
+        let check = |&isa| self.check_on(isa, expected).map_err(|why| format!("{isa:?}: {why}"));
         self.isas.iter().try_for_each(check)
     }
 
-    /// The same for one instruction set, in this process.
-    pub fn check_on(&self, isa: Isa, expected: &[Constant]) -> Result<(), Box<dyn Error>> {
+    fn check_on(&self, isa: Isa, expected: &[Constant]) -> Result<(), Box<dyn Error>> {
         let (builder, inputs) = self.build()?;
         let options = self.options(builder.graph(), &inputs).isa(isa).threads(1);
         let graph = builder.graph().clone();
         let program = Model::from_builders([("main", builder)])?.compile(&options)?;
-        let alone = run(&program, &graph, &inputs, expected, Edge::End)?;
-        let shared = run(&program.with_threads(THREADS), &graph, &inputs, expected, Edge::Start)?;
+        let trial = Trial { graph: &graph, inputs: &inputs, expected, strides: self.strides };
+        let alone = trial.run(&program, Edge::End, 1)?;
+        let shared = trial.run(&program.with_threads(self.threads), Edge::Start, 2)?;
         for (at, &output) in self.outputs.iter().enumerate() {
             let name = &graph.outputs()[at].name;
             let (_, tolerance) = self.tolerances.iter().find(|x| x.0 == output).unwrap();
             compare(&alone[at], &expected[at], *tolerance)
                 .map_err(|why| format!("{name} {why}"))?;
             if shared[at].data()[..] != alone[at].data()[..] {
-                return Err(format!("{name} differs between 1 and {THREADS} threads").into());
+                return Err(format!("{name} differs in a run on {} threads", self.threads).into());
             }
         }
         Ok(())
@@ -94,9 +104,10 @@ impl Case {
         let mut options = CompileOptions::default()
             .precision(self.precision)
             .row_major_inputs(true)
-            .direct_convolutions(true);
+            .direct_convolutions(self.is_direct);
         let states: Vec<_> = graph.states().iter().map(|state| state.input).collect();
-        for at in (0..inputs.len()).filter(|at| self.is_pinned && !states.contains(at)) {
+        let is_pinned = |at: &usize| self.pinned >> (at % 64) & 1 == 1 && !states.contains(at);
+        for at in (0..inputs.len()).filter(is_pinned) {
             options = options.shape(&graph.inputs()[at].name, inputs[at].shape().clone());
         }
         let Some(mut rng) = self.layouts.map(Rng::with_seed) else { return options };

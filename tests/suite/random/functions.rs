@@ -1,6 +1,8 @@
 //! Graphs of one scalar function, on the values that the exact graphs of `generator` stay clear of.
 
 use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::LazyLock;
 
 use fastrand::Rng;
 use graphc::builder::MapFn;
@@ -17,15 +19,23 @@ const CONSTANT_VARIANTS: usize = 2;
 const USUAL_CONSTANTS: [f64; 8] = [-1.0, -0.5, -0.0, 0.0, 0.5, 1.0, 2.0, 3.0];
 
 /// Each function with each type that it takes.
-pub fn signatures() -> impl Iterator<Item = (MapFn, ScalarType)> {
+static SIGNATURES: LazyLock<Vec<(MapFn, ScalarType)>> = LazyLock::new(|| {
     let types = || ScalarType::ALL.iter().copied();
     let conversions = types().flat_map(|to| [MapFn::Cast(to), MapFn::Bitcast(to)]);
     let functions = MapFn::PLAIN.iter().copied().chain(conversions);
     let pairs = functions.flat_map(move |function| types().map(move |ty| (function, ty)));
-    pairs.filter(|&(function, ty)| function.result_type(&operand_types(function, ty)).is_ok())
+    pairs
+        .filter(|&(function, ty)| function.result_type(&operand_types(function, ty)).is_ok())
+        .collect()
+});
+
+/// Seeds that take each function with each type once.
+pub fn one_round() -> Range<u64> {
+    0..SIGNATURES.len() as u64
 }
 
-pub fn generate(function: MapFn, ty: ScalarType, seed: u64) -> Case {
+pub fn generate(seed: u64) -> Case {
+    let (function, ty) = SIGNATURES[seed as usize % SIGNATURES.len()];
     let (mut rng, mut b, mut inputs) = (Rng::with_seed(seed), Builder::new(), HashMap::new());
     let (count, mut operands) = (rng.usize(200..300), Vec::new());
     for (position, ty) in operand_types(function, ty).into_iter().enumerate() {

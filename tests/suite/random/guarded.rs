@@ -7,14 +7,22 @@ use memmap2::MmapMut;
 /// A multiple of the page size on every platform.
 const GUARD_BYTES: usize = 64 << 10;
 
-/// What fresh memory holds. It is no small number of any type, so a missing store shows.
-const LITTER: u8 = 0x7b;
-
 /// Which end of a buffer touches its guard.
 #[derive(Clone, Copy, Debug)]
 pub enum Edge {
     Start,
     End,
+}
+
+impl Edge {
+    /// What fresh memory holds: NaN, or no small number of any type. It differs between the edges,
+    /// so a result that depends on it does too.
+    pub fn litter(self) -> u8 {
+        match self {
+            Self::Start => 0xff,
+            Self::End => 0x7b,
+        }
+    }
 }
 
 /// Bytes next to which any access faults.
@@ -38,7 +46,7 @@ impl Guarded {
             Edge::End => GUARD_BYTES + room - len,
         };
         let mut guarded = Self { map, start, len };
-        guarded.fill(LITTER);
+        guarded.fill(edge.litter());
         guarded
     }
 }

@@ -1,10 +1,8 @@
-//! Seeded random graphs, compiled for each instruction set and compared with the interpreter.
-//!
-//! `GRAPHC_SEEDS=1000..50000 cargo test -p graphc-tests random` runs other seeds than the quick
-//! ones. A failure is shrunk, and written to `target/tmp` as a `.graph` file with its inputs.
+//! Seeded random graphs, compiled and compared with the interpreter. See `docs/testing.md`.
 
 mod case;
 mod compare;
+mod coverage;
 mod data;
 mod functions;
 mod generator;
@@ -18,28 +16,28 @@ use std::ops::Range;
 pub use self::case::{Case, host_isas};
 pub use self::compare::Tolerance;
 pub use self::data::whole_numbers;
+use self::process::isolated;
+
+/// The graphs of a plain `cargo test`.
+const QUICK_SEEDS: Range<u64> = 0..250;
 
 /// A run stops after this many failures, which often have one cause.
 const MOST_FAILURES: usize = 10;
 
+/// The graphs that share a process. If it fails, each gets its own.
+const BATCH: u64 = 50;
+
 /// A long run reports its position after this many graphs.
-const PROGRESS_STEP: usize = 1000;
+const PROGRESS_STEP: u64 = 1000;
 
 #[test]
 fn graphs_agree_with_the_interpreter() {
-    let case = |seed| (format!("graph-{seed}"), generator::generate(seed));
-    process::alone(|| check_all(seeds(0..100).map(case)));
+    process::alone(|| check_all("graph", seeds(QUICK_SEEDS), generator::generate));
 }
 
 #[test]
 fn every_function_agrees_with_the_interpreter_on_awkward_values() {
-    let rounds = seeds(0..1).step_by(functions::signatures().count());
-    let cases = rounds.flat_map(|round| {
-        functions::signatures().zip(round..).map(|((function, ty), seed)| {
-            (format!("function-{seed}"), functions::generate(function, ty, seed))
-        })
-    });
-    process::alone(|| check_all(cases));
+    process::alone(|| check_all("function", seeds(functions::one_round()), functions::generate));
 }
 
 fn seeds(quick: Range<u64>) -> Range<u64> {
@@ -48,22 +46,30 @@ fn seeds(quick: Range<u64>) -> Range<u64> {
     start.parse().unwrap()..end.parse().unwrap()
 }
 
-/// Checks named cases, and panics after it has reported those that fail.
-fn check_all(cases: impl IntoIterator<Item = (String, Case)>) {
+/// Checks the case of each seed, and panics after it has reported those that fail.
+fn check_all(kind: &str, seeds: Range<u64>, generate: fn(u64) -> Case) {
+    let check = |seed| {
+        let case = generate(seed);
+        case.check(&case.expected().map_err(|error| format!("the case is invalid: {error}"))?)
+    };
     let (mut count, mut failures) = (0, 0);
-    for (name, case) in cases {
-        let expected = case.expected().unwrap_or_else(|error| panic!("{name} is invalid: {error}"));
-        count += 1;
-        if count % PROGRESS_STEP == 0 {
-            println!("at {name}");
+    for start in seeds.clone().step_by(BATCH as usize) {
+        let batch = start..seeds.end.min(start + BATCH);
+        count += batch.end - start;
+        if let Err(failure) = isolated(|| batch.clone().try_for_each(check)) {
+            println!("{kind}s {batch:?}: {failure}");
+            let failed = batch.filter_map(|seed| Some((seed, isolated(|| check(seed)).err()?)));
+            let reported = failed.take(MOST_FAILURES).map(|(seed, failure)| {
+                let (case, failure) = shrink::shrink(generate(seed), failure);
+                println!("{}", shrink::write(&case, &failure, &format!("{kind}-{seed}")));
+            });
+            failures += reported.count().max(1);
         }
-        if let Err(failure) = case.check(&expected) {
-            let (case, failure) = shrink::shrink(case, failure);
-            println!("{}", shrink::write(&case, &failure, &name));
-            failures += 1;
-        }
-        if failures == MOST_FAILURES {
+        if failures >= MOST_FAILURES {
             break;
+        }
+        if count.is_multiple_of(PROGRESS_STEP) {
+            println!("{count} done");
         }
     }
     println!("{failures} of {count} graphs failed");

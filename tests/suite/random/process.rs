@@ -5,8 +5,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::{Command, ExitStatus};
 
-/// A trial that takes longer than this is in an endless loop.
-const TIME_LIMIT_SECONDS: u32 = 120;
+/// A trial that computes for longer than this is in an endless loop.
+const TIME_LIMIT_SECONDS: libc::rlim_t = 300;
 
 /// Set in a process that runs one test.
 const ALONE: &str = "GRAPHC_TEST_IS_ALONE";
@@ -32,8 +32,9 @@ pub fn isolated(trial: impl FnOnce() -> Result<(), String>) -> Result<(), String
     let child = unsafe { libc::fork() };
     assert!(child >= 0, "fork failed");
     if child == 0 {
-        // SAFETY: this only sets the child's own timer.
-        unsafe { libc::alarm(TIME_LIMIT_SECONDS) };
+        let limit = libc::rlimit { rlim_cur: TIME_LIMIT_SECONDS, rlim_max: TIME_LIMIT_SECONDS };
+        // SAFETY: this only sets the child's own limit.
+        unsafe { libc::setrlimit(libc::RLIMIT_CPU, &limit) };
         let outcome = catch_unwind(AssertUnwindSafe(trial)).unwrap_or_else(|panic| {
             let text = panic.downcast_ref::<String>().map(String::as_str);
             Err(format!("panic: {}", text.or(panic.downcast_ref().copied()).unwrap_or_default()))

@@ -6,12 +6,14 @@ use graphc::file::{Role, write_arrays};
 use graphc_ir::text::Printed;
 
 use super::case::Case;
+use super::process::isolated;
 use super::run::view;
 
 /// Takes any one step to a smaller case that still fails, until there is none.
 pub fn shrink(mut case: Case, mut failure: String) -> (Case, String) {
     let fails = |case: Case| {
-        let failure = case.check(&case.expected().ok()?).err()?;
+        let expected = case.expected().ok()?;
+        let failure = isolated(|| case.check(&expected)).err()?;
         Some((case, failure))
     };
     loop {
@@ -29,7 +31,8 @@ fn smaller_cases(case: &Case) -> impl Iterator<Item = Case> {
     let mut simpler: Vec<_> =
         one_isa.map(|&isa| Case { isas: vec![isa], ..case.clone() }).collect();
     simpler.extend(case.layouts.map(|_| Case { layouts: None, ..case.clone() }));
-    simpler.extend(case.is_pinned.then(|| Case { is_pinned: false, ..case.clone() }));
+    simpler.extend(case.strides.map(|_| Case { strides: None, ..case.clone() }));
+    simpler.extend((case.pinned != 0).then(|| Case { pinned: 0, ..case.clone() }));
     simpler.extend(case.states.first().map(|_| Case { states: Vec::new(), ..case.clone() }));
 
     let ending_at = |value| Case { outputs: vec![value], ..case.clone() };
@@ -67,8 +70,12 @@ pub fn write(case: &Case, failure: &str, name: &str) -> String {
 
     let shapes: Vec<_> = inputs.iter().map(|input| input.descriptor().to_string()).collect();
     let mut report = format!("{}: {failure}\non {}\n", path.display(), shapes.join(", "));
-    if case.is_pinned || case.layouts.is_some() {
+    report += &format!("for {:?}\n", case.isas);
+    if case.pinned != 0 || case.layouts.is_some() {
         report += &format!("with {:?}\n", case.options(graph, &inputs));
+    }
+    if case.strides.is_some() {
+        report += "with arrays in other strides than the preferred\n";
     }
     report + &Printed::function("main", graph).eliding_constants().to_string()
 }

@@ -1,5 +1,6 @@
 //! Worst-case bounds on how far compiled floats may be from the interpreter's.
 
+use graphc::builder::MapFn;
 use graphc::{ScalarType, Value};
 use graphc_ir::{Result, ensure};
 
@@ -11,13 +12,20 @@ const VAGUEST: f64 = 0.01;
 /// What is known of a value's finite elements. It says nothing of integers, which are always exact.
 #[derive(Clone, Copy, Debug)]
 pub struct Accuracy {
-    /// None is larger in magnitude.
+    /// None is larger in magnitude. It is infinite only for [`Accuracy::AWKWARD`].
     pub bound: f64,
     /// None is further from the interpreter's. If this is 0, all are whole numbers.
     pub error: f64,
 }
 
 impl Accuracy {
+    /// Of floats that equal the interpreter's, but may be anything: denormals, fractions, extremes.
+    /// They can be moved, compared and cast, and take part in arithmetic only once they are
+    /// [tamed](Generator::tamed).
+    pub const AWKWARD: Self = Self { bound: f64::INFINITY, error: 0.0 };
+
+    const UNKNOWN: Self = Self { bound: f64::INFINITY, error: f64::INFINITY };
+
     pub fn exact(bound: f64) -> Self {
         Self { bound, error: 0.0 }
     }
@@ -28,12 +36,16 @@ impl Accuracy {
     }
 
     pub fn plus(self, other: Self) -> Self {
-        Self { bound: self.bound + other.bound, error: self.error + other.error }
+        Self::of_arithmetic(self.bound + other.bound, self.error + other.error)
     }
 
     pub fn times(self, other: Self) -> Self {
         let error = self.error * (other.bound + other.error) + other.error * self.bound;
-        Self { bound: self.bound * other.bound, error }
+        Self::of_arithmetic(self.bound * other.bound, error)
+    }
+
+    fn of_arithmetic(bound: f64, error: f64) -> Self {
+        if bound.is_finite() { Self { bound, error } } else { Self::UNKNOWN }
     }
 
     /// Of a sum of `count` elements.
@@ -61,13 +73,16 @@ impl Generator {
             return Operand { value, accuracy: Accuracy::exact(1.0) };
         }
         let bound = accuracy.bound.max(1.0);
-        let error = accuracy.error + roundings as f64 * epsilon(ty) * bound;
-        Operand { value, accuracy: Accuracy { bound, error } }
+        let added = if roundings == 0 { 0.0 } else { roundings as f64 * epsilon(ty) * bound };
+        Operand { value, accuracy: Accuracy { bound, error: accuracy.error + added } }
     }
 
     /// Declines a value of which the accuracy is untrue, or says too little.
     pub(super) fn vouch_for(&self, x: Operand) -> Result<()> {
         let (ty, Accuracy { bound, error }) = (self.ty(x), x.accuracy);
+        if bound.is_infinite() {
+            return self.need_exact(x);
+        }
         ensure!(!ty.is_float() || bound * epsilon(ty) <= 2.0, "whole numbers would be rounded");
         ensure!(error <= VAGUEST * bound.min(100.0), "too vague");
         ensure!(error == 0.0 || !self.has_infinities, "rounding would meet infinities");
@@ -79,12 +94,15 @@ impl Generator {
         Ok(())
     }
 
-    /// `x` with floats clamped to `-bound..=bound`, if they may be larger.
+    /// `x` with floats clamped to `-bound..=bound` if they may be larger, and awkward ones rounded.
     pub(super) fn tamed(&mut self, x: Operand, bound: f64) -> Result<Operand> {
         if !self.ty(x).is_float() || x.accuracy.bound <= bound {
             return Ok(x);
         }
-        let value = self.b.clamp(x.value, -bound, bound)?;
+        let mut value = self.b.clamp(x.value, -bound, bound)?;
+        if x.accuracy.bound.is_infinite() {
+            value = self.b.map(MapFn::Round, &[value])?;
+        }
         Ok(Operand { value, accuracy: Accuracy { bound, ..x.accuracy } })
     }
 }

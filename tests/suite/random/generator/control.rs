@@ -46,6 +46,7 @@ impl Generator {
         self.need_exact(x)?;
         let x = self.tamed(x, CARRIED.bound)?;
         let other = if self.rng.bool() { x } else { self.fresh(self.ty(x), &self.shape(x))? };
+        let other = self.tamed(other, CARRIED.bound)?;
         let initial = &[x.value, other.value][..self.pick(&[0, 1, 1, 2, 2])];
         let limit = if self.one_in(8) { Dim::ZERO } else { self.any_dim(4) };
         let last_step = self.one_in(3).then(|| self.rng.usize(..4));
@@ -145,7 +146,7 @@ impl Generator {
         self.vouch_for(x).map(|()| x)
     }
 
-    fn scalar(&mut self, ty: ScalarType, number: Number) -> Result<Value> {
+    pub(super) fn scalar(&mut self, ty: ScalarType, number: Number) -> Result<Value> {
         let is_constant = self.one_in(8);
         self.filled(ty, &[], is_constant, || number)
     }

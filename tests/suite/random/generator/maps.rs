@@ -20,11 +20,14 @@ impl Generator {
 
     pub(super) fn binary(&mut self, x: Operand) -> Result<Operand> {
         let function = match self.ty(x).is_float() {
-            true => self.pick(&[Add, Add, Add, Sub, Mul, Mul, Min, Max]),
+            true => self.pick(&[Add, Add, Add, Add, Sub, Mul, Mul, Mul, Min, Max, Rem]),
             false => self.pick(&[Add, Sub, Mul, Div, Rem, Min, Max, And, Or, Xor, Shl, Shr]),
         };
         let mut sides = [x, self.partner(x, self.ty(x))?];
         self.rng.shuffle(&mut sides);
+        if function == Rem {
+            sides.iter().try_for_each(|&side| self.need_exact(side))?;
+        }
         self.combine(function, sides)
     }
 
@@ -73,7 +76,9 @@ impl Generator {
             x.accuracy = Accuracy::exact(15.0);
         }
         let value = self.b.cast(x.value, to)?;
-        Ok(self.computed(value, x.accuracy, 1))
+        // Zero is no power of two.
+        let accuracy = if to == ScalarType::F8E8M0 { Accuracy::AWKWARD } else { x.accuracy };
+        Ok(self.computed(value, accuracy, 1))
     }
 
     /// A function whose slope is at most 2 and whose results are no larger than 1 or the operands.
@@ -87,6 +92,8 @@ impl Generator {
             Builder::silu,
             Builder::softsign,
             |b, x| b.map(Sin, &[x]),
+            |b, x| b.map(Cos, &[x]),
+            |b, x| b.map(Atan, &[x]),
             |b, x| b.scale(x, 0.3),
             |b, x| b.map_with(Div, x, 3),
             |b, x| b.abs(x).and_then(|x| b.neg(x)).and_then(|x| b.exp(x)),
@@ -107,5 +114,19 @@ impl Generator {
         };
         let positions = Operand { value, accuracy: Accuracy::exact(self.size(&dim) as f64) };
         self.combine(Add, [x, positions])
+    }
+
+    /// Arithmetic on the shape of `x`, which the compiler does on symbols as far as it can.
+    pub(super) fn measure(&mut self, x: Operand) -> Result<Operand> {
+        let shape = self.shape(x);
+        let mut value = self.b.sizes(&shape)?;
+        for _ in 0..self.rng.usize(..4) {
+            let (dim, number) = (self.any_dim(40), self.pick(&[-7, -2, -1, 0, 1, 3, 1 << 20]));
+            let mut sides = [value, self.b.size(ScalarType::I64, &(dim * number))?];
+            self.rng.shuffle(&mut sides);
+            let function = self.pick(&[Add, Sub, Sub, Mul, Div, Rem, Min, Max]);
+            value = self.b.map(function, &sides)?;
+        }
+        Ok(self.computed(value, x.accuracy, 0))
     }
 }

@@ -2,14 +2,17 @@
 //!
 //! Floats hold small whole numbers, on which sums and products are exact in any order, so most
 //! results must be equal. A step that rounds gives its result a worst-case [`Accuracy`] instead,
-//! and no later step compares or truncates that.
+//! and no later step compares or truncates that. Denormals and extremes go only through steps
+//! that can't round twice.
 
 mod accuracy;
 mod control;
+mod layers;
 mod maps;
 mod movement;
 mod operands;
 mod products;
+mod routines;
 mod rows;
 mod states;
 
@@ -21,7 +24,7 @@ use graphc::{Builder, Dim, Symbol, Value};
 use graphc_ir::{Result, ensure};
 
 use self::accuracy::Accuracy;
-use super::case::Case;
+use super::case::{Case, host_isas};
 use super::compare::Tolerance;
 
 /// Makes a new value from an old one, or declines to.
@@ -35,6 +38,7 @@ const STEPS: &[(Step, usize)] = &[
     (Generator::cast, 3),
     (Generator::smooth, 3),
     (Generator::add_positions, 1),
+    (Generator::measure, 1),
     (Generator::transpose, 4),
     (Generator::reshape, 5),
     (Generator::broadcast, 2),
@@ -51,9 +55,13 @@ const STEPS: &[(Step, usize)] = &[
     (Generator::softmax, 2),
     (Generator::normalize, 2),
     (Generator::sort, 1),
+    (Generator::call, 1),
     (Generator::contract, 4),
     (Generator::project, 4),
     (Generator::multiply_integers, 6),
+    (Generator::project_with_stored_weights, 2),
+    (Generator::convolve_by_winograd, 1),
+    (Generator::recur, 1),
     (Generator::embed, 1),
     (Generator::attend, 3),
     (Generator::convolve, 6),
@@ -71,6 +79,9 @@ const BUDGETS: [usize; 10] = [64, 256, 256, 1024, 1024, 1024, 4096, 4096, 8192, 
 
 /// The multiplications in a product, for each element of the budget.
 const WORK_PER_ELEMENT: usize = 64;
+
+/// The threads that are compared with one: counts that divide many sizes, few, and more than some.
+const THREADS: [usize; 8] = [2, 2, 3, 3, 4, 5, 7, 16];
 
 #[derive(Clone, Copy)]
 struct Operand {
@@ -94,10 +105,14 @@ struct Generator {
     /// If so, nothing may round: the sign of a rounded zero would decide between two infinities.
     has_infinities: bool,
     has_nans: bool,
+    has_awkward_floats: bool,
+    /// Whether every convolution's accuracy counts on its being summed directly.
+    is_direct: bool,
     /// How many branches and loops are being built, one inside the other.
     depth: usize,
 }
 
+/// The seed also picks one instruction set, and the layouts, pinned shapes and threads.
 pub fn generate(seed: u64) -> Case {
     let mut generator = Generator::new(Rng::with_seed(seed));
     generator.declare_dims().unwrap();
@@ -119,6 +134,8 @@ impl Generator {
             sizes: HashMap::new(),
             has_infinities: rng.u8(..6) == 0,
             has_nans: rng.u8(..6) == 0,
+            has_awkward_floats: rng.u8(..6) == 0,
+            is_direct: true,
             depth: 0,
             rng,
         }
@@ -159,12 +176,17 @@ impl Generator {
         let outputs = values().filter(is_wanted).collect();
         let tolerance = |x: &Operand| (x.value, Tolerance::Absolute(x.accuracy.error));
         let tolerances = self.operands.iter().map(tolerance).collect();
-        let (layouts, is_pinned) = ((rng.u8(..3) == 0).then(|| rng.u64(..)), rng.u8(..6) == 0);
+        let [layouts, strides] = [3, 4].map(|odds| (rng.u8(..odds) == 0).then(|| rng.u64(..)));
+        let (some, isas) = (rng.u64(..) & rng.u64(..), Vec::from_iter(host_isas()));
         Case {
             outputs,
             states: self.states,
+            is_direct: self.is_direct,
+            threads: rng.choice(THREADS).unwrap(),
             layouts,
-            is_pinned,
+            strides,
+            pinned: rng.choice([0, 0, 0, 0, 0, 0, some, u64::MAX]).unwrap(),
+            isas: Vec::from_iter(rng.choice(isas)),
             ..Case::new(graph, self.inputs, tolerances)
         }
     }

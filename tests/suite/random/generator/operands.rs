@@ -69,7 +69,7 @@ impl Generator {
 
     pub(super) fn any_type(&mut self) -> ScalarType {
         let ty = self.pick(ScalarType::ALL);
-        let is_usable = !ty.is_storage_only() || ty != ScalarType::F8E8M0 && self.one_in(3);
+        let is_usable = !ty.is_storage_only() || self.one_in(3);
         if is_usable && self.rng.bool() { ty } else { ScalarType::F32 }
     }
 
@@ -109,7 +109,12 @@ impl Generator {
         self.new_operand(ty, shape, is_constant)
     }
 
-    fn new_operand(&mut self, ty: ScalarType, shape: &[Dim], is_constant: bool) -> Result<Operand> {
+    pub(super) fn new_operand(
+        &mut self,
+        ty: ScalarType,
+        shape: &[Dim],
+        is_constant: bool,
+    ) -> Result<Operand> {
         let bound = if ty.bits() <= 16 { 2 } else { 4 };
         let mut specials: Vec<Number> = Vec::new();
         if ty.is_float() && !ty.is_storage_only() {
@@ -117,14 +122,18 @@ impl Generator {
             let infinities = [f64::INFINITY, f64::NEG_INFINITY].map(Number::from);
             specials.extend(infinities.into_iter().filter(|_| self.has_infinities));
         }
-        let (is_extreme, rarity) = (!ty.is_float() && self.rng.bool(), self.count(shape) + 4);
-        let mut rng = self.rng.fork();
+        let is_awkward = match ty {
+            ScalarType::Bool | ScalarType::F8E8M0 => true,
+            _ => self.rng.bool() && (self.has_awkward_floats || !ty.is_float()),
+        };
+        let (mut rng, rarity) = (self.rng.fork(), self.count(shape) + 4);
         let value = self.filled(ty, shape, is_constant, || match rng.choice(&specials) {
             Some(&special) if rng.usize(..rarity) < 2 => special,
-            _ if is_extreme || ty == ScalarType::Bool => awkward(&mut rng, ty),
+            _ if is_awkward => awkward(&mut rng, ty),
             _ => rng.i32(-bound..=bound).into(),
         })?;
-        Ok(Operand { value, accuracy: Accuracy::exact(bound.into()) })
+        let accuracy = if is_awkward { Accuracy::AWKWARD } else { Accuracy::exact(bound.into()) };
+        Ok(self.computed(value, accuracy, 0))
     }
 
     /// An array of these elements. It is cut from a larger one where it can't have a dimension.

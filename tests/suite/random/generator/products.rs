@@ -83,7 +83,7 @@ impl Generator {
         self.combine(MapFn::Add, [x, rows])
     }
 
-    fn matmul(&mut self, x: Operand, y: Operand) -> Result<Operand> {
+    pub(super) fn matmul(&mut self, x: Operand, y: Operand) -> Result<Operand> {
         let depth = self.shape(x).split_off(self.rank(x) - 1);
         self.product([x, y], &depth, |g, a, b| g.b.matmul(a, b))
     }
@@ -189,7 +189,7 @@ impl Generator {
     }
 
     /// What `node` makes of two operands, summing their products over `summed`.
-    fn product(
+    pub(super) fn product(
         &mut self,
         [a, b]: [Operand; 2],
         summed: &[Dim],
@@ -216,7 +216,7 @@ impl Generator {
         Ok(x.moved(self.b.centred(bytes, zero_point)?))
     }
 
-    fn with_bias(&mut self, x: Operand) -> Result<Operand> {
+    pub(super) fn with_bias(&mut self, x: Operand) -> Result<Operand> {
         if self.rng.bool() {
             return Ok(x);
         }

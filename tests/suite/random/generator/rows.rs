@@ -63,7 +63,7 @@ impl Generator {
     }
 
     pub(super) fn softmax_along(&mut self, x: Operand, axis: usize) -> Result<Operand> {
-        ensure!(self.ty(x).is_float(), "no float");
+        ensure!(self.ty(x).is_float() && x.accuracy.bound.is_finite(), "no tame float");
         let count = self.size(&self.shape(x)[axis]);
         let shift = x.accuracy.error + x.accuracy.bound.min(100.0) * epsilon(self.ty(x));
         let accuracy = Accuracy { bound: 1.0, error: (2.0 * shift).exp_m1() };
