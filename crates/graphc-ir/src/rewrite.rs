@@ -1,6 +1,6 @@
 //! Builds one graph from another, which is how every pass works.
 
-use graphc_tensor::{Dim, NDArrayDescriptor, Symbol};
+use graphc_tensor::{Dim, NDArrayDescriptor, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
 use crate::{Builder, ErrorKind, Graph, If, Loop, Node, NodeId, Op, Requirement, Result, Value};
@@ -144,7 +144,7 @@ impl<R: Rule> Rewriter<'_, R> {
                 }
                 Ok(results)
             }
-            Op::Loop(repeat) => self.repeat(b, repeat, operands),
+            Op::Loop(repeat) => self.repeat(b, (repeat, &node.results), operands),
             op => {
                 let op = op.map_dims(|dim| self.dim(dim));
                 self.rule.node(b, place, op, operands)
@@ -175,7 +175,12 @@ impl<R: Rule> Rewriter<'_, R> {
         b.branch(operands[0], yes, no)
     }
 
-    fn repeat(&mut self, b: &mut Builder, repeat: &Loop, operands: &[Value]) -> Result<Vec<Value>> {
+    fn repeat(
+        &mut self,
+        b: &mut Builder,
+        (repeat, results): (&Loop, &[NDArrayDescriptor]),
+        operands: &[Value],
+    ) -> Result<Vec<Value>> {
         let (initial, captures) = operands.split_at(repeat.carried);
         let initial = initial.iter().map(|&first| self.rule.hand_over(b, first, false));
         let initial = &initial.collect::<Result<Vec<_>>>()?;
@@ -187,12 +192,31 @@ impl<R: Rule> Rewriter<'_, R> {
             }
             arguments.extend(captures);
             self.call(b, &repeat.body, &arguments)
-        })?;
-        b.repeat(
-            body,
-            initial,
-            (repeat.index.clone(), self.dim(&repeat.limit)),
-            repeat.exit.clone(),
-        )
+        });
+        let limit = self.dim(&repeat.limit);
+        match body {
+            Err(error) if error.kind == ErrorKind::Invalid && limit == 0 => {
+                self.skip(b, (repeat, results), initial)
+            }
+            body => b.repeat(body?, initial, (repeat.index.clone(), limit), repeat.exit.clone()),
+        }
+    }
+
+    /// The results of a loop that never runs, and whose body need not fit its sizes.
+    fn skip(
+        &mut self,
+        b: &mut Builder,
+        (repeat, results): (&Loop, &[NDArrayDescriptor]),
+        initial: &[Value],
+    ) -> Result<Vec<Value>> {
+        if let Some(exit) = &repeat.exit {
+            let none = b.scalar(ScalarType::I64, 0)?;
+            self.dims.insert(exit.clone(), b.bind_symbol(none, exit.clone())?);
+        }
+        let stacks = results[initial.len()..].iter().map(|stack| {
+            let stack = stack.map_dims(|dim| self.dim(dim).greater(0));
+            b.filled(stack.scalar_type(), stack.shape(), 0)
+        });
+        initial.iter().copied().map(Ok).chain(stacks).collect()
     }
 }
