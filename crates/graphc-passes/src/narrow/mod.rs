@@ -42,8 +42,7 @@ impl Rule for Narrow {
     ) -> Result<Value> {
         let (name, ty) = (&old.inputs()[position].name, declared.scalar_type());
         if packing::is_packed(ty) {
-            let bytes = NDArrayDescriptor::new(U8, [packing::byte_count(&declared)]);
-            let bytes = b.input(name, bytes)?;
+            let bytes = packing::input(b, name, &declared)?;
             return packing::unpack(b, bytes, &declared);
         }
         let stored = NDArrayDescriptor::new(stored_as(ty), declared.shape());

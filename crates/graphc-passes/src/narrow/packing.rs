@@ -8,8 +8,24 @@ pub(super) fn is_packed(ty: ScalarType) -> bool {
     ty.bits() < 8
 }
 
-pub(super) fn byte_count(array: &NDArrayDescriptor) -> Dim {
+fn byte_count(array: &NDArrayDescriptor) -> Dim {
     array.count().div_ceil(per_byte(array.scalar_type()))
+}
+
+/// Declares an input for `array`, and returns the vector of its bytes.
+///
+/// Only an input's shape gives a symbol its value, and the count of bytes may lack one, as that of
+/// `u4[n, 0]` does. The input is then declared with a byte for each element, and cut short.
+pub(super) fn input(b: &mut Builder, name: &str, array: &NDArrayDescriptor) -> Result<Value> {
+    let (bytes, count) = (byte_count(array), [array.count()]);
+    let kept = bytes.symbols();
+    if array.shape().iter().flat_map(Dim::symbols).all(|symbol| kept.contains(&symbol)) {
+        return b.input(name, NDArrayDescriptor::new(U8, [bytes]));
+    }
+    let shape = if count[0] == 0 { array.shape() } else { &count };
+    let room = b.input(name, NDArrayDescriptor::new(U8, shape))?;
+    let room = b.reshape(room, &count)?;
+    b.slice(room, 0, 0, bytes)
 }
 
 /// The low bits that hold one element.
