@@ -1,5 +1,5 @@
 //! The `f32` elementary functions are within 4 ulp of their true values, on each instruction set:
-//! on a sample, or with `GRAPHC_EVERY_F32` set, on all 2³² inputs.
+//! on a sample, or on every input up to the magnitude in `GRAPHC_EVERY_F32`, which may be `inf`.
 
 use graphc::{CompileOptions, Context, Isa, Model, NDArrayView, NDArrayViewMut};
 
@@ -132,8 +132,11 @@ fn judge(xs: &[f32], ys: &[f32], truths: &[f64]) -> Worst {
 }
 
 fn batches() -> Box<dyn Iterator<Item = Vec<f32>>> {
-    if std::env::var_os("GRAPHC_EVERY_F32").is_some() {
-        return Box::new((0..=u32::MAX).step_by(BATCH).map(neighbours));
+    if let Ok(most) = std::env::var("GRAPHC_EVERY_F32") {
+        let most: f32 = most.parse().expect("GRAPHC_EVERY_F32 is a number or inf");
+        let is_wanted = move |x: f32| x.abs() <= most || !x.is_finite();
+        let starts = (0..=u32::MAX).step_by(BATCH).filter(move |&x| is_wanted(f32::from_bits(x)));
+        return Box::new(starts.map(neighbours));
     }
     let around = |x: f32| (-100..=100).map(move |offset| x.to_bits().wrapping_add_signed(offset));
     let landmarks = LANDMARKS.into_iter().flat_map(|x| [x, -x]).flat_map(around);

@@ -54,6 +54,15 @@ fn a_large_integer_is_rounded_to_bf16_once() {
 }
 
 #[test]
+fn a_packed_input_gives_a_dimension_that_its_count_of_bytes_lacks() {
+    let empty = "fn main(x: i2[n, 0], y: f32[3]) -> (z) { z = broadcast(y, [n, 3]) }";
+    let short = "fn main(x: u2[n]) -> (y) where 1 <= n <= 4 { y = cast(x, f32) }";
+    for text in [empty, short] {
+        agrees(text, &[("n", 3)]);
+    }
+}
+
+#[test]
 fn a_body_reads_a_value_whose_size_needs_a_check() {
     let text = "fn main(x: f32[n]) -> (rows) {
         inner = slice(x, axis = 0, start = 1, count = n - 2)
@@ -77,6 +86,27 @@ fn a_loop_stays_within_the_bounds_of_its_count() {
         for last in [0, 4, 999_999] {
             assert!(run(last).unwrap_err().to_string().contains("ran must be from 2 to 4"));
         }
+    }
+}
+
+#[test]
+fn a_loop_that_is_pinned_to_no_steps_may_index_an_empty_axis() {
+    let text = "fn main(x: f32[n, 3], first: f32[3]) -> (last, rows) {
+        last, rows = for step in 0..n with (total = first) {
+            next = total + reshape(slice(x, axis = 0, start = step, count = 1), [3])
+            yield next, next
+            EXIT
+        }
+    }";
+    let (x, first) = (NDArray::full(1.0_f32, [0, 3]), NDArray::full(2.0_f32, [3]));
+    let (x, first) = (x.unwrap(), first.unwrap());
+    for exit in ["", "while sum(next) < 9"] {
+        let model = Model::parse(&text.replace("EXIT", exit)).unwrap();
+        let program = model.compile(&CompileOptions::default().dim("n", 0)).unwrap();
+        let main = program.function("main").unwrap();
+        let outputs = main.run([("x", x.view()), ("first", first.view())]).unwrap();
+        assert_eq!(outputs["last"].as_slice::<f32>().unwrap(), [2.0; 3]);
+        assert_eq!(outputs["rows"].dimensions(), [0, 3]);
     }
 }
 

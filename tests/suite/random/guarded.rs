@@ -1,11 +1,17 @@
 //! Memory with an inaccessible page on each side.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::LazyLock;
 
 use memmap2::MmapMut;
 
 /// A multiple of the page size on every platform.
 const GUARD_BYTES: usize = 64 << 10;
+
+/// How far the end of a buffer is from its guard. QEMU reads the idle lanes of a masked load, and
+/// so needs a vector's worth.
+static GAP: LazyLock<usize> =
+    LazyLock::new(|| std::env::var("GRAPHC_GUARD_GAP").map_or(0, |bytes| bytes.parse().unwrap()));
 
 /// Which end of a buffer touches its guard.
 #[derive(Clone, Copy, Debug)]
@@ -34,7 +40,7 @@ pub struct Guarded {
 
 impl Guarded {
     pub fn new(len: usize, edge: Edge) -> Self {
-        let room = len.next_multiple_of(GUARD_BYTES);
+        let room = (len + *GAP).next_multiple_of(GUARD_BYTES);
         let mut map = MmapMut::map_anon(room + 2 * GUARD_BYTES).unwrap();
         for guard in [0, GUARD_BYTES + room] {
             let guard = map[guard..].as_mut_ptr().cast();
@@ -43,7 +49,7 @@ impl Guarded {
         }
         let start = match edge {
             Edge::Start => GUARD_BYTES,
-            Edge::End => GUARD_BYTES + room - len,
+            Edge::End => GUARD_BYTES + room - len - *GAP,
         };
         let mut guarded = Self { map, start, len };
         guarded.fill(edge.litter());

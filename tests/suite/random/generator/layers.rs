@@ -46,7 +46,12 @@ impl Generator {
         let stored = self.pick(&[F32, F32, F16, BF16, I8, I8, U8, I4, U4, U4, I2, U2]);
         let ([width, blocks, block], mut rng) = (sizes.map(Dim::from), self.rng.fork());
         let shape = [width.clone(), blocks.clone(), block.clone()];
-        let weights = if stored.is_float() {
+        let weights = if (stored, ty) == (F32, F32) && self.one_in(4) {
+            let denormal = f32::MIN_POSITIVE / 8.0;
+            let element = || rng.choice([-2.0, 1.0, denormal]).unwrap().into();
+            let accuracy = Accuracy { bound: 2.0, error: denormal.into() };
+            Operand { value: self.filled(stored, &shape, true, element)?, accuracy }
+        } else if stored.is_float() {
             // Not every whole number up to 300 is a `bf16`.
             let bound = if stored == F32 && ty == F32 && rng.bool() { 300 } else { 4 };
             let value = self.filled(stored, &shape, true, || rng.i32(-bound..=bound).into())?;
@@ -67,21 +72,30 @@ impl Generator {
         Ok(weights.moved(self.b.transpose(value, &[1, 0])?))
     }
 
-    /// A 3×3 convolution with enough channels and tiles for Winograd's form.
+    /// A convolution of a line or a square with enough channels and tiles for Winograd's form.
     pub(super) fn convolve_by_winograd(&mut self, _: Operand) -> Result<Operand> {
         let is_finite = !self.has_nans && !self.has_infinities && !self.has_awkward_floats;
-        ensure!(self.budget > 8192 && is_finite && self.one_in(2), "not now");
-        let [inputs, outputs] = [(); 2].map(|()| Dim::from(self.pick(&[64, 64, 67, 80])));
-        let [height, width] = [(); 2].map(|()| Dim::from(self.rng.usize(15..19)));
-        let shape = [self.any_dim(1), inputs.clone(), height, width];
+        ensure!(self.budget > 8192 && is_finite, "not now");
+        let (rank, taps, dilation, sizes) = match self.rng.bool() {
+            true => (1, self.pick(&[3, 4, 5, 6, 7, 11]), self.pick(&[1, 1, 2, 3]), 95..120),
+            false => (2, 3, 1, 15..19),
+        };
+        let [inputs, outputs] = [(); 2].map(|()| Dim::from(self.pick(&[64, 67, 96])));
+        let (mut shape, mut amounts) = (vec![self.any_dim(1), inputs.clone()], Vec::new());
+        for _ in 0..rank {
+            let dim = self.any_dim(sizes.end);
+            let suits = dim.as_size().is_none() && self.size(&dim) > (taps - 1) * dilation;
+            shape.push(if suits { dim } else { self.rng.usize(sizes.clone()).into() });
+            amounts.push((self.rng.usize(..3).into(), self.rng.usize(..3).into()));
+        }
         let image = self.new_operand(ScalarType::F32, &shape, false)?;
-        let taps = [inputs, 3.into(), 3.into()];
-        let weights = self.new_operand(ScalarType::F32, &[&[outputs], &taps[..]].concat(), true)?;
-        let amounts = [(); 2].map(|()| (self.rng.usize(..2).into(), self.rng.usize(..2).into()));
-        let padding = Padding::Explicit(amounts.into());
-        let sliding = Sliding { strides: vec![1; 2], dilations: vec![1; 2], padding };
+        let summed = [vec![inputs], vec![taps.into(); rank]].concat();
+        let weights =
+            self.new_operand(ScalarType::F32, &[&[outputs], &summed[..]].concat(), true)?;
+        let padding = Padding::Explicit(amounts);
+        let sliding = Sliding { strides: vec![1; rank], dilations: vec![dilation; rank], padding };
         let y = self.with_large_budget(|g| {
-            g.product([image, weights], &taps, |g, x, w| g.b.conv(x, w, &sliding, 1))
+            g.product([image, weights], &summed, |g, x, w| g.b.conv(x, w, &sliding, 1))
         })?;
         self.is_direct = false;
         self.with_bias(self.rounded(y.value, y.accuracy, WINOGRAD_ROUNDINGS))
