@@ -5,6 +5,7 @@
 //! Cranelift or with the wide emitter.
 
 mod cpu;
+mod cross;
 mod emit;
 mod kernel;
 mod library;
@@ -16,6 +17,7 @@ use graphc_ir::{Result, Target};
 use graphc_runtime::{ALIGNMENT, Artifact, Plan, Setup, Step};
 
 pub use cpu::{host_features, host_target, native_isa, supports};
+pub use cross::cross_compile;
 
 use crate::library::Library;
 use crate::plan::Planner;

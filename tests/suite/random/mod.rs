@@ -1,5 +1,6 @@
 //! Seeded random graphs, compiled and compared with the interpreter. See `docs/testing.md`.
 
+mod aarch64;
 mod case;
 mod compare;
 mod coverage;
