@@ -1,5 +1,6 @@
 import ctypes
 import gc
+import subprocess
 import sys
 import tracemalloc
 
@@ -133,6 +134,15 @@ def test_every_type_keeps_its_values(name, dtype):
     into = np.zeros(10, dtype)[::2]
     program.run({"x": x}, out={"flipped": into})
     assert_array_equal(into.astype(np.float32), wide[::-1])
+
+
+def test_ml_dtypes_is_imported_only_for_its_types():
+    script = """
+import sys, graphc
+for name in "f32", "bf16":
+    graphc.compile(f"fn main(x: {name}) -> (y) {{ y = -x }}")(1)
+    print("ml_dtypes" in sys.modules)"""
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"False", b"True"]
 
 
 def test_any_byte_but_zero_is_true():

@@ -7,7 +7,7 @@ use pyo3::sync::PyOnceLock;
 
 use crate::error::UnsupportedError;
 
-const NAMES: &[(ScalarType, &str)] = &[
+const NUMPY: &[(ScalarType, &str)] = &[
     (ScalarType::F32, "float32"),
     (ScalarType::F64, "float64"),
     (ScalarType::F16, "float16"),
@@ -20,6 +20,9 @@ const NAMES: &[(ScalarType, &str)] = &[
     (ScalarType::U16, "uint16"),
     (ScalarType::U8, "uint8"),
     (ScalarType::Bool, "bool"),
+];
+
+const ML_DTYPES: &[(ScalarType, &str)] = &[
     (ScalarType::BF16, "bfloat16"),
     (ScalarType::I4, "int4"),
     (ScalarType::U4, "uint4"),
@@ -33,30 +36,43 @@ const NAMES: &[(ScalarType, &str)] = &[
     (ScalarType::F4E2M1, "float4_e2m1fn"),
 ];
 
-fn all(py: Python<'_>) -> PyResult<impl Iterator<Item = (ScalarType, &Bound<'_, PyArrayDescr>)>> {
-    static DTYPES: PyOnceLock<Vec<Py<PyArrayDescr>>> = PyOnceLock::new();
-    let dtypes = DTYPES.get_or_try_init(py, || {
-        // Importing it teaches NumPy its names.
-        py.import("ml_dtypes")?;
-        let named = |row: &(_, &str)| PyArrayDescr::new(py, row.1).map(Bound::unbind);
-        NAMES.iter().map(named).collect::<PyResult<_>>()
-    })?;
-    Ok(NAMES.iter().zip(dtypes).map(move |(row, dtype)| (row.0, dtype.bind(py))))
+type Row = (ScalarType, Py<PyArrayDescr>);
+
+/// Looks among NumPy's own types first, since importing `ml_dtypes` may take a second.
+fn find(py: Python<'_>, is_wanted: impl Fn(&Row) -> bool) -> PyResult<Option<&'static Row>> {
+    static ROWS: [PyOnceLock<Vec<Row>>; 2] = [const { PyOnceLock::new() }; 2];
+    for (rows, (module, names)) in ROWS.iter().zip([("numpy", NUMPY), ("ml_dtypes", ML_DTYPES)]) {
+        let rows = rows.get_or_try_init(py, || {
+            // Importing a module teaches NumPy its names.
+            py.import(module)?;
+            let row = |&(scalar_type, name): &(_, &str)| {
+                Ok((scalar_type, PyArrayDescr::new(py, name)?.unbind()))
+            };
+            names.iter().map(row).collect::<PyResult<_>>()
+        })?;
+        if let Some(found) = rows.iter().find(|row| is_wanted(row)) {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
 }
 
 pub fn dtype(py: Python<'_>, scalar_type: ScalarType) -> PyResult<Bound<'_, PyArrayDescr>> {
-    let found = all(py)?.find(|row| row.0 == scalar_type).map(|row| row.1.clone());
+    let found = find(py, |row| row.0 == scalar_type)?.map(|row| row.1.bind(py).clone());
     found.ok_or_else(|| UnsupportedError::new_err(format!("NumPy has no dtype for {scalar_type}")))
 }
 
 /// The type of these elements, in either byte order.
 pub fn scalar_type(dtype: &Bound<'_, PyArrayDescr>) -> PyResult<Option<ScalarType>> {
-    // C's `long` has a number of its own, and the size of `int` or of `long long`.
-    let is_twin = |other: &Bound<'_, PyArrayDescr>| {
-        matches!(dtype.kind(), b'i' | b'u')
-            && dtype.itemsize() >= 4
-            && (dtype.kind(), dtype.itemsize()) == (other.kind(), other.itemsize())
+    let is_same = |row: &Row| {
+        let other = row.1.bind(dtype.py());
+        // C's `long` has a number of its own, and the size of `int` or of `long long`.
+        let is_twin = || {
+            matches!(dtype.kind(), b'i' | b'u')
+                && dtype.itemsize() >= 4
+                && (dtype.kind(), dtype.itemsize()) == (other.kind(), other.itemsize())
+        };
+        other.num() == dtype.num() || is_twin()
     };
-    let found = all(dtype.py())?.find(|row| row.1.num() == dtype.num() || is_twin(row.1));
-    Ok(found.map(|row| row.0))
+    Ok(find(dtype.py(), is_same)?.map(|row| row.0))
 }
