@@ -155,6 +155,20 @@ fn large_weights_are_read_whole() {
 }
 
 #[test]
+fn a_large_row_leaves_a_tiny_one_its_digits_beside_denormal_weights() {
+    let text = "w: f32[2, 2] = [[1, 1e-40], [0, 1]]
+        fn main(x: f32[2, 2]) -> (y) { y = x @ w }";
+    let tiny = [1.3e-37_f32, 3e-39];
+    for main in compiled(text) {
+        for large in [1.0, 1e10, 1e16, f32::INFINITY, f32::NAN] {
+            let x = NDArray::from_elements(&[tiny, [large, 1.0]].concat(), [2, 2]).unwrap();
+            let outputs = main.run([("x", x.view())]).unwrap();
+            assert_eq!(outputs["y"].as_slice::<f32>().unwrap()[..2], tiny, "beside {large}");
+        }
+    }
+}
+
+#[test]
 fn products_in_bf16_are_exact_on_small_whole_numbers() {
     let text = "
     fn main(x: f32[n, 34], w: f32[34, 37], u: f32[1, 6, 9, n], k: f32[32, 6, 3, 3]) -> (y, z) {

@@ -45,14 +45,18 @@ impl Rule for Lift {
     }
 }
 
-/// The scalar by which `x` is multiplied. A huge `x` is lowered, to make up for the weights.
+/// The scalar by which `x` is multiplied. Lowering `x` to make up for the weights costs its tiniest
+/// elements their digits, so only finite elements that could overflow a sum bring that about.
 fn lift_for(b: &mut Builder, x: Value) -> Result<Value> {
     let sizes = b.node(Op::Map(MapFn::Abs), &[x])?;
+    let sizes = b.finite_or_zero(sizes)?;
     let largest = b.reduce(Combine::Max, sizes, &(0..b.rank(x)).collect::<Vec<_>>())?;
-    let (largest, limit) = (b.reshape(largest, &[])?, b.scalar_like(x, LARGEST_ELEMENT)?);
-    let (has_room, up, down) =
-        (b.lt(largest, limit)?, b.scalar_like(x, LIFT)?, b.scalar_like(x, LIFT.recip())?);
-    b.select(has_room, up, down)
+    let (largest, down) = (b.reshape(largest, &[])?, b.scalar_like(x, LIFT.recip())?);
+    [1.0, LIFT].into_iter().try_fold(down, |lesser, lift| {
+        let has_room = b.map_with(MapFn::Lt, largest, LARGEST_ELEMENT * LIFT / lift)?;
+        let lift = b.scalar_like(x, lift)?;
+        b.select(has_room, lift, lesser)
+    })
 }
 
 /// Which operand of the node is weights that should be lifted, if it is such a product. One with
