@@ -116,9 +116,9 @@ impl CompileOptions {
         Self { precision, ..self }
     }
 
-    /// Whether every convolution is summed directly. By default a large 3×3 one takes Winograd's
-    /// form, which is quicker, rounds about ten times more, and may turn an infinity into NaN across
-    /// a 4×4 tile.
+    /// Whether every convolution is summed directly. By default a large 3×3 or one-dimensional one
+    /// takes Winograd's form, which is quicker, rounds about ten times more, and may turn an
+    /// infinity into NaN across a tile of 4 results along each axis.
     pub fn direct_convolutions(self, direct_convolutions: bool) -> Self {
         Self { direct_convolutions, ..self }
     }
