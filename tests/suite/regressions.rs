@@ -198,6 +198,27 @@ fn an_index_out_of_range_fails_in_any_lane() {
     }
 }
 
+#[test]
+fn an_index_out_of_range_fails_though_every_index_would_give_the_same() {
+    for formula in [
+        "gather(x, i, axis = 0)",
+        "gather(broadcast(x, [4]), i, axis = 0)",
+        "gather(broadcast(2.5, [4]), i, axis = 0) + x",
+        "sum(gather(x, i, axis = 0), axes = [0])",
+    ] {
+        let x = NDArray::full(1.0_f32, [1]).unwrap();
+        for main in compiled(&format!("fn main(x: f32[1], i: i64[n]) -> (y) {{ y = {formula} }}")) {
+            let run = |last: i64| {
+                let mut indices = [0; 19];
+                indices[18] = last;
+                main.run([("x", x.view()), ("i", NDArrayView::from_slice(&indices, [19]).unwrap())])
+            };
+            assert!(run(-1).is_ok(), "{formula}");
+            assert!(run(5).unwrap_err().to_string().contains("out of range"), "{formula}");
+        }
+    }
+}
+
 /// The array is nearly 8 GB of address space, of which a few pages are touched.
 #[test]
 fn offsets_reach_the_end_of_the_largest_array() {

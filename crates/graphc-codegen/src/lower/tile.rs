@@ -20,7 +20,10 @@ pub(super) fn write(code: &mut Code, nest: &FlatNest, schedule: &Schedule, at: &
     let mut uses = vec![0; nest.exprs.len()];
     let operands = (0..nest.exprs.len()).flat_map(|position| nest.operands(ExprId(position)));
     operands.chain(nest.stores.iter().map(|&(_, value)| value)).for_each(|id| uses[id.0] += 1);
+    let idle = nest.lookups.iter().filter(|lookup| !nest.dims().any(|dim| dim.mentions(&lookup.0)));
+    let in_reduction = |index| nest.inner_axes().iter().any(|axis| nest.depends(index, axis));
     let facts = Facts {
+        idle_lookups: idle.map(|lookup| (lookup, in_reduction(lookup.1))).collect(),
         nest,
         schedule,
         by_row: dependents(&schedule.row),
@@ -43,6 +46,9 @@ struct Facts<'a> {
     by_row: Vec<bool>,
     by_lane: Vec<bool>,
     uses: Vec<usize>,
+    /// The indices from data that no offset needs, as on an axis of 1 or a broadcast, and whether
+    /// each changes with the reduction's steps. They must be in range all the same.
+    idle_lookups: Vec<(&'a (Symbol, ExprId, u32), bool)>,
 }
 
 /// One vector of a tile.
@@ -104,6 +110,7 @@ impl<'a> Tile<'a> {
             self.reduce(code, id);
         }
         for point in self.points() {
+            self.check_idle_lookups(code, point, false);
             // A result may take the place of an operand, so all are computed before any is stored.
             let values: Vec<_> =
                 nest.stores.iter().map(|&(_, id)| self.value(code, id, point)).collect();
@@ -150,6 +157,7 @@ impl<'a> Tile<'a> {
                     code.b.forget_loads();
                     tile.prefetch(code, (step == 0).then_some(steps));
                 }
+                tile.check_idle_lookups(code, point, true);
                 let mut next = tile.accumulate(code, reducer, sum, *body, point);
                 if let Some(tail) = tile.tail(point).filter(|_| along.is_some()) {
                     let mask = code.b.mask(tail);
@@ -325,6 +333,13 @@ impl<'a> Tile<'a> {
                 start.clone()
             })
         })
+    }
+
+    /// Checks the idle lookups of the reduction's steps, or the others.
+    fn check_idle_lookups(&mut self, code: &mut Code, point: Point, in_reduction: bool) {
+        for (lookup, _) in self.facts.idle_lookups.iter().filter(|idle| idle.1 == in_reduction) {
+            self.look_up(code, lookup, point);
+        }
     }
 
     /// An index from data, counted from the start and checked.
