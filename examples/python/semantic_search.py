@@ -1,6 +1,6 @@
 """Find the paragraphs of some text files that are nearest in meaning to a question, with MiniLM.
 
-pip install huggingface_hub tokenizers
+pip install huggingface_hub "tokenizers<1"
 python semantic_search.py "How do I stop a run that takes too long?" docs/*.md
 """
 
