@@ -45,6 +45,22 @@ fn a_trusted_program_compiles_only_for_new_variants_and_saves_again() {
 }
 
 #[test]
+fn sizes_that_nest_deeply_are_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("deep.gcx");
+    let depth = 250;
+    let steps = "size = (3 * size + 1) / 4 + 1\n".repeat(depth);
+    let text = format!("fn main(x: f32[n]) -> (y) {{ size = n\n {steps} y = iota(size, f32) }}");
+    let model = Model::parse(&text).unwrap();
+    model.compile(&options()).unwrap().save(&path).unwrap();
+
+    let size = (0..depth).fold(100, |size, _| (3 * size + 1) / 4 + 1);
+    for program in [Program::load(&path), trusted(&path)] {
+        assert_eq!(run(&program.unwrap(), &ramp([100])), elements(&ramp([size])));
+    }
+}
+
+#[test]
 fn a_cut_or_damaged_file_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let (path, whole) = (folder.path().join("bad.gcx"), fs::read(FORMAT_1).unwrap());

@@ -71,6 +71,8 @@ fn errors_name_the_node() {
         ("\"operands\": [\"scaled", "\"inputs\": [\"scaled", "node 2 in line 10: unknown field"),
         ("[\"x\", \"w\"]", "[\"x\", \"v\"]", "line 9: no input or earlier result is named `v`"),
         ("\"batch\", 2", "\"batch\", 3", "line 9: the shapes [batch, 3] and [2] don't broadcast"),
+        ("\"batch\"", r#"{"parts": ["n", {"part": 1}]}"#, "line 5: a size uses part 1, which"),
+        ("\"batch\"", r#"{"parts": []}"#, "a size has an empty list of `parts`"),
         ("[0.5, 2]", "[0.5, 1e99]", "`w`, node 0 in line 7: f32 has no value 1e+99"),
         ("[0.5, 2]", "[0.5, NaN]", "JSON has no NaN"),
         ("[0.5, 2]", "[0.5, -Infinity]", "JSON has no NaN or infinity"),

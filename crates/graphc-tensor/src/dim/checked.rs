@@ -99,7 +99,7 @@ impl Dim {
         all.map(i128::from).fold((0, 0), |(up, down), x| (up + x.max(0), down + x.min(0)))
     }
 
-    fn depth(&self) -> usize {
+    pub(super) fn depth(&self) -> usize {
         let atoms = self.terms().iter().flat_map(|term| term.factors.iter());
         let depths = atoms.map(|atom| match atom {
             Atom::Symbol(_) => 0,

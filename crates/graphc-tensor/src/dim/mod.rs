@@ -7,8 +7,9 @@
 mod arithmetic;
 mod bounds;
 mod checked;
+mod display;
 mod division;
-mod forms;
+mod serialize;
 mod symbol;
 #[cfg(test)]
 mod tests;
@@ -16,7 +17,7 @@ mod tests;
 use std::sync::Arc;
 
 pub use checked::{Excess, check_product};
-pub use forms::{List, Name};
+pub use display::{List, Name};
 pub use symbol::Symbol;
 
 /// A size or an index: a whole number, or an expression over [`Symbol`]s.

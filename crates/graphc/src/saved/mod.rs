@@ -114,8 +114,12 @@ pub(crate) unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
     if !archive.has(MAKER) || *archive.section(MAKER)? != *maker().as_bytes() {
         return Ok(None);
     }
+    let section = archive.section(PLANS)?;
+    let mut reader = serde_json::Deserializer::from_slice(&section);
+    // Formulas nest as deep as the sizes that they compute, which have a limit of their own.
+    reader.disable_recursion_limit();
     let Plans { declarations, interfaces, plans, wrapper } =
-        serde_json::from_slice(&archive.section(PLANS)?).map_err(|cause| archive.damaged(cause))?;
+        Plans::deserialize(&mut reader).map_err(|cause| archive.damaged(cause))?;
     let artifact = Artifact { code: archive.section(CODE)?.to_vec(), wrapper, plans };
     // SAFETY: the caller vouches that `save` wrote these, and the maker is this release on this
     // kind of CPU. Sections are aligned.
