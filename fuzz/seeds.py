@@ -1,10 +1,11 @@
-"""Fills fuzz/corpus from the repository's own graphs, manual and ONNX tests."""
+"""Fills fuzz/corpus from the repository's own graphs, manual and operator tests."""
 
 import hashlib
 import json
 import os
 import re
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,6 +19,8 @@ LARGEST_SEED = 4096
 CONVERTED = 10
 # As in fuzz_targets/gcx.rs.
 SEPARATOR = b"\xfe"
+# As in fuzz_targets/coreml.rs.
+BEFORE_WEIGHTS = b"\xfeweights\xfe"
 # Saved beside some models. A name that a model lacks is refused, which is a seed too.
 OPTIONS = {
     "dims": {"n": [1, 8]},
@@ -31,7 +34,7 @@ OPTIONS = {
 
 
 def main() -> None:
-    subprocess.run(["cargo", "build", "-p", "graphc-cli"], cwd=ROOT, check=True)
+    subprocess.run(["cargo", "build", "--workspace", "--bins", "--tests"], cwd=ROOT, check=True)
     add("gcx", (ROOT / "tests/fixtures/format-1.gcx").read_bytes())
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -44,6 +47,9 @@ def main() -> None:
         for number, graph in enumerate(sorted(graphs)):
             add("text", graph)
             add_compiled(graph, folder, number)
+        for model in core_ml_models(folder):
+            weights = [file.read_bytes() for file in model.parent.glob("weights/weight.bin")]
+            add("coreml", BEFORE_WEIGHTS.join([model.read_bytes(), *weights]))
 
 
 def written_graphs() -> Iterator[bytes]:
@@ -63,9 +69,15 @@ def written_graphs() -> Iterator[bytes]:
 
 def onnx_models(folder: Path) -> list[Path]:
     environment = {**os.environ, "GRAPHC_ONNX_SEEDS": str(folder)}
-    command = ["cargo", "test", "-p", "graphc-onnx", "--lib", "--", "--skip", "misused"]
+    command = ["cargo", "test", "--workspace", "--lib", "--", "--skip", "misused"]
     subprocess.run(command, cwd=ROOT, env=environment, check=True)
     return sorted(folder.glob("*.onnx"))
+
+
+def core_ml_models(folder: Path) -> list[Path]:
+    check = [sys.executable, str(ROOT / "benches/coreml/check.py"), "operators"]
+    subprocess.run([*check, "--graphc", GRAPHC, "--keep", folder], check=True)
+    return sorted(folder.glob("*.mlpackage/Data/*/model.mlmodel"))
 
 
 def add_compiled(graph: bytes, folder: Path, number: int) -> None:
