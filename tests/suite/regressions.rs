@@ -247,3 +247,19 @@ fn offsets_reach_the_end_of_the_largest_array() {
         assert_eq!(outputs["corner"].as_slice::<f32>().unwrap()[18..], [0.0, ROWS as f32]);
     }
 }
+
+#[test]
+fn scatters_in_place_leave_earlier_reads_as_they_were() {
+    let swapped = "a = scatter(x, x[1], 0); old = a[2]; picked = a[i]
+        b = scatter(a, old * 2, 1); c = scatter(b, b[0] + b[1], 2, combine = sum)
+        y = c + old; z = picked + c[0]";
+    agrees(&format!("fn main(x: f32[5, n], i: i32[3]) -> (y, z, c) {{ {swapped} }}"), &[("n", 19)]);
+
+    let filled = "fn main(x: f32[steps, 9]) -> (y, olds) {
+        y, olds = for i in 0..steps with (rows = x) {
+            old = rows[i]
+            next = scatter(rows, rows[0] + 1, i64(i))
+            yield scatter(next, old, 0), old + next[i]
+        } }";
+    [0, 1, 2, 7].into_iter().for_each(|steps| agrees(filled, &[("steps", steps)]));
+}

@@ -69,8 +69,8 @@ impl Planner<'_> {
         }
     }
 
-    /// A carried value has two arrays, which trade places after each iteration. A stacked one is
-    /// stored straight into its row of the stack.
+    /// A carried value has two arrays, which trade places after each iteration, unless it is
+    /// updated in place. A stacked one is stored straight into its row of the stack.
     fn repeat(
         &mut self,
         writer: &mut Writer,
@@ -82,7 +82,16 @@ impl Planner<'_> {
         let results = &scope.graph.node(id).results;
         let (mut arguments, mut rooms, mut stacks) = (operands.to_vec(), Vec::new(), Vec::new());
         let aliased = |slot| Room { slot, owner: Owner::Runtime, is_growable: false };
+        let (inputs, outputs) = (body.graph.inputs(), body.graph.outputs());
+        let is_in_place =
+            |port: usize| body.overwrites.get(&outputs[port].value) == Some(&inputs[port].value);
         for (port, result) in results.iter().enumerate() {
+            if port < repeat.carried && is_in_place(port) {
+                let slot = operands[port].slot;
+                rooms.push(aliased(slot));
+                scope.places.insert(id.result(port), Place::dense(slot, result, Owner::Runtime));
+                continue;
+            }
             let room = writer.room(&byte_count(result));
             writer.touch(room.slot);
             let slot = if port < repeat.carried {
@@ -97,7 +106,7 @@ impl Planner<'_> {
                 rooms.push(aliased(next));
                 current
             } else {
-                let row_bytes = byte_count(body.graph.descriptor(body.graph.outputs()[port].value));
+                let row_bytes = byte_count(body.graph.descriptor(outputs[port].value));
                 writer.reserve(
                     room,
                     &if repeat.exit.is_some() { Dim::ZERO } else { byte_count(result) },
@@ -134,8 +143,8 @@ impl Planner<'_> {
             });
         }
         self.body(writer, body, arguments.iter().cloned(), &rooms);
-        for (current, next) in arguments.iter().zip(&rooms).take(repeat.carried) {
-            writer.push(Step::Swap(current.slot, next.slot));
+        for port in (0..repeat.carried).filter(|&port| !is_in_place(port)) {
+            writer.push(Step::Swap(arguments[port].slot, rooms[port].slot));
         }
         writer.push(Step::Set { slot: counter, value: next });
         if repeat.exit.is_some() {
@@ -157,11 +166,11 @@ impl Planner<'_> {
         arguments: impl Iterator<Item = Place>,
         rooms: &[Room],
     ) {
-        let mut scope = Scope::new(&body.graph);
+        let mut scope = Scope::new(body);
         scope.places.extend(body.graph.inputs().iter().map(|input| input.value).zip(arguments));
-        scope.rooms.extend(
-            body.graph.outputs().iter().map(|output| output.value).zip(rooms.iter().copied()),
-        );
+        for (output, &room) in body.graph.outputs().iter().zip(rooms) {
+            scope.give_room(output.value, room);
+        }
         self.graph(writer, &mut scope, body, false);
     }
 }

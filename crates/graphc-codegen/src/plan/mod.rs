@@ -55,6 +55,8 @@ struct Scope<'a> {
     places: FxHashMap<Value, Place>,
     /// The values that must be stored in given memory.
     rooms: FxHashMap<Value, Room>,
+    /// As in [`Fused::overwrites`].
+    overwrites: &'a FxHashMap<Value, Value>,
 }
 
 impl Place {
@@ -84,12 +86,22 @@ fn byte_count(descriptor: &NDArrayDescriptor) -> Dim {
 }
 
 impl<'a> Scope<'a> {
-    fn new(graph: &'a Graph) -> Self {
-        Self { graph, places: FxHashMap::default(), rooms: FxHashMap::default() }
+    fn new(Fused { graph, overwrites, .. }: &'a Fused) -> Self {
+        Self { graph, places: FxHashMap::default(), rooms: FxHashMap::default(), overwrites }
+    }
+
+    /// The first value to lie where `value` does, under which its place and its room are listed.
+    fn first(&self, value: Value) -> Value {
+        self.overwrites.get(&value).copied().unwrap_or(value)
+    }
+
+    fn give_room(&mut self, value: Value, room: Room) {
+        self.rooms.insert(self.first(value), room);
     }
 
     /// The place of `value`, for the step that is written next. Its first use gives it one.
     fn place(&mut self, writer: &mut Writer, value: Value) -> Place {
+        let value = self.first(value);
         let place = self.places.entry(value).or_insert_with(|| {
             let descriptor = self.graph.descriptor(value);
             let bytes = byte_count(descriptor);
@@ -113,7 +125,7 @@ impl<'a> Planner<'a> {
 
     pub(crate) fn function(&mut self, fused: &Fused) -> Plan {
         let graph = &*fused.graph;
-        let (mut writer, mut scope) = (Writer::default(), Scope::new(graph));
+        let (mut writer, mut scope) = (Writer::default(), Scope::new(fused));
         for input in graph.inputs() {
             let (descriptor, slot) = (graph.descriptor(input.value).clone(), writer.slot());
             descriptor
@@ -156,7 +168,7 @@ impl<'a> Planner<'a> {
                         }
                         false => writer.room(&byte_count(&descriptor)),
                     };
-                    scope.rooms.insert(output.value, room);
+                    scope.give_room(output.value, room);
                     (room.slot, is_supplied)
                 }
             };

@@ -44,7 +44,7 @@ impl Weights {
             .collect();
 
         let (recipes, mut scope, mut needed) =
-            (self.recipes(graph), Scope::new(graph), FxHashSet::default());
+            (self.recipes(graph), Scope::new(fused), FxHashSet::default());
         for &value in &wanted {
             if self.offsets.contains_key(&recipes[&value]) {
                 continue;
@@ -57,7 +57,7 @@ impl Weights {
                 let source = self.source(constant);
                 self.writer.push(Step::CopySource { source, to: slot });
             } else {
-                scope.rooms.insert(value, Room { slot, owner: Owner::Runtime, is_growable: false });
+                scope.give_room(value, Room { slot, owner: Owner::Runtime, is_growable: false });
                 needed.insert(value);
             }
         }

@@ -13,6 +13,6 @@ pub(super) fn of(writer: &Writer, scope: &Scope, kernel: &Kernel) -> Work {
         sources: kernel.sources(scope.graph).into_iter().map(String::from).collect(),
         operations: writer.formula(&kernel.operations()),
         bytes: writer.formula(&kernel.bytes(scope.graph)),
-        results: stored.map(|value| scope.places[&value].slot).collect(),
+        results: stored.map(|value| scope.places[&scope.first(value)].slot).collect(),
     }
 }

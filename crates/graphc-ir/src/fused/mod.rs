@@ -11,6 +11,7 @@ mod work;
 use std::sync::Arc;
 
 use graphc_tensor::{Dim, ScalarType, Symbol};
+use rustc_hash::FxHashMap;
 
 pub use self::boundaries::Boundary;
 pub use self::dot::{Drawn, dot};
@@ -25,6 +26,9 @@ pub struct Fused {
     pub steps: Vec<Step>,
     /// Why each value that is stored for another kernel could not be fused with its users.
     pub refusals: Vec<(NodeId, &'static str)>,
+    /// For each scatter that stores only its updates, the value whose memory it takes over: an
+    /// earlier scatter, or an input that a loop carries.
+    pub overwrites: FxHashMap<Value, Value>,
 }
 
 /// One part of a fused graph.

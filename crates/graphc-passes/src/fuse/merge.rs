@@ -27,7 +27,7 @@ pub(super) struct Merger<'a> {
     writers: FxHashMap<Value, usize>,
     /// The kernels that a later step reads from, and which therefore can't move.
     consumed: FxHashSet<usize>,
-    /// Nothing moves across the last opaque node, which may bind symbols. This is the step after it.
+    /// The first step that may still move or grow.
     barrier: usize,
 }
 
@@ -37,8 +37,14 @@ impl<'a> Merger<'a> {
         Self { graph, steps: Vec::new(), writers, consumed, barrier: 0 }
     }
 
+    /// Nothing moves across an opaque node, which may bind symbols.
     pub(super) fn push_node(&mut self, step: Step) {
         self.steps.push(Some(step));
+        self.fence();
+    }
+
+    /// Makes the steps so far run before all later nests.
+    pub(super) fn fence(&mut self) {
         self.barrier = self.steps.len();
     }
 

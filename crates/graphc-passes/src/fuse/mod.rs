@@ -8,6 +8,7 @@
 mod index;
 mod merge;
 mod nests;
+mod overwrite;
 mod placement;
 
 use std::sync::Arc;
@@ -17,17 +18,22 @@ use graphc_ir::{Graph, Op};
 
 /// Fuses a graph that has been through [`layout`](crate::layout()).
 pub fn fuse(graph: Graph) -> Fused {
-    fuse_shared(Arc::new(graph))
+    fuse_shared(Arc::new(graph), 0)
 }
 
-fn fuse_shared(graph: Arc<Graph>) -> Fused {
-    let placement = placement::place(&graph);
+/// `carried` is the number of values that pass between iterations, if the graph is a loop's body.
+fn fuse_shared(graph: Arc<Graph>, carried: usize) -> Fused {
+    let placement = placement::place(&graph, overwrite::find(&graph, carried));
     let mut merger = merge::Merger::new(&graph);
     for ((id, node), live) in graph.nodes().zip(graph.liveness()) {
         if live && is_opaque(&node.op) {
-            let bodies = node.op.bodies().iter().cloned().map(fuse_shared);
+            let bodies = node.op.bodies().iter();
+            let bodies = bodies.map(|body| fuse_shared(body.clone(), carried_by(&node.op)));
             merger.push_node(Step::Node(id, bodies.collect()));
         } else if placement.is_root(id) {
+            if placement.is_in_place(id) {
+                merger.fence();
+            }
             for nest in nests::of_root(&graph, &placement, id) {
                 merger.push_nest(nest, placement.is_invariant(&graph, id));
             }
@@ -43,7 +49,12 @@ fn fuse_shared(graph: Arc<Graph>) -> Fused {
         kernels.flat_map(|k| &k.locals).map(|v| v.node()).collect();
     refusals.retain(|(id, _)| !locals.contains(id));
     refusals.reverse();
-    Fused { graph, steps, refusals }
+    Fused { graph, steps, refusals, overwrites: placement.overwrites.firsts }
+}
+
+/// How many of a node's first operands are the first values of a loop.
+fn carried_by(op: &Op) -> usize {
+    if let Op::Loop(repeat) = op { repeat.carried } else { 0 }
 }
 
 /// Whether the runtime carries the node out, so that it needs its operands stored.

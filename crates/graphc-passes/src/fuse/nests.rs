@@ -117,7 +117,9 @@ impl<'a> Writer<'a> {
             let old = nest.load(target.clone());
             update = nest.map(combine.function(), vec![old, update]);
         }
-        vec![self.copy(&self.origin(), operands[0]), nest.finish(target, update)]
+        let is_copied = !self.placement.is_in_place(self.root);
+        let copy = is_copied.then(|| self.copy(&self.origin(), operands[0]));
+        copy.into_iter().chain([nest.finish(target, update)]).collect()
     }
 
     fn scan(&self, combine: Combine, axis: usize, x: Value) -> Nest {

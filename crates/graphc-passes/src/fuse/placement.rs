@@ -6,7 +6,8 @@ use graphc_ir::{Graph, MapFn, Node, NodeId, Op, Value};
 use graphc_tensor::{Dim, Layout};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::is_opaque;
+use super::overwrite::Overwrites;
+use super::{carried_by, is_opaque};
 
 /// The most nodes in one nest. It bounds recursion, and the time to allocate registers.
 const MOST_NODES: usize = 200;
@@ -35,6 +36,7 @@ pub(super) struct Placement {
     /// The values that must exist whole in each run, or for an opaque node.
     pinned: FxHashMap<Value, Pin>,
     pub(super) refusals: Vec<(NodeId, &'static str)>,
+    pub(super) overwrites: Overwrites,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -65,11 +67,12 @@ struct Budget {
     has_reduction: bool,
 }
 
-pub(super) fn place(graph: &Graph) -> Placement {
+pub(super) fn place(graph: &Graph, overwrites: Overwrites) -> Placement {
     let placement = Placement {
         places: vec![Place::Given; graph.node_count()],
         pinned: FxHashMap::default(),
         refusals: Vec::new(),
+        overwrites,
     };
     let routes = vec![Vec::new(); graph.node_count()];
     let mut placer = Placer {
@@ -106,6 +109,11 @@ impl Placement {
         matches!(self.places[id.index()], Place::Joined(_))
     }
 
+    /// Whether the node is a scatter whose operand already lies where its result goes.
+    pub(super) fn is_in_place(&self, id: NodeId) -> bool {
+        self.overwrites.firsts.contains_key(&id.result(0))
+    }
+
     pub(super) fn is_pinned(&self, value: Value) -> bool {
         self.pinned.contains_key(&value)
     }
@@ -140,11 +148,10 @@ impl Placer<'_> {
     }
 
     fn pin_operands(&mut self, id: NodeId, node: &Node) {
-        let carried = if let Op::Loop(repeat) = &node.op { repeat.carried } else { 0 };
         for (position, &operand) in node.operands.iter().enumerate() {
             let pin = self.placement.pinned.entry(operand).or_default();
             pin.needed_by = Some(id);
-            pin.is_per_run |= position < carried;
+            pin.is_per_run |= position < carried_by(&node.op);
         }
     }
 
@@ -189,6 +196,9 @@ impl Placer<'_> {
             Op::Pad(_) | Op::Concat(_) => Some("it is written piece by piece"),
             Op::Scatter { .. } | Op::Scan { .. } => Some("its elements depend on one another"),
             Op::Relayout(_) => Some("its users need it in another layout"),
+            _ if self.placement.overwrites.readers.contains(&id) => {
+                Some("its operand is then updated in place")
+            }
             Op::Reshape(_) if routes.iter().any(|route| route.reshapes >= MOST_RESHAPES) => {
                 Some("its index map would be too complex")
             }

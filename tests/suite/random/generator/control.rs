@@ -92,11 +92,13 @@ impl Generator {
         Ok(row.moved(results[initial.len()]))
     }
 
-    /// The next value of `own`: a carried one as it is, or one that depends on `latest`.
+    /// The next value of `own`: a carried one as it is, `own` with some elements replaced, or
+    /// one that depends on `latest`.
     fn successor(&mut self, own: Operand, latest: Operand, carried: &[Operand]) -> Result<Value> {
         if self.one_in(4) {
             return Ok(self.pick(carried).value);
         }
+        let latest = if self.one_in(3) { self.scatter(own).unwrap_or(latest) } else { latest };
         self.need_exact(latest)?;
         let mut next = self.converted(latest, self.ty(own))?;
         self.vouch_for(next)?;

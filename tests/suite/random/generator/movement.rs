@@ -98,12 +98,25 @@ impl Generator {
         Ok(x.moved(self.b.gather(x.value, axis, &indices)?))
     }
 
+    /// One scatter, or several into one another's results.
     pub(super) fn scatter(&mut self, x: Operand) -> Result<Operand> {
+        (0..self.pick(&[1, 1, 2, 3])).try_fold(x, |x, _| self.scatter_once(x))
+    }
+
+    /// The elements that it replaces may be read too, by the updates or by later steps.
+    fn scatter_once(&mut self, x: Operand) -> Result<Operand> {
+        self.vouch_for(x)?;
         let (axis, indices) = self.indices(x)?;
         let selected = self.b.gather(x.value, axis, &indices)?;
         let shape = self.b.shape(selected);
         ensure!(self.count(&shape) <= 2 * self.budget, "too large");
-        let updates = self.fresh(self.ty(x), &shape)?;
+        let mut updates = self.fresh(self.ty(x), &shape)?;
+        if self.one_in(3) {
+            updates = self.combine(MapFn::Max, [x.moved(selected), updates])?;
+        }
+        if self.rng.bool() {
+            self.keep(x.moved(selected))?;
+        }
         let combine = self.rng.bool().then(|| self.any_combine(x));
         let count = self.count(&self.b.shape(indices[0]));
         let accuracy = match combine {
