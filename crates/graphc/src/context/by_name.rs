@@ -1,6 +1,6 @@
 //! A run by name, which allocates its outputs.
 
-use graphc_tensor::{NDArray, NDArrayView, NDArrayViewMut, StridedShape};
+use graphc_tensor::{NDArray, NDArrayView, NDArrayViewMut, StridedShape, memory};
 use rustc_hash::FxHashMap;
 
 use super::{Buffers, Context};
@@ -28,6 +28,8 @@ impl Context {
         self.bind_arrays(&overridden, &inputs, states.as_deref())?;
 
         let binding = self.selector.binding.as_ref().expect("the arrays have been bound");
+        // The workspace has room for a copy of each argument, so this covers the outputs together.
+        memory::check(binding.workspace_bytes)?;
         let variant = binding.variant.clone();
         let mut made = Vec::new();
         for ((port, extent), given) in
