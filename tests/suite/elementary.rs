@@ -1,7 +1,9 @@
 //! The `f32` elementary functions are within 4 ulp of their true values, on each instruction set:
 //! on a sample, or on every input up to the magnitude in `GRAPHC_EVERY_F32`, which may be `inf`.
 
-use graphc::{CompileOptions, Context, Isa, Model, NDArrayView, NDArrayViewMut};
+use std::thread;
+
+use graphc::{CompileOptions, Context, Function, Model, NDArrayView, NDArrayViewMut};
 
 use crate::random::host_isas;
 
@@ -79,7 +81,6 @@ fn sigmoid() {
 
 /// The function for one instruction set.
 struct Contestant {
-    isa: Isa,
     context: Context,
     results: Vec<f32>,
     worst: Worst,
@@ -89,18 +90,49 @@ struct Contestant {
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 struct Worst(f64, f32);
 
-fn check(name: &str, truths: impl Fn(&[f32]) -> Vec<f64>) {
+impl Worst {
+    fn or(self, other: Self) -> Self {
+        if other > self { other } else { self }
+    }
+}
+
+type Truths = fn(&[f32]) -> Vec<f64>;
+
+fn check(name: &str, truths: Truths) {
     let model = Model::parse(&format!("fn main(x: f32[n]) -> (y) {{ y = {name}(x) }}")).unwrap();
-    let contestant = |isa| {
-        let program = model.compile(&CompileOptions::default().isa(isa).threads(1)).unwrap();
-        let context = program.function("main").unwrap().context().unwrap();
-        Contestant { isa, context, results: Vec::new(), worst: Worst::default() }
+    let compile = |isa| model.compile(&CompileOptions::default().isa(isa).threads(1)).unwrap();
+    let functions: &Vec<_> =
+        &host_isas().map(|isa| compile(isa).function("main").unwrap()).collect();
+    let threads = thread::available_parallelism().unwrap().get();
+    let shares: Vec<_> = thread::scope(|scope| {
+        let start = |own| scope.spawn(move || measure(functions, batches(own, threads), truths));
+        let running: Vec<_> = (0..threads).map(start).collect();
+        running.into_iter().map(|share| share.join().unwrap()).collect()
+    });
+    let count: usize = shares.iter().map(|(_, count)| count).sum();
+    for (position, isa) in host_isas().enumerate() {
+        let Worst(error, x) = shares.iter().map(|x| x.0[position]).reduce(Worst::or).unwrap();
+        println!("{name} on {isa:?}: {error:.3} ulp at {x:e}, of {count} inputs");
+        assert!(count > 0 && error <= MOST_ULPS);
+    }
+}
+
+/// The worst error of each function, and the number of inputs.
+fn measure(
+    functions: &[Function],
+    batches: impl Iterator<Item = Vec<f32>>,
+    truths: Truths,
+) -> (Vec<Worst>, usize) {
+    let contestant = |function: &Function| Contestant {
+        context: function.context().unwrap(),
+        results: Vec::new(),
+        worst: Worst::default(),
     };
-    let mut contestants: Vec<_> = host_isas().map(contestant).collect();
+    let mut contestants: Vec<_> = functions.iter().map(contestant).collect();
     let mut count = 0;
-    for xs in batches() {
+    for xs in batches {
         let (truths, mut judged) = (truths(&xs), None::<(&[f32], Worst)>);
-        for Contestant { context, results, worst, .. } in &mut contestants {
+        for Contestant { context, results, worst } in &mut contestants {
             results.resize(xs.len(), 0.0);
             let inputs = [NDArrayView::from_slice(&xs, [xs.len()]).unwrap()];
             let output = NDArrayViewMut::from_slice(results, [xs.len()]).unwrap();
@@ -110,14 +142,11 @@ fn check(name: &str, truths: impl Fn(&[f32]) -> Vec<f64>) {
                 _ => judge(&xs, results, &truths),
             };
             judged = Some((results, own));
-            *worst = if own > *worst { own } else { *worst };
+            *worst = worst.or(own);
         }
         count += xs.len();
     }
-    for Contestant { isa, worst: Worst(error, x), .. } in contestants {
-        println!("{name} on {isa:?}: {error:.3} ulp at {x:e}, of {count} inputs");
-        assert!(error <= MOST_ULPS);
-    }
+    (contestants.iter().map(|contestant| contestant.worst).collect(), count)
 }
 
 fn have_same_bits(a: &[f32], b: &[f32]) -> bool {
@@ -131,17 +160,18 @@ fn judge(xs: &[f32], ys: &[f32], truths: &[f64]) -> Worst {
     errors.fold(Worst::default(), |worst, own| if own.0 > worst.0 { own } else { worst })
 }
 
-fn batches() -> Box<dyn Iterator<Item = Vec<f32>>> {
+/// The inputs for one of several `threads`. The first takes all of the sample.
+fn batches(thread: usize, threads: usize) -> Box<dyn Iterator<Item = Vec<f32>>> {
     if let Ok(most) = std::env::var("GRAPHC_EVERY_F32") {
         let most: f32 = most.parse().expect("GRAPHC_EVERY_F32 is a number or inf");
         let is_wanted = move |x: f32| x.abs() <= most || !x.is_finite();
         let starts = (0..=u32::MAX).step_by(BATCH).filter(move |&x| is_wanted(f32::from_bits(x)));
-        return Box::new(starts.map(neighbours));
+        return Box::new(starts.skip(thread).step_by(threads).map(neighbours));
     }
     let around = |x: f32| (-100..=100).map(move |offset| x.to_bits().wrapping_add_signed(offset));
     let landmarks = LANDMARKS.into_iter().flat_map(|x| [x, -x]).flat_map(around);
     let sample = (0..=u32::MAX).step_by(SAMPLE_STEP).chain(landmarks).map(f32::from_bits);
-    Box::new(std::iter::once(sample.collect()))
+    Box::new((thread == 0).then(|| sample.collect()).into_iter())
 }
 
 fn neighbours(first: u32) -> Vec<f32> {
