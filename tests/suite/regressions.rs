@@ -263,3 +263,14 @@ fn scatters_in_place_leave_earlier_reads_as_they_were() {
         } }";
     [0, 1, 2, 7].into_iter().for_each(|steps| agrees(filled, &[("steps", steps)]));
 }
+
+#[test]
+fn a_loop_carries_a_narrow_float_only_if_that_loses_nothing() {
+    for first in ["f32(f16(x))", "f32(bf16(x))", "x + 0.0001"] {
+        for next in ["f32(f16(kept) * 2)", "f32(bf16(kept) * 2)", "kept * 2"] {
+            let repeat = format!("for i in 0..steps with (kept = {first}) {{ yield {next} }}");
+            let text = format!("fn main(x: f32[9], z: f32[steps]) -> (y) {{ y = {repeat} }}");
+            [0, 3].into_iter().for_each(|steps| agrees(&text, &[("steps", steps)]));
+        }
+    }
+}

@@ -124,8 +124,11 @@ fn attention_stores_no_square_array() {
 
 #[test]
 fn a_loop_fills_its_array_in_place() {
-    let source = "fn main(x: f32[steps, 8]) -> (y) {
-        y = for i in 0..steps with (rows = x) { yield scatter(rows, tanh(rows[0]), i64(i)) }
+    let source = "fn main(x: f16[steps, 8]) -> (y) {
+        y = for i in 0..steps with (wide = f32(x)) {
+            rows = f16(wide)
+            yield f32(scatter(rows, tanh(rows[0]), i64(i)))
+        }
     }";
     assert_snapshot!(dump(source, Stage::Fuse));
 }

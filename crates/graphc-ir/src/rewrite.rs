@@ -44,6 +44,12 @@ pub trait Rule {
     fn hand_over(&mut self, _b: &mut Builder, value: Value, _is_own: bool) -> Result<Value> {
         Ok(value)
     }
+
+    /// What a loop should carry for `value`, which is the first or the next value at this position
+    /// of its old body. The first may get another type, if that holds every later one exactly.
+    fn carry(&mut self, _b: &Builder, (_body, _position): (&Graph, usize), value: Value) -> Value {
+        value
+    }
 }
 
 /// The rule that changes nothing.
@@ -181,25 +187,35 @@ impl<R: Rule> Rewriter<'_, R> {
         (repeat, results): (&Loop, &[NDArrayDescriptor]),
         operands: &[Value],
     ) -> Result<Vec<Value>> {
-        let (initial, captures) = operands.split_at(repeat.carried);
-        let initial = initial.iter().map(|&first| self.rule.hand_over(b, first, false));
-        let initial = &initial.collect::<Result<Vec<_>>>()?;
+        let (given, captures) = operands.split_at(repeat.carried);
+        let mut initial = Vec::new();
+        for (position, &first) in given.iter().enumerate() {
+            let first = self.rule.carry(b, (&repeat.body, position), first);
+            initial.push(self.rule.hand_over(b, first, false)?);
+        }
         let body = b.body(|b| {
             let mut arguments = Vec::new();
-            for &first in initial {
+            for &first in &initial {
                 let carried = NDArrayDescriptor::new(b.scalar_type(first), b.shape(first));
                 arguments.push(b.input("", carried)?);
             }
-            arguments.extend(captures);
-            self.call(b, &repeat.body, &arguments)
+            let arguments = [&in_types_of(b, arguments, given)?, captures].concat();
+            let mut next = self.call(b, &repeat.body, &arguments)?;
+            for (position, value) in next.iter_mut().enumerate().take(repeat.carried) {
+                *value = self.rule.carry(b, (&repeat.body, position), *value);
+            }
+            in_types_of(b, next, &initial)
         });
         let limit = self.dim(&repeat.limit);
-        match body {
+        let values = match body {
             Err(error) if error.kind == ErrorKind::Invalid && limit == 0 => {
-                self.skip(b, (repeat, results), initial)
+                self.skip(b, (repeat, results), &initial)?
             }
-            body => b.repeat(body?, initial, (repeat.index.clone(), limit), repeat.exit.clone()),
-        }
+            body => {
+                b.repeat(body?, &initial, (repeat.index.clone(), limit), repeat.exit.clone())?
+            }
+        };
+        in_types_of(b, values, given)
     }
 
     /// The results of a loop that never runs, and whose body need not fit its sizes.
@@ -219,4 +235,12 @@ impl<R: Rule> Rewriter<'_, R> {
         });
         initial.iter().copied().map(Ok).chain(stacks).collect()
     }
+}
+
+/// `values`, the first of which are cast to the scalar types of `like`.
+fn in_types_of(b: &mut Builder, mut values: Vec<Value>, like: &[Value]) -> Result<Vec<Value>> {
+    for (value, &like) in values.iter_mut().zip(like) {
+        *value = b.cast(*value, b.scalar_type(like))?;
+    }
+    Ok(values)
 }

@@ -1,6 +1,6 @@
 //! Chains of casts.
 
-use graphc_ir::{Builder, MapFn, Node, Op, Result, Value};
+use graphc_ir::{Builder, Graph, MapFn, Node, Op, Result, Value};
 use graphc_tensor::ScalarType::{self, BF16, Bool, F16, F32, F64};
 
 use super::{map, operands_of};
@@ -19,6 +19,25 @@ pub(super) fn shorten_chain(b: &mut Builder, node: &Node) -> Result<Option<Value
         return map(b, MapFn::Cast(to), &[x]).map(Some);
     }
     Ok(None)
+}
+
+/// The float that `value` is widened from, if each iteration of the loop `body` also widens one of
+/// that type. Converters to `f16` leave a loop's values in `f32`, and cast them whole at each step.
+pub(super) fn narrow_carried(
+    graph: &Graph,
+    value: Value,
+    (body, position): (&Graph, usize),
+) -> Option<Value> {
+    let (own, next) = (widened(graph, value)?, widened(body, body.outputs()[position].value)?);
+    (graph.scalar_type(own) == body.scalar_type(next)).then_some(own)
+}
+
+/// The 16-bit float that `value` is a lossless cast of.
+fn widened(graph: &Graph, value: Value) -> Option<Value> {
+    let Node { op: Op::Map(MapFn::Cast(F32 | F64)), operands, .. } = graph.producer(value) else {
+        return None;
+    };
+    matches!(graph.scalar_type(operands[0]), F16 | BF16).then_some(operands[0])
 }
 
 /// Whether every value of the type `narrow` is one of `wide`.

@@ -61,6 +61,10 @@ impl Rule for Simplify<'_> {
         };
         Ok(vec![better.map_or_else(|| add(b, op, operands), Ok)?])
     }
+
+    fn carry(&mut self, b: &Builder, (body, position): (&Graph, usize), value: Value) -> Value {
+        casts::narrow_carried(b.graph(), value, (body, position)).unwrap_or(value)
+    }
 }
 
 /// Offers a better value for the result of a node.
