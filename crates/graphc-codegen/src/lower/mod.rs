@@ -43,8 +43,8 @@ pub(crate) fn lower(flat: &FlatKernel, target: Target, has_fma: bool) -> Lowered
         [only] => {
             let nest = prepared(only, code.symbols, target);
             let schedule = Schedule::new(&nest, flat, target);
-            let body =
-                &mut |code: &mut Code, at: &[Stretch]| tile::write(code, &nest, &schedule, at);
+            let facts = tile::Facts::of(&nest, &schedule);
+            let body = &mut |code: &mut Code, at: &[Stretch]| tile::write(code, &facts, at);
             if nest.is_serial {
                 code.in_one_item(&schedule.levels, body)
             } else {
@@ -70,10 +70,9 @@ fn lower_blocks(code: &mut Code, flat: &FlatKernel, target: Target) -> Dim {
             let part = within(whole, block, code.symbols);
             let nest = prepared(&part, code.symbols, target);
             let schedule = Schedule::new(&nest, flat, target);
+            let facts = tile::Facts::of(&nest, &schedule);
             code.in_order(|code| {
-                code.in_loops(&schedule.levels, &mut |code, at| {
-                    tile::write(code, &nest, &schedule, at)
-                });
+                code.in_loops(&schedule.levels, &mut |code, at| tile::write(code, &facts, at));
             });
         }
     })

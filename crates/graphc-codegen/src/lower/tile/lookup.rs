@@ -1,0 +1,79 @@
+//! The indices that a tile reads from data, each checked before it is used.
+
+use graphc_ir::fused::{Expr, ExprId, extent};
+use graphc_tensor::{Dim, ScalarType, Symbol};
+
+use super::{Point, Tile};
+use crate::kernel::{Binary, Compare, Reg, Type};
+use crate::lower::Element;
+use crate::lower::indices::Code;
+
+impl Tile<'_> {
+    /// Checks the idle lookups of the reduction's steps, or the others.
+    pub(super) fn check_idle_lookups(&mut self, code: &mut Code, point: Point, in_reduction: bool) {
+        for (lookup, _) in self.facts.idle_lookups.iter().filter(|idle| idle.1 == in_reduction) {
+            self.look_up(code, lookup, point);
+        }
+    }
+
+    /// An index from data, counted from the start and checked.
+    pub(super) fn look_up(
+        &mut self,
+        code: &mut Code,
+        (symbol, id, status): &(Symbol, ExprId, u32),
+        point: Point,
+    ) -> Dim {
+        let varies = self.facts.by_lane[id.0] && code.b.machine.lanes > 1;
+        let mut index = self.narrowed(code, *id, point);
+        if let Some(tail) = self.tail(point).filter(|_| varies) {
+            let (mask, first) = (code.b.mask(tail), code.b.number(index, 0));
+            index = code.b.select(mask, index, first);
+        }
+        let size = code.in_lanes(extent(symbol), None);
+        let b = &mut *code.b;
+        let (is_negative, wrapped) =
+            (b.compare_with(Compare::Less, index, 0), b.binary(Binary::Add, index, size));
+        let index = b.select(is_negative, wrapped, index);
+        let (below, above) =
+            (b.compare_with(Compare::Less, index, 0), b.compare(Compare::AtMost, size, index));
+        let is_bad = b.binary(Binary::Or, below, above);
+        let index = b.unless(index, is_bad, *status);
+        let index = if varies { index } else { b.convert(index, Type::I64) };
+        code.name(index, extent(symbol))
+    }
+
+    /// An index as an `I32`. One that doesn't fit becomes one that is out of every range.
+    fn narrowed(&mut self, code: &mut Code, id: ExprId, point: Point) -> Reg {
+        let (expr, ty) = &self.facts.nest.exprs[id.0];
+        let clamped = |dim: Dim| dim.greater(i32::MIN).lesser(i32::MAX);
+        match expr {
+            _ if *ty == ScalarType::I32 => self.value(code, id, point),
+            Expr::Number(bits) => code.in_lanes(&clamped((*bits as i64).into()), None),
+            Expr::Index(dim) => {
+                let dim = clamped(self.resolve(code, dim, point));
+                code.in_lanes(&dim, self.tail(point))
+            }
+            Expr::Load(element) => {
+                let offset = self.resolve(code, &element.offset, point) * 2;
+                let [low, high] = [0, 1].map(|half| {
+                    self.load(
+                        code,
+                        Element { offset: &offset + half, ..*element },
+                        ScalarType::I32,
+                        point,
+                    )
+                });
+                let (sign, outside) =
+                    (code.b.with(Binary::ShiftRight, low, 31), code.b.number(low, i32::MAX));
+                let fits = code.b.compare(Compare::Equal, sign, high);
+                code.b.select(fits, low, outside)
+            }
+            _ => {
+                let index = self.value(code, id, point);
+                let index = code.b.with(Binary::Max, index, i32::MIN);
+                let index = code.b.with(Binary::Min, index, i32::MAX);
+                code.b.convert(index, Type::I32)
+            }
+        }
+    }
+}

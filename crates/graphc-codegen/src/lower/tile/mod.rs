@@ -1,0 +1,252 @@
+//! The body of a nest's loops: every expression at every point of one register tile.
+
+mod lookup;
+mod reduce;
+
+use graphc_ir::MapFn;
+use graphc_ir::fused::{Expr, ExprId};
+use graphc_tensor::{Dim, ScalarType, Symbol};
+use rustc_hash::FxHashMap;
+
+use super::indices::Code;
+use super::loops::Stretch;
+use super::schedule::Schedule;
+use super::{Element, FlatNest};
+use crate::kernel::{Reg, Tail};
+
+/// Writes the code for the tile that `at` gives on each of the nest's axes.
+pub(super) fn write(code: &mut Code, facts: &Facts, at: &[Stretch]) {
+    let mut tile = Tile::new(code, facts, at.to_vec());
+    if facts.nest.is_serial {
+        code.b.with_volatile_loads(|b| tile.store(&mut Code { b, symbols: code.symbols }));
+    } else {
+        tile.store(code);
+    }
+}
+
+/// What all tiles of a nest have in common.
+pub(super) struct Facts<'a> {
+    nest: &'a FlatNest,
+    schedule: &'a Schedule,
+    /// For each expression: whether it differs between rows, and between lanes, and how many read it.
+    by_row: Vec<bool>,
+    by_lane: Vec<bool>,
+    uses: Vec<usize>,
+    /// The indices from data that no offset needs, as on an axis of 1 or a broadcast, and whether
+    /// each changes with the reduction's steps. They must be in range all the same.
+    idle_lookups: Vec<(&'a (Symbol, ExprId, u32), bool)>,
+}
+
+impl<'a> Facts<'a> {
+    pub(super) fn of(nest: &'a FlatNest, schedule: &'a Schedule) -> Self {
+        let dependents = |axis: &Option<Symbol>| {
+            axis.as_ref().map_or(vec![false; nest.exprs.len()], |axis| nest.dependents(axis))
+        };
+        let mut uses = vec![0; nest.exprs.len()];
+        let operands = (0..nest.exprs.len()).flat_map(|position| nest.operands(ExprId(position)));
+        operands.chain(nest.stores.iter().map(|&(_, value)| value)).for_each(|id| uses[id.0] += 1);
+        let idle =
+            nest.lookups.iter().filter(|lookup| !nest.dims().any(|dim| dim.mentions(&lookup.0)));
+        let in_reduction = |index| nest.inner_axes().iter().any(|axis| nest.depends(index, axis));
+        Self {
+            idle_lookups: idle.map(|lookup| (lookup, in_reduction(lookup.1))).collect(),
+            nest,
+            schedule,
+            by_row: dependents(&schedule.row),
+            by_lane: dependents(&schedule.vector),
+            uses,
+        }
+    }
+}
+
+/// One vector of a tile.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Point {
+    row: usize,
+    column: usize,
+}
+
+impl Point {
+    const FIRST: Self = Self { row: 0, column: 0 };
+}
+
+struct Tile<'a> {
+    facts: &'a Facts<'a>,
+    at: Vec<Stretch>,
+    rows: usize,
+    columns: usize,
+    /// That of the last column.
+    tail: Option<Tail>,
+    values: FxHashMap<(ExprId, Point), Reg>,
+}
+
+impl<'a> Tile<'a> {
+    fn new(code: &mut Code, facts: &'a Facts<'a>, at: Vec<Stretch>) -> Self {
+        let count = |axis: &Option<Symbol>| {
+            at.iter()
+                .find(|stretch| Some(&stretch.axis) == axis.as_ref())
+                .map(|stretch| &stretch.count)
+        };
+        let rows = count(&facts.schedule.row).and_then(Dim::as_size).unwrap_or(1);
+        let lanes = code.b.machine.lanes;
+        let (columns, last) =
+            match count(&facts.schedule.vector).map(|count| (count, count.as_size())) {
+                Some((_, Some(count))) => (count.div_ceil(lanes), Dim::from(count % lanes)),
+                Some((count, None)) => (1, count.clone()),
+                None => (1, Dim::ZERO),
+            };
+        let tail = (last != 0 && lanes > 1).then(|| Tail { count: code.uniform(&last) });
+        Self { facts, at, rows, columns, tail, values: FxHashMap::default() }
+    }
+
+    fn points(&self) -> impl Iterator<Item = Point> + use<> {
+        // A product keeps a row's element in a register, and a transposition a column's vectors.
+        let (rows, columns, by_column) = (self.rows, self.columns, self.facts.schedule.transposes);
+        (0..rows * columns).map(move |at| match by_column {
+            true => Point { row: at % rows, column: at / rows },
+            false => Point { row: at / columns, column: at % columns },
+        })
+    }
+
+    fn tail(&self, point: Point) -> Option<Tail> {
+        self.tail.filter(|_| point.column + 1 == self.columns)
+    }
+
+    fn store(&mut self, code: &mut Code) {
+        let nest = self.facts.nest;
+        if let Some((id, ..)) = nest.reduction() {
+            self.reduce(code, id);
+        }
+        for point in self.points() {
+            self.check_idle_lookups(code, point, false);
+            // A result may take the place of an operand, so all are computed before any is stored.
+            let values: Vec<_> =
+                nest.stores.iter().map(|&(_, id)| self.value(code, id, point)).collect();
+            for ((element, id), value) in nest.stores.iter().zip(values) {
+                let (ty, tail) = (nest.exprs[id.0].1, self.tail(point));
+                let element =
+                    Element { offset: self.resolve(code, &element.offset, point), ..*element };
+                let place = code.locate(&element, ty.bits() as i64 / 8, tail);
+                code.b.store(ty, place, tail, value);
+            }
+        }
+    }
+
+    fn value(&mut self, code: &mut Code, id: ExprId, point: Point) -> Reg {
+        let Facts { nest, by_row, by_lane, .. } = self.facts;
+        let row = if by_row[id.0] { point.row } else { 0 };
+        let point = Point { row, column: if by_lane[id.0] { point.column } else { 0 } };
+        if let Some(&known) = self.values.get(&(id, point)) {
+            return known;
+        }
+        let (expr, ty) = &nest.exprs[id.0];
+        let value = match expr {
+            Expr::Number(bits) => code.b.literal(*ty, *bits),
+            Expr::Index(dim) => {
+                let dim = self.resolve(code, dim, point);
+                if ty.bits() > 32 {
+                    code.uniform(&dim)
+                } else {
+                    code.in_lanes(&dim, self.tail(point))
+                }
+            }
+            Expr::Load(element) if self.is_transposed(element, id, point) => {
+                let rows = self.load_transposed(code, element, *ty, point.column);
+                let points = (0..self.rows).map(|row| (id, Point { row, ..point }));
+                self.values.extend(points.zip(rows.iter().copied()));
+                rows[point.row]
+            }
+            Expr::Load(element) => {
+                let offset = self.resolve(code, &element.offset, point);
+                self.load(code, Element { offset, ..*element }, *ty, point)
+            }
+            Expr::Map(function, operands) => self.map(code, *function, operands, point),
+            Expr::Reduce(..) => unreachable!("the reduction is computed first"),
+        };
+        self.values.insert((id, point), value);
+        value
+    }
+
+    fn map(&mut self, code: &mut Code, function: MapFn, operands: &[ExprId], point: Point) -> Reg {
+        let Facts { nest, uses, .. } = self.facts;
+        let ty = nest.exprs[operands[operands.len() - 1].0].1;
+        let product = |side: usize| match &nest.exprs[operands[side].0].0 {
+            Expr::Map(MapFn::Mul, factors) if uses[operands[side].0] == 1 => {
+                Some([factors[0], factors[1], operands[1 - side]])
+            }
+            _ => None,
+        };
+        if function == MapFn::Add
+            && let Some(fused) = product(0).or_else(|| product(1))
+        {
+            let [a, b, c] = fused.map(|operand| self.value(code, operand, point));
+            return code.b.multiply_add(ty, a, b, c);
+        }
+        let operands: Vec<_> =
+            operands.iter().map(|&operand| self.value(code, operand, point)).collect();
+        code.b.apply(function, ty, &operands)
+    }
+
+    fn load(&self, code: &mut Code, element: Element, ty: ScalarType, point: Point) -> Reg {
+        let (tail, is_padded) = (self.tail(point), code.symbols.buffers[element.buffer].is_padded);
+        let place = code.locate(&element, ty.bits() as i64 / 8, tail);
+        code.b.load(ty, place, tail, is_padded)
+    }
+
+    fn is_transposed(&self, element: &Element, id: ExprId, point: Point) -> bool {
+        let Facts { nest, schedule, by_lane, .. } = self.facts;
+        schedule.transposes
+            && self.rows >= 4
+            && by_lane[id.0]
+            && self.tail(point).is_none()
+            && nest.exprs[id.0].1 != ScalarType::Bool
+            && nest.lookups_in(&element.offset).next().is_none()
+            && schedule.row.as_ref().is_some_and(|row| element.offset.slope(row) == Some(Dim::ONE))
+    }
+
+    /// Loads a vector along the rows for each lane, and returns a vector for each row.
+    fn load_transposed(
+        &mut self,
+        code: &mut Code,
+        element: &Element,
+        ty: ScalarType,
+        column: usize,
+    ) -> Vec<Reg> {
+        let (lanes, lane) = (code.b.machine.lanes, code.symbols.lane.clone());
+        let first_row = self.resolve(code, &element.offset, Point { row: 0, column });
+        let tail = (self.rows < lanes).then(|| Tail { count: code.b.i64(self.rows as i64) });
+        let vectors = (0..lanes).map(|at| {
+            let offset =
+                first_row.substitute(&|symbol| (*symbol == lane).then(|| at.into())) + &lane;
+            let place = code.locate(&Element { offset, ..*element }, ty.bits() as i64 / 8, tail);
+            code.b.load(ty, place, tail, code.symbols.buffers[element.buffer].is_padded)
+        });
+        let vectors = vectors.collect();
+        code.b.transpose(vectors)
+    }
+
+    /// `dim` at the point, in terms of loop counters, the lane, and indices from data.
+    fn resolve(&mut self, code: &mut Code, dim: &Dim, point: Point) -> Dim {
+        let Facts { nest, schedule, .. } = self.facts;
+        let lookups =
+            nest.lookups_in(dim).map(|lookup| (&lookup.0, self.look_up(code, lookup, point)));
+        let lookups: Vec<_> = lookups.collect();
+        dim.substitute(&|symbol| {
+            let Some(Stretch { axis, start, .. }) =
+                self.at.iter().find(|stretch| stretch.axis == *symbol)
+            else {
+                return lookups
+                    .iter()
+                    .find(|(own, _)| *own == symbol)
+                    .map(|(_, index)| index.clone());
+            };
+            Some(if Some(axis) == schedule.vector.as_ref() {
+                start + point.column * code.b.machine.lanes + &code.symbols.lane
+            } else if Some(axis) == schedule.row.as_ref() {
+                start + point.row
+            } else {
+                start.clone()
+            })
+        })
+    }
+}
