@@ -274,3 +274,13 @@ fn a_loop_carries_a_narrow_float_only_if_that_loses_nothing() {
         }
     }
 }
+
+/// This once crashed on CPUs without AVX, so `.ci/emulated` runs it as one.
+#[test]
+fn unaligned_floats_are_compared() {
+    for comparison in ["==", "!=", "<", "<="] {
+        let body = format!("y = select(a[1:] {comparison} b[1:], 3, -4)");
+        agrees(&format!("fn main(a: f32[64], b: f32[64]) -> (y) {{ {body} }}"), &[]);
+    }
+    agrees("fn main(x: f32[2, 5, 6]) -> (y) { y = argmax(x, 1) }", &[]);
+}

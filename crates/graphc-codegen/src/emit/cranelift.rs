@@ -66,7 +66,10 @@ pub(crate) fn translate(kernel: &Kernel, isa: &dyn TargetIsa) -> Function {
     let parameters = f.block_params(entry).to_vec();
     let slots = vec![None; kernel.types.len()];
     let constants = vec![None; kernel.types.len()];
-    let mut translator = Translator { kernel, f, parameters, slots, constants };
+    let lacks_avx =
+        |flag: &settings::Value| flag.name == "has_avx" && flag.as_bool() == Some(false);
+    let is_sse = isa.isa_flags().iter().any(lacks_avx);
+    let mut translator = Translator { kernel, f, parameters, slots, constants, is_sse };
     translator.block(&kernel.body);
     translator.finish_with(0);
     translator.f.seal_all_blocks();
@@ -92,6 +95,8 @@ struct Translator<'a> {
     parameters: Vec<Value>,
     slots: Vec<Option<Slot>>,
     constants: Vec<Option<u64>>,
+    /// Whether the CPU is an x86-64 without AVX, whose vector operands in memory must be aligned.
+    is_sse: bool,
 }
 
 impl Translator<'_> {
@@ -402,6 +407,11 @@ impl Translator<'_> {
                     true => self.f.ins().swiden_low(x),
                     false => self.f.ins().uwiden_low(x),
                 })
+            }
+            // Cranelift 0.135 merges a load into `cmpps` even if it is unaligned, but not past this.
+            _ if self.is_sse => {
+                let loaded = ins.load(lowered, FLAGS, pointer, offset);
+                self.f.ins().bitcast(lowered, SAME_BITS, loaded)
             }
             _ => ins.load(lowered, FLAGS, pointer, offset),
         }
