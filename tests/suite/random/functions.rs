@@ -43,13 +43,13 @@ pub fn generate(seed: u64) -> Case {
         operands.push(b.input(&position.to_string(), elements.descriptor()).unwrap());
         inputs.insert(operands[position], elements);
     }
-    let mut results = vec![(b.map(function, &operands).unwrap(), tolerance(function, false))];
+    let mut results = vec![(b.map(function, &operands).unwrap(), tolerance(function, ty, false))];
     for _ in (0..CONSTANT_VARIANTS).filter(|_| operands.len() == 2) {
         let mut operands = operands.clone();
         let usual = rng.choice(USUAL_CONSTANTS).unwrap().into();
         let number = if rng.bool() { usual } else { awkward(&mut rng, ty) };
         operands[rng.usize(..4).min(1)] = b.scalar(ty, number).unwrap();
-        results.push((b.map(function, &operands).unwrap(), tolerance(function, true)));
+        results.push((b.map(function, &operands).unwrap(), tolerance(function, ty, true)));
     }
     if let MapFn::Cast(_) = function {
         let onward = b.cast(results[0].0, *rng.choice(ScalarType::ALL).unwrap()).unwrap();
@@ -77,12 +77,16 @@ fn operand_types(function: MapFn, ty: ScalarType) -> Vec<ScalarType> {
     }
 }
 
-fn tolerance(function: MapFn, has_constant: bool) -> Tolerance {
-    use MapFn::{Cos, Div, Erf, Exp, Log, Pow, Sigmoid, Sin, Tanh};
+fn tolerance(function: MapFn, ty: ScalarType, has_constant: bool) -> Tolerance {
+    use MapFn::{Cos, Div, Erf, Exp, Log, Pow, Rem, Sigmoid, Sin, Tanh};
     Tolerance::Ulps(match function {
         Exp | Log | Sigmoid | Tanh | Erf | Sin | Cos | Pow => 4,
         // It may become a product with the reciprocal.
         Div if has_constant => 1,
+        // What `libm` gives is rounded to `f32` on the way, which may land on a tie.
+        _ if ty.is_float() && ty.bits() == 16 && !function.has_vector_form() && function != Rem => {
+            1
+        }
         _ => 0,
     })
 }
