@@ -14,6 +14,7 @@ mod perf_map;
 mod plan;
 mod pool;
 mod profile;
+mod sine;
 mod watchdog;
 
 pub use error::Error;

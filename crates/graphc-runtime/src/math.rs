@@ -39,4 +39,6 @@ table! {
     "atanh" |x, _| libm::atanh(x),
     "pow" |x, y| libm::pow(x, y),
     "rem" |x, y| libm::fmod(x, y),
+    "sin_f32" |x, _| crate::sine::sin(x as f32),
+    "cos_f32" |x, _| crate::sine::cos(x as f32),
 }

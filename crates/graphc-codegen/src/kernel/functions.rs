@@ -81,16 +81,16 @@ impl Builder {
         }
     }
 
-    /// The address of the runtime's scalar form of `function`.
-    pub(super) fn callee(&mut self, function: MapFn) -> Reg {
-        let position = math::NAMES.iter().position(|&name| name == function.name());
+    /// The address of the runtime's scalar function of this name.
+    pub(super) fn callee(&mut self, name: &str) -> Reg {
+        let position = math::NAMES.iter().position(|&own| own == name);
         let position = position.expect("the runtime has each function that kernels lack");
         let entry = Address::at(self.argument(0), 8 * position as i32);
         self.push(Type::I64, Inst::Load(ScalarType::I64, entry, Span::One))
     }
 
     fn call(&mut self, function: MapFn, a: Reg, b: Reg) -> Reg {
-        let callee = self.callee(function);
+        let callee = self.callee(function.name());
         let (x, y) = (self.convert(a, Type::F64), self.convert(b, Type::F64));
         let result = self.push(Type::F64, Inst::Call(callee, x, y));
         self.convert(result, self.ty(a))

@@ -170,7 +170,7 @@ impl Builder {
     /// there is no fused multiply-add to subtract the multiples of `π` exactly.
     pub(super) fn sine(&mut self, function: MapFn, x: Reg) -> Reg {
         let call = |b: &mut Self| {
-            let callee = b.callee(function);
+            let callee = b.callee(if function == MapFn::Sin { "sin_f32" } else { "cos_f32" });
             let bits = b.bitcast(x, Type::I32);
             let bits =
                 b.map_lanes([bits], |b, [bits]| b.push(Type::I64, Inst::Call(callee, bits, bits)));
