@@ -1,4 +1,4 @@
-//! Sines and cosines of `f32` numbers, of any size. `libm` takes ten times as long on large ones,
+//! Sines and cosines of `f32` numbers, of any size. `libm` is several times slower on large ones,
 //! since it provides for the digits of an `f64`.
 
 use std::f64::consts::PI;
