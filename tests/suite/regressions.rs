@@ -219,6 +219,54 @@ fn an_index_out_of_range_fails_though_every_index_would_give_the_same() {
     }
 }
 
+#[test]
+fn a_reduction_of_no_steps_checks_no_index() {
+    for (indices, most) in [("i", 1), ("i", 99), ("broadcast(j, [n])", 99)] {
+        let text = format!(
+            "fn main(x: f32[m], i: i32[n], j: i32[]) -> (y) where n <= {most}, m <= 1 {{
+                y = sum(gather(x, {indices}, axis = 0), axes = [0])
+            }}"
+        );
+        agrees(&text, &[("n", 0), ("m", 0)]);
+    }
+}
+
+#[test]
+fn an_index_that_is_read_beside_a_reduction_of_no_steps_is_checked() {
+    let text = "fn main(x: f32[1], i: i32[1], w: f32[n]) -> (y) {
+        g = gather(x, i, axis = 0)
+        y = sum(g * w, axes = [0]) + g
+    }";
+    let (x, i) = (NDArray::full(1.0_f32, [1]).unwrap(), NDArray::full(5_i32, [1]).unwrap());
+    let w = NDArray::full(1.0_f32, [0]).unwrap();
+    for main in compiled(text) {
+        let error = main.run([("x", x.view()), ("i", i.view()), ("w", w.view())]).unwrap_err();
+        assert!(error.to_string().contains("out of range"), "{error}");
+    }
+}
+
+#[test]
+fn an_index_on_an_empty_axis_fails_before_anything_is_read() {
+    // So wide that a read beside the empty array would fault.
+    const WIDTH: usize = 1 << 28;
+    let last = format!("x[:, {}]", WIDTH - 1);
+    for formula in [
+        format!("gather({last}, i, axis = 0)"),
+        format!("sum(gather({last}, i, axis = 0), axes = [0])"),
+        format!("gather(sum(x[:, {}:], axes = [1]), i, axis = 0)", WIDTH - 40),
+    ] {
+        let text = format!(
+            "fn main(x: f32[m, {WIDTH}], i: i64[n]) -> (y) where m <= 1 {{ y = {formula} }}"
+        );
+        let x = NDArrayView::from_slice(&[0.0_f32; 0], [0, WIDTH]).unwrap();
+        let i = NDArray::full(0_i64, [19]).unwrap();
+        for main in compiled(&text) {
+            let error = main.run([("x", x.clone()), ("i", i.view())]).unwrap_err();
+            assert!(error.to_string().contains("no element to index"), "{formula}: {error}");
+        }
+    }
+}
+
 /// The array is nearly 8 GB of address space, of which a few pages are touched.
 #[test]
 fn offsets_reach_the_end_of_the_largest_array() {

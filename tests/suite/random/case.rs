@@ -12,6 +12,7 @@ use graphc::{
 use graphc_ir::{Graph, Node, interpret};
 
 use super::compare::{Tolerance, compare};
+use super::data::array;
 use super::guarded::Edge;
 use super::run::Trial;
 
@@ -43,6 +44,8 @@ pub struct Case {
     pub strides: Option<u64>,
     /// The inputs whose shapes are pinned at compile time, as a bit for each position up to 64.
     pub pinned: u64,
+    /// An input that holds only indices, and the seed for the one that a last run puts out of range.
+    pub bad_index: Option<(Value, u64)>,
 }
 
 impl Case {
@@ -65,6 +68,7 @@ impl Case {
             layouts: None,
             strides: None,
             pinned: 0,
+            bad_index: None,
         }
     }
 
@@ -97,7 +101,29 @@ impl Case {
                 return Err(format!("{name} differs in a run on {} threads", self.threads).into());
             }
         }
-        Ok(())
+        let Some(spoiled) = self.with_bad_index() else { return Ok(()) };
+        let inputs = &spoiled.build()?.1;
+        match (Trial { inputs, ..trial }).run(&program, Edge::End, 1) {
+            Ok(outputs)
+                if outputs.iter().zip(&alone).all(|(a, b)| a.data()[..] == b.data()[..]) =>
+            {
+                Ok(())
+            }
+            Ok(_) => Err("an index out of range has changed a result".into()),
+            Err(error) if error.to_string().contains("out of range") => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn with_bad_index(&self) -> Option<Self> {
+        let (input, seed) = self.bad_index?;
+        let (indices, mut rng) = (&self.inputs[&input], Rng::with_seed(seed));
+        let mut numbers: Vec<_> = indices.numbers().collect();
+        *rng.choice(&mut numbers)? = rng.choice([1 << 30, -1 << 30])?.into();
+        let (mut numbers, mut case) = (numbers.into_iter(), self.clone());
+        let sizes = indices.shape().dimensions();
+        case.inputs.insert(input, array(indices.scalar_type(), sizes, || numbers.next().unwrap()));
+        Some(case)
     }
 
     pub fn options(&self, graph: &Graph, inputs: &[Constant]) -> CompileOptions {

@@ -32,6 +32,7 @@ fn smaller_cases(case: &Case) -> impl Iterator<Item = Case> {
         one_isa.map(|&isa| Case { isas: vec![isa], ..case.clone() }).collect();
     simpler.extend(case.layouts.map(|_| Case { layouts: None, ..case.clone() }));
     simpler.extend(case.strides.map(|_| Case { strides: None, ..case.clone() }));
+    simpler.extend(case.bad_index.map(|_| Case { bad_index: None, ..case.clone() }));
     simpler.extend((case.pinned != 0).then(|| Case { pinned: 0, ..case.clone() }));
     simpler.extend(case.states.first().map(|_| Case { states: Vec::new(), ..case.clone() }));
 
@@ -76,6 +77,9 @@ pub fn write(case: &Case, failure: &str, name: &str) -> String {
     }
     if case.strides.is_some() {
         report += "with arrays in other strides than the preferred\n";
+    }
+    if case.bad_index.is_some() {
+        report += "with one index put out of range\n";
     }
     report + &Printed::function("main", graph).eliding_constants().to_string()
 }

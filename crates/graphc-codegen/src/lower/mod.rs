@@ -17,7 +17,7 @@ use graphc_ir::Target;
 use graphc_ir::fused::extent;
 use graphc_tensor::{Dim, Symbol};
 
-pub(crate) use nest::{Buffer, Element, FlatKernel, FlatNest, Storage};
+pub(crate) use nest::{Buffer, Element, FlatKernel, FlatLookup, FlatNest, Storage};
 
 use self::indices::{Code, Symbols};
 use self::loops::{Level, Stretch, Tiling};

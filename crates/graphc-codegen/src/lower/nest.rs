@@ -45,12 +45,21 @@ pub(crate) struct FlatNest {
     pub(crate) axes: Vec<Symbol>,
     /// At most one is a reduction.
     pub(crate) exprs: Vec<(Expr<Element>, ScalarType)>,
-    /// Each index from data, its value, and the kernel's status if that is out of range.
-    pub(crate) lookups: Vec<(Symbol, ExprId, u32)>,
+    pub(crate) lookups: Vec<FlatLookup>,
     pub(crate) stores: Vec<(Element, ExprId)>,
     pub(crate) is_serial: bool,
     /// If set, the reduction's body is a product of two words that stands for this dot product.
     pub(crate) dot: Option<Dot>,
+}
+
+/// A [`graphc_ir::fused::Lookup`] that knows how to fail.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct FlatLookup {
+    pub(crate) symbol: Symbol,
+    pub(crate) index: ExprId,
+    pub(crate) is_inner: bool,
+    /// The kernel's, if the index is out of range.
+    pub(crate) status: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -98,13 +107,13 @@ impl FlatNest {
     }
 
     /// The indices from data that `dim` mentions.
-    pub(super) fn lookups_in(&self, dim: &Dim) -> impl Iterator<Item = &(Symbol, ExprId, u32)> {
-        self.lookups.iter().filter(|(symbol, ..)| dim.mentions(symbol))
+    pub(super) fn lookups_in(&self, dim: &Dim) -> impl Iterator<Item = &FlatLookup> {
+        self.lookups.iter().filter(|lookup| dim.mentions(&lookup.symbol))
     }
 
     /// Whether `dim` changes along `axis`, perhaps through an index from data.
     pub(super) fn moves_with(&self, dim: &Dim, axis: &Symbol) -> bool {
-        dim.mentions(axis) || self.lookups_in(dim).any(|&(_, index, _)| self.depends(index, axis))
+        dim.mentions(axis) || self.lookups_in(dim).any(|lookup| self.depends(lookup.index, axis))
     }
 
     /// Whether the expression changes along `axis`.
@@ -133,7 +142,7 @@ impl FlatNest {
         match &self.exprs[id.0].0 {
             Expr::Map(_, operands) => operands.clone(),
             Expr::Index(dim) | Expr::Load(Element { offset: dim, .. }) => {
-                self.lookups_in(dim).map(|&(_, index, _)| index).collect()
+                self.lookups_in(dim).map(|lookup| lookup.index).collect()
             }
             Expr::Number(_) | Expr::Reduce(..) => Vec::new(),
         }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use super::writer::Writer;
 use super::{Owner, Place, Scope};
 use crate::library::Library;
-use crate::lower::{Buffer, Element, FlatKernel, FlatNest, Storage};
+use crate::lower::{Buffer, Element, FlatKernel, FlatLookup, FlatNest, Storage};
 
 /// About how many elements each nest of a row loop works on at a time. A few such stay in L1.
 const BLOCK_ELEMENTS: usize = 2048;
@@ -138,7 +138,12 @@ impl Flattener<'_> {
             let (origin, size) = (&scope.graph.node(lookup.node).origin, extent(&lookup.symbol));
             self.failures
                 .push(format!("{origin}: an index is out of range for an axis of size {size}"));
-            lookups.push((lookup.symbol.clone(), lookup.index, self.failures.len() as u32));
+            lookups.push(FlatLookup {
+                symbol: lookup.symbol.clone(),
+                index: lookup.index,
+                is_inner: lookup.is_inner,
+                status: self.failures.len() as u32,
+            });
         }
         let mut element = |access: &Access| self.element(writer, scope, access);
         let exprs = nest.exprs.iter().map(|(expr, ty)| {
@@ -216,7 +221,7 @@ fn sizes(nests: &[FlatNest], scratch_bytes: &Dim) -> Vec<Symbol> {
             .axes
             .iter()
             .chain(nest.inner_axes())
-            .chain(nest.lookups.iter().map(|lookup| &lookup.0));
+            .chain(nest.lookups.iter().map(|lookup| &lookup.symbol));
         indices.map(extent).chain(nest.dims())
     });
     let mut symbols: Vec<_> = dims.chain([scratch_bytes]).flat_map(Dim::symbols).collect();

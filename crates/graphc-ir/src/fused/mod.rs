@@ -109,6 +109,8 @@ pub struct Lookup {
     pub index: ExprId,
     /// The gather or scatter that it is of.
     pub node: NodeId,
+    /// Whether it is in the reduction's body, so that a reduction of no steps doesn't need it.
+    pub is_inner: bool,
 }
 
 /// A state whose next value is the old one with more appended, or the end of that.

@@ -215,7 +215,20 @@ impl<'a> NestBuilder<'a> {
         self.map(MapFn::Eq, vec![position, wanted])
     }
 
-    fn reduce(&mut self, combine: Combine, axes: Vec<Symbol>, body: ExprId) -> ExprId {
+    /// Combines what `term` gives along the axes that it adds to its list.
+    fn reduce(
+        &mut self,
+        combine: Combine,
+        term: impl FnOnce(&mut Self, &mut Vec<Symbol>) -> ExprId,
+    ) -> ExprId {
+        let (outer_lookups, outer_values) = (self.nest.lookups.len(), self.computed.clone());
+        let mut axes = Vec::new();
+        let body = term(self, &mut axes);
+        if !axes.is_empty() && self.nest.lookups.len() > outer_lookups {
+            self.nest.lookups[outer_lookups..].iter_mut().for_each(|lookup| lookup.is_inner = true);
+            // The steps may never run, so a reader outside them must check its own indices.
+            self.computed = outer_values;
+        }
         let ty = self.nest.exprs[body.0].1;
         match axes.iter().any(|axis| *extent(axis) == 0) {
             true => self.number(ty, combine.identity(ty)),
@@ -275,17 +288,19 @@ impl<'a> NestBuilder<'a> {
                 let source = self.indexed(id, *axis, &operands[1..], index);
                 self.element(operands[0], source)
             }
-            Op::Reduce { combine, axes } => {
-                let (x, mut source, mut inner) =
-                    (graph.descriptor(operands[0]), index.to_vec(), Vec::new());
+            Op::Reduce { combine, axes } => self.reduce(*combine, |nest, inner| {
+                let (x, mut source) = (graph.descriptor(operands[0]), index.to_vec());
                 for axis in x.layout().order.into_iter().filter(|axis| axes.contains(axis)) {
-                    source[axis] = self.axis(&x.shape()[axis], &mut inner);
+                    source[axis] = nest.axis(&x.shape()[axis], inner);
                 }
-                let body = self.element(operands[0], source);
-                self.reduce(*combine, inner, body)
-            }
-            Op::Contraction(labels) => self.contraction(labels, operands, index),
-            Op::Convolution(convolution) => self.convolution(convolution, operands, index),
+                nest.element(operands[0], source)
+            }),
+            Op::Contraction(labels) => self.reduce(Combine::Sum, |nest, inner| {
+                nest.contraction_term(labels, operands, index, inner)
+            }),
+            Op::Convolution(convolution) => self.reduce(Combine::Sum, |nest, inner| {
+                nest.convolution_term(convolution, operands, index, inner)
+            }),
             view => {
                 let (from, to) = (graph.shape(operands[0]), node.results[0].shape());
                 self.element(operands[0], through_view(view, from, to, index.to_vec()))
@@ -323,7 +338,12 @@ impl<'a> NestBuilder<'a> {
                 }
                 _ => {
                     let symbol = self.symbol(size);
-                    self.nest.lookups.push(Lookup { symbol: symbol.clone(), index, node });
+                    self.nest.lookups.push(Lookup {
+                        symbol: symbol.clone(),
+                        index,
+                        node,
+                        is_inner: false,
+                    });
                     symbol.into()
                 }
             });
@@ -332,33 +352,39 @@ impl<'a> NestBuilder<'a> {
         source
     }
 
-    fn contraction(&mut self, labels: &Contraction, operands: &[Value], index: &[Dim]) -> ExprId {
+    fn contraction_term(
+        &mut self,
+        labels: &Contraction,
+        operands: &[Value],
+        index: &[Dim],
+        inner: &mut Vec<Symbol>,
+    ) -> ExprId {
         let mut positions: FxHashMap<_, _> =
             labels.output.iter().zip(index.iter().cloned()).collect();
-        let (mut inner, mut factors) = (Vec::new(), Vec::new());
+        let mut factors = Vec::new();
         for (own, &x) in [&labels.left, &labels.right].into_iter().zip(operands) {
             let axes = own.iter().zip(self.writer.graph.shape(x));
             let source = axes.map(|(label, size)| {
-                positions.entry(label).or_insert_with(|| self.axis(size, &mut inner)).clone()
+                positions.entry(label).or_insert_with(|| self.axis(size, inner)).clone()
             });
             let source = source.collect();
             factors.push(self.element(x, source));
         }
-        let product = self.map(MapFn::Mul, factors);
-        self.reduce(Combine::Sum, inner, product)
+        self.map(MapFn::Mul, factors)
     }
 
-    fn convolution(
+    fn convolution_term(
         &mut self,
         convolution: &Convolution,
         operands: &[Value],
         index: &[Dim],
+        inner: &mut Vec<Symbol>,
     ) -> ExprId {
         let weights = self.writer.graph.descriptor(operands[1]);
-        let (mut tap, mut inner) = (index.to_vec(), Vec::new());
+        let mut tap = index.to_vec();
         tap[0] = index[1].clone();
         for axis in weights.layout().order.into_iter().filter(|&axis| axis > 0) {
-            tap[axis] = self.axis(&weights.shape()[axis], &mut inner);
+            tap[axis] = self.axis(&weights.shape()[axis], inner);
         }
         let mut pixel = index.to_vec();
         let group = match convolution.groups {
@@ -372,8 +398,7 @@ impl<'a> NestBuilder<'a> {
             pixel[axis] = &index[axis] * stride + &tap[axis] * dilation;
         }
         let factors = vec![self.element(operands[0], pixel), self.element(operands[1], tap)];
-        let product = self.map(MapFn::Mul, factors);
-        self.reduce(Combine::Sum, inner, product)
+        self.map(MapFn::Mul, factors)
     }
 }
 

@@ -96,6 +96,8 @@ struct Generator {
     /// What later steps may read.
     operands: Vec<Operand>,
     inputs: HashMap<Value, Constant>,
+    /// The inputs that are read only as indices.
+    index_inputs: Vec<Value>,
     /// Inputs, each with the value that replaces it after a run.
     states: Vec<(Value, Value)>,
     /// The dimensions that the inputs give.
@@ -129,6 +131,7 @@ impl Generator {
             budget: rng.choice(BUDGETS).unwrap(),
             operands: Vec::new(),
             inputs: HashMap::new(),
+            index_inputs: Vec::new(),
             states: Vec::new(),
             dims: Vec::new(),
             sizes: HashMap::new(),
@@ -180,6 +183,7 @@ impl Generator {
         let (some, isas) = (rng.u64(..) & rng.u64(..), Vec::from_iter(host_isas()));
         Case {
             outputs,
+            bad_index: rng.choice(self.index_inputs).map(|input| (input, rng.u64(..))),
             states: self.states,
             is_direct: self.is_direct,
             threads: rng.choice(THREADS).unwrap(),

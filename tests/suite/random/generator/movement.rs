@@ -133,20 +133,30 @@ impl Generator {
         ensure!(!shape.is_empty(), "no axis");
         let axis = self.rng.usize(..shape.len());
         let dims = &shape[axis..shape.len().min(axis + self.pick(&[1, 1, 2]))];
-        ensure!(self.count(dims) > 0, "nothing to index");
         let mut list = self.any_shape(rank, self.room_beside(&shape) * self.count(dims));
+        ensure!(self.count(dims) > 0 || self.count(&list) == 0, "nothing to index");
         let mut indices = Vec::new();
         for dim in dims {
             indices.push(self.index_list(dim, &list)?);
-            list.iter_mut().filter(|_| self.rng.bool()).for_each(|dim| *dim = Dim::ONE);
+            if self.count(dims) > 0 {
+                list.iter_mut().filter(|_| self.rng.bool()).for_each(|dim| *dim = Dim::ONE);
+            }
         }
         Ok((axis, indices))
     }
 
     fn index_list(&mut self, dim: &Dim, shape: &[Dim]) -> Result<Value> {
-        let (ty, size) = (self.pick(&[ScalarType::I32, ScalarType::I64]), self.size(dim) as i64);
+        if !shape.is_empty() && self.one_in(6) {
+            let repeated = self.index_list(dim, &shape[1..])?;
+            return self.b.broadcast(repeated, shape);
+        }
+        let ty = self.pick(&[ScalarType::I32, ScalarType::I64]);
+        let (size, inputs) = (self.size(dim).max(1) as i64, self.inputs.len());
         let (mut rng, is_constant) = (self.rng.fork(), self.one_in(3));
         let stored = self.filled(ty, shape, is_constant, || rng.i64(-size..size).into())?;
+        if self.inputs.len() > inputs {
+            self.index_inputs.extend(self.inputs.keys().max());
+        }
         match self.rng.u8(..6) {
             0 => self.b.map_with(MapFn::Div, stored, 2),
             1 if !shape.is_empty() => {

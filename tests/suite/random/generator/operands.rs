@@ -15,10 +15,11 @@ impl Generator {
     /// Declares a few symbols, each with an input that gives its value.
     pub(super) fn declare_dims(&mut self) -> Result<()> {
         for name in &["n", "m", "k"][..self.pick(&[0, 0, 1, 2, 3])] {
-            let size = self.any_size(self.budget / 4);
+            let size = if self.one_in(16) { 0 } else { self.any_size(self.budget / 4) };
             let symbol = match self.one_in(3) {
                 true => {
-                    Symbol::bounded(name, size.min(1) as i64, self.rng.i64(1..40) + size as i64)
+                    let spare = if self.rng.bool() { 1 } else { self.rng.i64(1..40) };
+                    Symbol::bounded(name, size.min(1) as i64, size as i64 + spare)
                 }
                 false => Symbol::new(name),
             };

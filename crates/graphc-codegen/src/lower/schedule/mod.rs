@@ -197,10 +197,7 @@ impl Planner<'_> {
 
     /// How many elements apart the lanes of a vector along `axis` lie, if that is a constant.
     fn stride(&self, element: &Element, axis: &Symbol) -> Option<i64> {
-        if self
-            .nest
-            .lookups_in(&element.offset)
-            .any(|&(_, index, _)| self.nest.depends(index, axis))
+        if self.nest.lookups_in(&element.offset).any(|lookup| self.nest.depends(lookup.index, axis))
         {
             return None;
         }

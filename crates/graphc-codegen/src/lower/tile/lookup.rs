@@ -1,17 +1,17 @@
 //! The indices that a tile reads from data, each checked before it is used.
 
 use graphc_ir::fused::{Expr, ExprId, extent};
-use graphc_tensor::{Dim, ScalarType, Symbol};
+use graphc_tensor::{Dim, ScalarType};
 
 use super::{Point, Tile};
 use crate::kernel::{Binary, Compare, Reg, Type};
-use crate::lower::Element;
 use crate::lower::indices::Code;
+use crate::lower::{Element, FlatLookup};
 
 impl Tile<'_> {
     /// Checks the idle lookups of the reduction's steps, or the others.
-    pub(super) fn check_idle_lookups(&mut self, code: &mut Code, point: Point, in_reduction: bool) {
-        for (lookup, _) in self.facts.idle_lookups.iter().filter(|idle| idle.1 == in_reduction) {
+    pub(super) fn check_idle_lookups(&mut self, code: &mut Code, point: Point, is_inner: bool) {
+        for lookup in self.facts.idle_lookups.iter().filter(|lookup| lookup.is_inner == is_inner) {
             self.look_up(code, lookup, point);
         }
     }
@@ -20,7 +20,7 @@ impl Tile<'_> {
     pub(super) fn look_up(
         &mut self,
         code: &mut Code,
-        (symbol, id, status): &(Symbol, ExprId, u32),
+        FlatLookup { symbol, index: id, status, .. }: &FlatLookup,
         point: Point,
     ) -> Dim {
         let varies = self.facts.by_lane[id.0] && code.b.machine.lanes > 1;

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 use super::indices::Code;
 use super::loops::Stretch;
 use super::schedule::Schedule;
-use super::{Element, FlatNest};
+use super::{Element, FlatLookup, FlatNest};
 use crate::kernel::{Reg, Tail};
 
 /// Writes the code for the tile that `at` gives on each of the nest's axes.
@@ -32,9 +32,9 @@ pub(super) struct Facts<'a> {
     by_row: Vec<bool>,
     by_lane: Vec<bool>,
     uses: Vec<usize>,
-    /// The indices from data that no offset needs, as on an axis of 1 or a broadcast, and whether
-    /// each changes with the reduction's steps. They must be in range all the same.
-    idle_lookups: Vec<(&'a (Symbol, ExprId, u32), bool)>,
+    /// The indices from data that no offset needs, as on an axis of 1 or a broadcast. They must be
+    /// in range all the same.
+    idle_lookups: Vec<&'a FlatLookup>,
 }
 
 impl<'a> Facts<'a> {
@@ -45,11 +45,12 @@ impl<'a> Facts<'a> {
         let mut uses = vec![0; nest.exprs.len()];
         let operands = (0..nest.exprs.len()).flat_map(|position| nest.operands(ExprId(position)));
         operands.chain(nest.stores.iter().map(|&(_, value)| value)).for_each(|id| uses[id.0] += 1);
-        let idle =
-            nest.lookups.iter().filter(|lookup| !nest.dims().any(|dim| dim.mentions(&lookup.0)));
-        let in_reduction = |index| nest.inner_axes().iter().any(|axis| nest.depends(index, axis));
+        let idle = nest
+            .lookups
+            .iter()
+            .filter(|lookup| !nest.dims().any(|dim| dim.mentions(&lookup.symbol)));
         Self {
-            idle_lookups: idle.map(|lookup| (lookup, in_reduction(lookup.1))).collect(),
+            idle_lookups: idle.collect(),
             nest,
             schedule,
             by_row: dependents(&schedule.row),
@@ -229,7 +230,7 @@ impl<'a> Tile<'a> {
     fn resolve(&mut self, code: &mut Code, dim: &Dim, point: Point) -> Dim {
         let Facts { nest, schedule, .. } = self.facts;
         let lookups =
-            nest.lookups_in(dim).map(|lookup| (&lookup.0, self.look_up(code, lookup, point)));
+            nest.lookups_in(dim).map(|lookup| (&lookup.symbol, self.look_up(code, lookup, point)));
         let lookups: Vec<_> = lookups.collect();
         dim.substitute(&|symbol| {
             let Some(Stretch { axis, start, .. }) =
