@@ -6,6 +6,7 @@ not those that the file --known lists.
 """
 
 import argparse
+import os
 import re
 import subprocess
 import sys
@@ -19,8 +20,8 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import numpy_helper
-from workloads import ROOT
 
+ROOT = Path(os.environ.get("GRAPHC_WORKLOADS", Path.home() / ".cache/graphc-workloads"))
 CASES = ROOT / f"onnx-{onnx.__version__}-node-tests"
 DATA = "test_data_set_0"
 RANDOM = re.compile(r"bernoulli|training_dropout(?!_zero)|random")  # no one right answer
