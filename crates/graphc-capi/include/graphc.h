@@ -266,7 +266,7 @@ graphc_status graphc_program_compile(const graphc_model *model, graphc_program *
 // Writes a .gcx file, whole or not at all.
 graphc_status graphc_program_save(const graphc_program *program, const char *path);
 
-// Maps a .gcx file, and compiles only if it is from another release or kind of CPU. The file's
+// Maps a .gcx file, and compiles only if it is from another build or kind of CPU. The file's
 // machine code runs in this process: it must be as it was saved, and nothing may write into it
 // while the program lives. For any other .gcx file, use graphc_model_load.
 graphc_status graphc_program_load_trusted(const char *path,

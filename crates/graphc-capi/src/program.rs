@@ -33,7 +33,7 @@ pub unsafe extern "C" fn graphc_program_save(
     report(|| Ok(required(program, "program")?.compiled.save(unsafe { string(path, "path")? })?))
 }
 
-/// Maps a .gcx file, and compiles only if it is from another release or kind of CPU. The file's
+/// Maps a .gcx file, and compiles only if it is from another build or kind of CPU. The file's
 /// machine code runs in this process: it must be as it was saved, and nothing may write into it
 /// while the program lives. For any other .gcx file, use graphc_model_load.
 #[unsafe(no_mangle)]

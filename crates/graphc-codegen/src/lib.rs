@@ -22,6 +22,9 @@ pub use cross::cross_compile;
 use crate::library::Library;
 use crate::plan::Planner;
 
+/// Tells this build of the crate from any other, for stored machine code.
+pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();
+
 /// How to compile.
 #[derive(Clone, Copy, Debug)]
 pub struct Options {

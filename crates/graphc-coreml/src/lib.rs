@@ -22,3 +22,6 @@ mod weights;
 
 pub use model::CoreMlModel;
 pub use signature::{DeclaredValue, Signature};
+
+/// Tells this build of the crate from any other, for stored machine code.
+pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();

@@ -39,3 +39,6 @@ pub use rewrite::{Rule, rewrite};
 pub use specialization::{Guard, Imported, Specialization};
 pub use target::{Isa, Target};
 pub use verify::verify;
+
+/// Tells this build of the crate from any other, for stored machine code.
+pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();

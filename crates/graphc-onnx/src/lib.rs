@@ -22,3 +22,6 @@ mod weights;
 pub use model::OnnxModel;
 pub use registry::{Operator, operators};
 pub use signature::{DeclaredValue, Signature};
+
+/// Tells this build of the crate from any other, for stored machine code.
+pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();

@@ -24,3 +24,6 @@ pub use shapes::shapes;
 pub use simplify::simplify;
 pub use watch::watch;
 pub use winograd::winograd;
+
+/// Tells this build of the crate from any other, for stored machine code.
+pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();

@@ -56,7 +56,7 @@ pub fn compile(py: Python<'_>, source: Source, options: Options) -> PyResult<Pro
     Program::new(program, options.function.as_deref(), options.threads)
 }
 
-/// Map a .gcx file, and compile only if it is from another release or kind of CPU.
+/// Map a .gcx file, and compile only if it is from another build or kind of CPU.
 ///
 /// The file's machine code runs in this process, so trust it as you would a pickle. Nothing may
 /// write into it while the program lives. For any other .gcx file, use `compile`.

@@ -15,6 +15,9 @@ use serde::{Deserialize, Serialize};
 
 pub use operand::Operand;
 
+/// Tells this build of the crate from any other, for stored machine code.
+pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();
+
 /// A routine, with its attributes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]

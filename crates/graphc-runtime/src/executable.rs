@@ -63,7 +63,7 @@ impl Executable {
     ///
     /// # Safety
     /// They are the [`artifact`](Self::artifact) and the [`weights`](Self::weights) of one
-    /// executable of this release, for a CPU whose features this one has, and the weights start at
+    /// executable of this build, for a CPU whose features this one has, and the weights start at
     /// a multiple of [`ALIGNMENT`].
     pub unsafe fn with_weights(artifact: Artifact, weights: Blob) -> Result<Self, Error> {
         Ok(Self { code: Code::install(&artifact.code, artifact.wrapper)?, artifact, weights })

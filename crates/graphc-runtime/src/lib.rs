@@ -28,3 +28,6 @@ pub use plan::{
 pub use pool::Pool;
 pub use profile::{Tally, Work};
 pub use watchdog::Watchdog;
+
+/// Tells this build of the crate from any other, for stored machine code.
+pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();

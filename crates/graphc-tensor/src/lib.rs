@@ -26,6 +26,9 @@ pub use number::{Number, SmallFloat};
 pub use scalar_type::ScalarType;
 pub use shape::Shape;
 
+/// Tells this build of the crate from any other, for stored machine code.
+pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();
+
 /// The most elements that one array may hold. Kernels count lanes' offsets in 32 bits.
 pub const MAX_ELEMENTS: i64 = i32::MAX as i64;
 

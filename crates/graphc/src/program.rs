@@ -76,7 +76,7 @@ impl Program {
     }
 
     /// Maps the machine code and the packed weights of a `.gcx` file, without reading the weights.
-    /// If the file is from another release or kind of CPU, this does as [`load`](Self::load).
+    /// If the file is from another build or kind of CPU, this does as [`load`](Self::load).
     ///
     /// # Safety
     ///

@@ -29,6 +29,16 @@ fn format_one_opens_with_its_options() {
 }
 
 #[test]
+fn the_code_of_another_build_with_this_version_is_not_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("again.gcx");
+    let program = trusted(Path::new(FORMAT_1)).unwrap();
+    assert_eq!((run(&program, &ramp([2])), program.compilations()), (vec![0.0, 4950.0], 1));
+    program.save(&path).unwrap();
+    assert_eq!(trusted(&path).unwrap().compilations(), 0);
+}
+
+#[test]
 fn a_trusted_program_compiles_only_for_new_variants_and_saves_again() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("biased.gcx");

@@ -1,10 +1,11 @@
 //! What a `.gcx` file holds.
 //!
 //! The lasting sections, which every later release must read, are the options and the model: its
-//! ONNX or Core ML files, or its JSON form and its weights. The others are a cache that one release
+//! ONNX or Core ML files, or its JSON form and its weights. The others are a cache that one build
 //! uses on one kind of CPU.
 
 mod archive;
+mod maker;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -48,6 +49,7 @@ struct Plans {
 pub(crate) fn save(program: &Program, path: &Path) -> Result<()> {
     let Shared { origin, options, declarations, general, .. } = &*program.shared;
     let mut sections = vec![(OPTIONS.to_owned(), to_json(options)?)];
+    let mut format = None;
     match origin.model()?.source()? {
         Source::Module(module) => {
             let mut module = module.clone();
@@ -60,6 +62,7 @@ pub(crate) fn save(program: &Program, path: &Path) -> Result<()> {
             sections.push((GRAPH.into(), graph.into_bytes().into()));
         }
         Source::Foreign(model) => {
+            format = Some(model.format());
             let (own, files) = model.files();
             sections.push((section_of(model.format()).into(), own.clone()));
             let files = files.iter();
@@ -71,7 +74,7 @@ pub(crate) fn save(program: &Program, path: &Path) -> Result<()> {
         let interfaces = general.iter().map(|variant| variant.interface.clone()).collect();
         let plans = Plans { declarations: declarations.clone(), interfaces, plans, wrapper };
         sections.extend([
-            (MAKER.into(), maker().into_bytes().into()),
+            (MAKER.into(), maker::describe(format).into_bytes().into()),
             (PLANS.into(), to_json(&plans)?),
             (CODE.into(), code.into()),
             (WEIGHTS.into(), executable.weights().clone()),
@@ -105,13 +108,14 @@ pub(crate) fn decode_model(archive: &Archive) -> Result<Model> {
     Ok(Model::new(source, options(archive)?))
 }
 
-/// The program in a file's cache, if it has one that this release made for this kind of CPU.
+/// The program in a file's cache, if it has one that this build made for this kind of CPU.
 ///
 /// # Safety
 /// As for [`Program::load_trusted`].
 pub(crate) unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
     let archive = Archive::open(path)?;
-    if !archive.has(MAKER) || *archive.section(MAKER)? != *maker().as_bytes() {
+    let format = foreign_format(&archive);
+    if !archive.has(MAKER) || !maker::is_this_build(&archive.section(MAKER)?, format) {
         return Ok(None);
     }
     let section = archive.section(PLANS)?;
@@ -121,7 +125,7 @@ pub(crate) unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
     let Plans { declarations, interfaces, plans, wrapper } =
         Plans::deserialize(&mut reader).map_err(|cause| archive.damaged(cause))?;
     let artifact = Artifact { code: archive.section(CODE)?.to_vec(), wrapper, plans };
-    // SAFETY: the caller vouches that `save` wrote these, and the maker is this release on this
+    // SAFETY: the caller vouches that `save` wrote these, and the maker is this build on this
     // kind of CPU. Sections are aligned.
     let executable =
         unsafe { Executable::with_weights(artifact, archive.unread_section(WEIGHTS)?) };
@@ -133,7 +137,7 @@ pub(crate) unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
         key: Key::default(),
     });
     let options = options(&archive)?;
-    let has_variants = foreign_format(&archive).is_some() && declarations.len() == 1;
+    let has_variants = format.is_some() && declarations.len() == 1;
     let origin = Origin::Archive(archive, OnceLock::new());
     let shared = Shared::new(origin, options, declarations, general.collect(), has_variants);
     Ok(Some(Program { shared: shared.into(), pool: Pool::new(thread_count(0)).into() }))
@@ -153,10 +157,4 @@ fn foreign_format(archive: &Archive) -> Option<Format> {
 
 fn options(archive: &Archive) -> Result<CompileOptions> {
     serde_json::from_slice(&archive.section(OPTIONS)?).map_err(|cause| archive.damaged(cause))
-}
-
-/// The release and the kind of CPU.
-fn maker() -> String {
-    let (release, system) = (env!("CARGO_PKG_VERSION"), std::env::consts::OS);
-    format!("graphc {release} on {system} for {}", graphc_codegen::host_features())
 }
