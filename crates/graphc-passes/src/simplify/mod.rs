@@ -23,24 +23,17 @@ use crate::prune::prune;
 /// A graph with the same results, up to the rounding of floats, that is cheaper to run and has no
 /// dead nodes.
 pub fn simplify(graph: &Graph) -> Result<Graph> {
-    let mut rule = Simplify { outermost: graph, facts: FxHashMap::default() };
+    let mut rule = Simplify::default();
     prune(rewrite(graph, Builder::folding(), Default::default(), &mut rule)?)
 }
 
-struct Simplify<'g> {
-    outermost: &'g Graph,
+#[derive(Default)]
+struct Simplify {
     /// For the old graph and each of its bodies, by address.
-    facts: FxHashMap<*const Graph, Facts>,
+    ranges: FxHashMap<*const Graph, Ranges>,
 }
 
-/// What takes a whole graph to find out about its nodes.
-struct Facts {
-    ranges: Ranges,
-    /// By [`NodeId::index`], whether the last bit of the node's result may matter much.
-    is_delicate: Vec<bool>,
-}
-
-impl Rule for Simplify<'_> {
+impl Rule for Simplify {
     fn node(
         &mut self,
         b: &mut Builder,
@@ -48,17 +41,11 @@ impl Rule for Simplify<'_> {
         op: Op,
         operands: &[Value],
     ) -> Result<Vec<Value>> {
-        let facts = self.facts.entry(old).or_insert_with(|| Facts {
-            ranges: Ranges::of(old),
-            is_delicate: division::delicate_nodes(old, std::ptr::eq(old, self.outermost)),
-        });
-        let better = match op {
-            Op::Call(_) => return b.add_node(op, operands),
-            Op::Map(MapFn::Div) if b.scalar_type(operands[0]).is_float() => {
-                division::as_product(b, operands, facts.is_delicate[id.index()])?
-            }
-            _ => indices::in_32_bits(b, &facts.ranges, (old, id), &op, operands)?,
-        };
+        if let Op::Call(_) = op {
+            return b.add_node(op, operands);
+        }
+        let ranges = self.ranges.entry(old).or_insert_with(|| Ranges::of(old));
+        let better = indices::in_32_bits(b, ranges, (old, id), &op, operands)?;
         Ok(vec![better.map_or_else(|| add(b, op, operands), Ok)?])
     }
 
@@ -70,11 +57,12 @@ impl Rule for Simplify<'_> {
 /// Offers a better value for the result of a node.
 type Improvement = fn(&mut Builder, &Node) -> Result<Option<Value>>;
 
-const IMPROVEMENTS: [Improvement; 8] = [
+const IMPROVEMENTS: [Improvement; 9] = [
     algebra::drop_neutral_operand,
     algebra::expand_power,
     algebra::decide_select,
     casts::shorten_chain,
+    division::by_exact_reciprocal,
     views::map_before_broadcast,
     views::map_before_reshape,
     views::merge_pads,

@@ -63,12 +63,11 @@ fn powers() {
 fn divisions() {
     assert_snapshot!(checked(
         "
-        fn main(x: f32[n], h: f16[n]) -> (smooth, exact, rounded, huge, coarse) {
-          smooth = tanh(x / 3)
+        fn main(x: f32[n], h: f16[n]) -> (inexact, exact, huge, half) {
+          inexact = tanh(x / 3)
           exact = floor(x / 8)
-          rounded = floor(1 + x / 49)
-          huge = x / 3e38
-          coarse = h / 3
+          huge = x / 1.7014118346046923e38
+          half = h / 4
         }"
     ));
 }
