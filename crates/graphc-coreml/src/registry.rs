@@ -18,8 +18,8 @@ pub(crate) struct Operator {
     /// Names with spaces between them. One that takes few words lists them, as in `mode=add|max`.
     pub parameters: Text,
     pub build: Build,
-    /// Whether the function gets `f16` operands as `f32`. Its results are then rounded for every
-    /// reader but another such operator.
+    /// Whether the function gets `f16` operands as `f32`. The constants that it makes then have
+    /// `f32`'s range and digits.
     pub is_wide: bool,
 }
 

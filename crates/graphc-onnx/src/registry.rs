@@ -40,8 +40,8 @@ pub(crate) const fn one(name: Text, attributes: Text, build: Function<Value>) ->
     Operator { domain: "", name, attributes, build: Build::One(build) }
 }
 
-/// An operator that gives one tensor, and whose function gets 16-bit floats as `f32`. The result is
-/// rounded for every reader but another such operator.
+/// An operator that gives one tensor, and whose function gets 16-bit floats as `f32`, so that the
+/// constants that it makes have `f32`'s range and digits.
 pub(crate) const fn wide(name: Text, attributes: Text, build: Function<Value>) -> Operator {
     Operator { domain: "", name, attributes, build: Build::Wide(build) }
 }

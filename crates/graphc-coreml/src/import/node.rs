@@ -56,7 +56,7 @@ impl<'a> Node<'a> {
                 return Ok(Argument { operand, constant: None });
             };
             if operator.is_wide {
-                operand.item = Item::Tensor(b.widen(operand.unrounded.unwrap_or(value))?);
+                operand.item = Item::Tensor(b.widen(value)?);
             }
             Ok(Argument { operand, constant: b.known_constant(value).cloned() })
         };

@@ -28,14 +28,12 @@ pub(crate) enum Item<'a> {
 #[derive(Clone)]
 pub(crate) struct Operand<'a> {
     pub item: Item<'a>,
-    /// The `f32` value that an `f16` one was rounded from.
-    pub unrounded: Option<Value>,
     pub declared: Option<&'a TensorType>,
 }
 
 impl<'a> From<Item<'a>> for Operand<'a> {
     fn from(item: Item<'a>) -> Self {
-        Self { item, unrounded: None, declared: None }
+        Self { item, declared: None }
     }
 }
 
@@ -142,9 +140,7 @@ fn as_declared(
     let Some(declared) = tensor else { return Ok(result) };
     let (wanted, found) = (DataType::numbered(declared.data_type)?, b.descriptor(value).clone());
     match (found.scalar_type(), wanted.scalar_type) {
-        (F32, F16) if is_wide => {
-            (result.item, result.unrounded) = (Item::Tensor(b.cast(value, F16)?), Some(value));
-        }
+        (F32, F16) if is_wide => result.item = Item::Tensor(b.convert(value, F16)?),
         // coremltools narrows shapes to pick a size from them. As `i32` they stay symbolic.
         (I32, I16 | U16) if b.known_sizes(value).is_some() => {}
         (I32, narrow @ (I16 | U16)) => result.item = Item::Tensor(b.cast(value, narrow)?),

@@ -9,8 +9,8 @@ use graphc_tensor::{Dim, MAX_ELEMENTS, NDArrayDescriptor, ScalarType, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{
-    Builder, Error, Graph, If, Input, Join, Loop, Node, NodeId, Op, Relation, Requirement, Result,
-    Value, ensure,
+    Builder, Error, Graph, If, Input, Join, Loop, MapFn, Node, NodeId, Op, Output, Relation,
+    Requirement, Result, Value, ensure,
 };
 
 /// How deep branches and loops may nest. Passes recurse once for each level.
@@ -22,13 +22,39 @@ pub struct Body {
     graph: Graph,
     /// The outer values for the graph's last inputs.
     captures: Vec<Value>,
+    /// The type of each result. Where that is a 16-bit float, the graph may yield its unrounded `f32`.
+    types: Vec<ScalarType>,
 }
 
 impl Body {
     /// The descriptors of the body's results.
     pub fn results(&self) -> Vec<NDArrayDescriptor> {
-        let outputs = self.graph.outputs().iter();
-        outputs.map(|output| self.graph.descriptor(output.value).clone()).collect()
+        let outputs = self.graph.outputs().iter().zip(&self.types);
+        let result = |(output, &ty): (&Output, _)| {
+            let descriptor = self.graph.descriptor(output.value);
+            NDArrayDescriptor::new(ty, descriptor.shape()).with_layout(descriptor.layout())
+        };
+        outputs.map(result).collect()
+    }
+
+    /// Casts to `f32` each 16-bit result that the other branch yields unrounded.
+    fn widen_like(&mut self, other: &Self) {
+        for (position, (own, theirs)) in self.types.iter().zip(&other.types).enumerate() {
+            let value = self.graph.outputs[position].value;
+            let wanted = other.graph.scalar_type(other.graph.outputs[position].value);
+            if own == theirs && wanted == ScalarType::F32 && self.graph.scalar_type(value) != wanted
+            {
+                let source = self.graph.producer(value);
+                let cast = Node {
+                    op: Op::Map(MapFn::Cast(wanted)),
+                    operands: vec![value],
+                    results: vec![NDArrayDescriptor::new(wanted, self.graph.shape(value))],
+                    origin: source.origin.clone(),
+                    is_invariant: source.is_invariant,
+                };
+                self.graph.outputs[position].value = self.graph.push(cast).result(0);
+            }
+        }
     }
 }
 
@@ -87,7 +113,12 @@ impl Builder {
         self.depth += 1;
         let results = build(self).and_then(|results| {
             self.check_values(&results)?;
-            Ok(results)
+            // The first results replace the body's inputs, and are rounded like them.
+            let carried = self.graph.inputs.len() - first_input;
+            let result = |(position, x)| {
+                (if position < carried { x } else { self.unrounded(x) }, self.scalar_type(x))
+            };
+            Ok(results.into_iter().enumerate().map(result).collect::<Vec<_>>())
         });
         self.depth -= 1;
         self.origin = origin;
@@ -95,7 +126,8 @@ impl Builder {
         let requirements = std::mem::replace(&mut self.graph.requirements, outer_requirements);
         let parameters = self.graph.inputs.split_off(first_input);
         let nodes = self.graph.split_off(start);
-        for (_, node) in &nodes {
+        for (id, node) in &nodes {
+            self.halves.remove(&id.result(0));
             self.shared.remove(&(node.op.clone(), node.operands.clone()));
             if let Op::Bind(_) = node.op {
                 self.bound.remove(&node.operands[0]);
@@ -155,12 +187,19 @@ impl Builder {
     pub fn branch_joining(
         &mut self,
         condition: Value,
-        [yes, no]: [Body; 2],
+        [mut yes, mut no]: [Body; 2],
         joins: Vec<Join>,
     ) -> Result<Vec<Value>> {
+        if let Some((a, b)) = yes.types.iter().zip(&no.types).find(|(a, b)| a != b) {
+            let message = format!("one branch gives {a} where the other gives {b}");
+            return Err(Error::invalid(message).at(&self.origin));
+        }
+        yes.widen_like(&no);
+        no.widen_like(&yes);
         let operands = [&[condition], &yes.captures[..], &no.captures[..]].concat();
         let branches = [Arc::new(yes.graph), Arc::new(no.graph)];
-        self.add_node(Op::If(If { branches, joins }), &operands)
+        let results = self.add_node(Op::If(If { branches, joins }), &operands)?;
+        results.into_iter().zip(yes.types).map(|(x, ty)| self.convert(x, ty)).collect()
     }
 
     /// A symbol for a loop's body to read the number of the iteration from.
@@ -178,8 +217,9 @@ impl Builder {
         exit: Option<Symbol>,
     ) -> Result<Vec<Value>> {
         let (operands, carried) = ([initial, &body.captures].concat(), initial.len());
-        let body = Arc::new(body.graph);
-        self.add_node(Op::Loop(Loop { body, carried, index, limit, exit }), &operands)
+        let repeat = Loop { body: Arc::new(body.graph), carried, index, limit, exit };
+        let results = self.add_node(Op::Loop(repeat), &operands)?;
+        results.into_iter().zip(body.types).map(|(x, ty)| self.convert(x, ty)).collect()
     }
 }
 
@@ -189,9 +229,10 @@ fn extract(
     outer: &Graph,
     nodes: Vec<(NodeId, Node)>,
     parameters: &[Input],
-    results: &[Value],
+    results: &[(Value, ScalarType)],
 ) -> Body {
-    let used = nodes.iter().flat_map(|(_, node)| &node.operands).chain(results).copied();
+    let (results, types): (Vec<_>, Vec<_>) = results.iter().copied().unzip();
+    let used = nodes.iter().flat_map(|(_, node)| &node.operands).chain(&results).copied();
     let mut pending: Vec<Value> = used.filter(|&value| outer.holds(value)).collect();
     let (mut copied, mut captures) = (FxHashSet::default(), Vec::new());
     while let Some(value) = pending.pop() {
@@ -229,5 +270,5 @@ fn extract(
     let inputs = parameters.iter().map(|input| &input.value).chain(&captures);
     graph.inputs = inputs.map(|value| Input { name: String::new(), value: moved[value] }).collect();
     results.iter().for_each(|value| graph.add_output("", moved[value]));
-    Body { graph, captures }
+    Body { graph, captures, types }
 }

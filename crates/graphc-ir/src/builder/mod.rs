@@ -2,6 +2,7 @@
 
 mod control;
 mod nodes;
+mod precision;
 
 use std::sync::Arc;
 
@@ -48,6 +49,8 @@ pub struct Builder {
     required: FxHashMap<(Dim, Relation, Dim), usize>,
     /// The symbol that is bound to a value.
     bound: FxHashMap<Value, Symbol>,
+    /// The 16-bit floats for which arithmetic reads an `f32`.
+    halves: FxHashMap<Value, precision::Half>,
     symbol_names: FxHashSet<String>,
     /// The names of the function's own inputs and outputs.
     input_names: FxHashSet<String>,
@@ -229,6 +232,12 @@ impl Builder {
         }
         let descriptors: Vec<_> = operands.iter().map(|&x| self.graph.descriptor(x)).collect();
         let (results, requirements) = infer(&op, &descriptors)?;
+        if let [result] = &results[..]
+            && precision::is_half(result.scalar_type())
+            && let Some(value) = self.through_f32(&op, operands, result.scalar_type())?
+        {
+            return Ok(vec![value]);
+        }
         let mut folded = Ok(None);
         if key.is_some() && self.fold_depth < MAX_FOLD_DEPTH {
             self.fold_depth += 1;

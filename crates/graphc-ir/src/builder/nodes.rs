@@ -107,11 +107,6 @@ impl Builder {
         self.map(function, &[x, number])
     }
 
-    /// `x` converted to another type.
-    pub fn cast(&mut self, x: Value, to: ScalarType) -> Result<Value> {
-        if self.scalar_type(x) == to { Ok(x) } else { self.map(MapFn::Cast(to), &[x]) }
-    }
-
     /// The same elements in another shape.
     pub fn reshape(&mut self, x: Value, shape: &[Dim]) -> Result<Value> {
         self.unless_shaped(x, shape, Op::Reshape)

@@ -79,9 +79,9 @@ impl Builder {
                     true => ScalarType::F32,
                     false => ScalarType::F64,
                 };
-                let operands = [self.cast(base, working)?, self.cast(exponent, working)?];
+                let operands = [self.convert(base, working)?, self.convert(exponent, working)?];
                 let power = self.map(MapFn::Pow, &operands)?;
-                self.cast(power, ty)
+                self.convert(power, ty)
             }
         }
     }

@@ -76,7 +76,7 @@ impl Builder {
             let never = self.scalar_like(scores, f64::NEG_INFINITY)?;
             return self.select(mask, scores, never);
         }
-        let bias = self.cast(mask, self.scalar_type(scores))?;
+        let bias = self.convert(mask, self.scalar_type(scores))?;
         self.add(scores, bias)
     }
 
@@ -123,9 +123,9 @@ impl Builder {
     /// The weighted sum of `values` for each query, in the type of `values`.
     pub fn weigh_values(&mut self, weights: Value, values: Value) -> Result<Value> {
         let shared = self.shared_by(values, &self.extent(weights, 1)?)?;
-        let weights = self.cast(weights, self.scalar_type(shared))?;
+        let weights = self.convert(weights, self.scalar_type(shared))?;
         let sums = self.matmul(weights, shared)?;
-        self.cast(sums, self.scalar_type(values))
+        self.convert(sums, self.scalar_type(values))
     }
 
     /// Turns pairs of the first features of `x` by angles whose cosines and sines are
@@ -140,7 +140,7 @@ impl Builder {
             let ([.., features], [.., pairs]) = (b.extents::<4>(x)?, b.extents::<3>(cos)?);
             let (parts, pair_axis) = if interleaved { (pairs.clone(), 4) } else { (2.into(), 3) };
             let [cos, sin] = [cos, sin].map(|table| {
-                let table = b.cast(table, b.scalar_type(x))?;
+                let table = b.convert(table, b.scalar_type(x))?;
                 b.unsqueeze(table, &[1, pair_axis])
             });
             let turning = b.slice(x, 3, 0, &pairs * 2)?;
@@ -169,7 +169,7 @@ impl Builder {
     }
 
     fn per_sequence(&mut self, integers: Value) -> Result<Value> {
-        let narrow = self.cast(integers, ScalarType::I32)?;
+        let narrow = self.convert(integers, ScalarType::I32)?;
         self.along_axis(narrow, 0, 4)
     }
 }

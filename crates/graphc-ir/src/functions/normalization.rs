@@ -5,15 +5,46 @@ use graphc_tensor::{Dim, ScalarType};
 use crate::{Builder, Combine, MapFn, Op, Result, Value};
 
 impl Builder {
-    /// The mean along some axes, which stay, with size 1.
+    /// The mean along some axes, which stay, with size 1. That of integers is exact, and rounded
+    /// towards zero.
     pub fn mean(&mut self, x: Value, axes: &[usize]) -> Result<Value> {
-        self.at_full_precision(x, |b, x| {
-            let sum = b.reduce(Combine::Sum, x, axes)?;
-            let shape = b.shape(x);
-            let count: Dim = axes.iter().map(|&axis| &shape[axis]).product();
-            let count = b.size(b.scalar_type(x), &count)?;
-            b.div(sum, count)
-        })
+        let (ty, shape) = (self.scalar_type(x), self.shape(x));
+        let count: Dim = axes.iter().filter_map(|&axis| shape.get(axis)).product();
+        if ty.is_integer() && ty.bits() == 64 {
+            return self.mean_in_halves(x, axes, &count);
+        }
+        let wide = if ty.is_integer() { self.cast(x, ScalarType::I64)? } else { self.widen(x)? };
+        let sum = self.reduce(Combine::Sum, wide, axes)?;
+        let count = self.size(self.scalar_type(sum), &count)?;
+        let mean = self.div(sum, count)?;
+        self.convert(mean, ty)
+    }
+
+    /// The mean of 64-bit integers, whose sum has no wider type to go to. Their high and low halves
+    /// are summed apart, and divided as two digits of a long division.
+    fn mean_in_halves(&mut self, x: Value, axes: &[usize], count: &Dim) -> Result<Value> {
+        let ty = self.scalar_type(x);
+        let (high, low) =
+            (self.map_with(MapFn::Shr, x, 32)?, self.map_with(MapFn::And, x, u32::MAX)?);
+        let [high, low] = [high, low].map(|half| self.reduce(Combine::Sum, half, axes));
+        let (high, count) = (high?, self.size(ty, count)?);
+        let carry = self.modulo(high, count)?;
+        let high = self.sub(high, carry)?;
+        let high = self.div(high, count)?;
+        let (high, carry) =
+            (self.map_with(MapFn::Shl, high, 32)?, self.map_with(MapFn::Shl, carry, 32)?);
+        // This sum is under 2⁶⁴, but may be over 2⁶³.
+        let low = self.add(carry, low?)?;
+        let [low, count] = [low, count].map(|part| self.cast(part, ScalarType::U64));
+        let (low, count) = (low?, count?);
+        let (quotient, rest) = (self.div(low, count)?, self.map(MapFn::Rem, &[low, count])?);
+        let quotient = self.cast(quotient, ty)?;
+        let floor = self.add(high, quotient)?;
+        let (is_negative, is_inexact) =
+            (self.map_with(MapFn::Lt, floor, 0)?, self.map_with(MapFn::Ne, rest, 0)?);
+        let rounds_up = self.and(is_negative, is_inexact)?;
+        let rounds_up = self.cast(rounds_up, ty)?;
+        self.add(floor, rounds_up)
     }
 
     /// `eˣ` over its sum along an axis. A row that is all -∞ gives NaN.
@@ -85,13 +116,14 @@ impl Builder {
     pub fn batch_norm(&mut self, x: Value, parameters: [Value; 4], epsilon: f64) -> Result<Value> {
         self.at_full_precision(x, |b, x| {
             let [scale, bias, mean, variance] =
-                parameters.map(|each| b.cast(each, b.scalar_type(x)));
+                parameters.map(|each| b.convert(each, b.scalar_type(x)));
             let variance = b.map_with(MapFn::Add, variance?, epsilon)?;
             let deviation = b.sqrt(variance)?;
             let factor = b.div(scale?, deviation)?;
-            let scaled_mean = b.mul(mean?, factor)?;
-            let (scaled, offset) = (b.mul(x, factor)?, b.sub(bias?, scaled_mean)?);
-            b.add(scaled, offset)
+            // Folding the mean into the bias would lose the digits of an `x` that is close to it.
+            let centred = b.sub(x, mean?)?;
+            let scaled = b.mul(centred, factor)?;
+            b.add(scaled, bias?)
         })
     }
 
@@ -128,24 +160,5 @@ impl Builder {
     pub fn reciprocal(&mut self, x: Value) -> Result<Value> {
         let one = self.scalar_like(x, 1)?;
         self.div(one, x)
-    }
-
-    /// Applies `function` in `f32` if `x` is a 16-bit float, and rounds once, at the end.
-    pub fn at_full_precision(
-        &mut self,
-        x: Value,
-        function: impl FnOnce(&mut Self, Value) -> Result<Value>,
-    ) -> Result<Value> {
-        let wide = self.widen(x)?;
-        let result = function(self, wide)?;
-        if wide == x { Ok(result) } else { self.cast(result, self.scalar_type(x)) }
-    }
-
-    /// `x` as `f32` if it is a 16-bit float, and else as it is.
-    pub fn widen(&mut self, x: Value) -> Result<Value> {
-        match self.scalar_type(x) {
-            ScalarType::F16 | ScalarType::BF16 => self.cast(x, ScalarType::F32),
-            _ => Ok(x),
-        }
     }
 }

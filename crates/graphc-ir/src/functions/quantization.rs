@@ -32,7 +32,7 @@ impl Builder {
             steps = self.map(MapFn::Round, &[steps])?;
         }
         let Some(zero_point) = self.unless_zero(zero_point) else { return Ok(steps) };
-        let zero_point = self.cast(zero_point, self.scalar_type(steps))?;
+        let zero_point = self.convert(zero_point, self.scalar_type(steps))?;
         self.add(steps, zero_point)
     }
 
@@ -46,9 +46,10 @@ impl Builder {
     ) -> Result<Value> {
         let working_type = if to == ScalarType::F64 { to } else { ScalarType::F32 };
         let steps = self.centred(x, zero_point)?;
-        let (steps, scale) = (self.cast(steps, working_type)?, self.cast(scale, working_type)?);
+        let (steps, scale) =
+            (self.convert(steps, working_type)?, self.convert(scale, working_type)?);
         let real = self.mul(steps, scale)?;
-        self.cast(real, to)
+        self.convert(real, to)
     }
 
     /// `x - zero_point`, in `i32` if both are integers, and else in `f32`.
@@ -58,9 +59,9 @@ impl Builder {
         let is_real =
             ty.is_float() || zero_point.is_some_and(|zero| self.scalar_type(zero).is_float());
         let working_type = if is_real { ScalarType::F32 } else { ScalarType::I32 };
-        let x = self.cast(x, working_type)?;
+        let x = self.convert(x, working_type)?;
         let Some(zero_point) = self.unless_zero(zero_point) else { return Ok(x) };
-        let zero_point = self.cast(zero_point, working_type)?;
+        let zero_point = self.convert(zero_point, working_type)?;
         self.sub(x, zero_point)
     }
 

@@ -68,9 +68,13 @@ impl Builder {
         step: impl FnOnce(&mut Self, &Dim, &[Value]) -> Result<Vec<Value>>,
     ) -> Result<Vec<Value>> {
         if *count == 1 {
-            let mut results = step(self, &Dim::ZERO, initial)?;
-            for stacked in results.iter_mut().skip(initial.len()) {
-                *stacked = self.unsqueeze(*stacked, &[0])?;
+            let initial: Vec<_> = initial.iter().map(|&x| self.rounded(x)).collect();
+            let mut results = step(self, &Dim::ZERO, &initial)?;
+            for (position, result) in results.iter_mut().enumerate() {
+                *result = match position < initial.len() {
+                    true => self.rounded(*result),
+                    false => self.unsqueeze(*result, &[0])?,
+                };
             }
             return Ok(results);
         }

@@ -1,6 +1,6 @@
 //! The walk over a graph's nodes, and the names that they see.
 
-use graphc_ir::{Builder, Error, Result, Value, ensure};
+use graphc_ir::{Builder, Error, Result, ensure};
 use graphc_tensor::{Dim, ScalarType};
 use rustc_hash::FxHashMap;
 
@@ -47,19 +47,7 @@ pub(super) struct Scope<'a> {
     depth: usize,
     /// The index of each loop around the graph.
     pub iterations: Vec<Dim>,
-    bindings: FxHashMap<&'a str, Binding>,
-}
-
-struct Binding {
-    item: Item,
-    /// The `f32` value that a 16-bit float was rounded from. See [`registry::wide`].
-    unrounded: Option<Value>,
-}
-
-impl From<Item> for Binding {
-    fn from(item: Item) -> Self {
-        Self { item, unrounded: None }
-    }
+    items: FxHashMap<&'a str, Item>,
 }
 
 impl<'a> Scope<'a> {
@@ -70,12 +58,18 @@ impl<'a> Scope<'a> {
             parent: None,
             depth: 0,
             iterations: Vec::new(),
-            bindings: FxHashMap::default(),
+            items: FxHashMap::default(),
         }
     }
 
     pub fn define(&mut self, b: &mut Builder, name: &'a str, item: Item) {
-        self.bind(b, name, item.into());
+        if name.is_empty() {
+            return;
+        }
+        if let (Item::Tensor(value), 0) = (&item, self.depth) {
+            b.name(*value, name);
+        }
+        self.items.insert(name, item);
     }
 
     pub fn define_initializers(&mut self, b: &mut Builder, graph: &'a GraphProto) -> Result<()> {
@@ -92,7 +86,9 @@ impl<'a> Scope<'a> {
 
     /// The value with this name, here or in a graph around this one.
     pub fn item(&self, name: &str) -> Result<Item> {
-        Ok(self.binding(name)?.item.clone())
+        let mut scopes = std::iter::successors(Some(self), |scope| scope.parent);
+        let item = scopes.find_map(|scope| scope.items.get(name)).cloned();
+        item.ok_or_else(|| Error::invalid(format!("no input or earlier node gives `{name}`")))
     }
 
     pub fn run(&mut self, b: &mut Builder, nodes: &'a [NodeProto]) -> Result<()> {
@@ -103,7 +99,7 @@ impl<'a> Scope<'a> {
             match self.results(b, node, &origin) {
                 Ok(results) => {
                     let named = node.output.iter().zip(results);
-                    named.for_each(|(name, result)| self.bind(b, name, result));
+                    named.for_each(|(name, result)| self.define(b, name, result));
                 }
                 Err(_) if self.import.is_guarded() => {}
                 Err(error) => return Err(error.at(&origin)),
@@ -124,7 +120,7 @@ impl<'a> Scope<'a> {
         inner.iterations.extend(iteration.cloned());
         inner.define_initializers(b, graph)?;
         let (taken, optional) = (graph.input.len(), graph.input.iter().skip(given.len()));
-        let defaulted = optional.map(|input| &*input.name).all(|x| inner.bindings.contains_key(x));
+        let defaulted = optional.map(|input| &*input.name).all(|x| inner.items.contains_key(x));
         let count = given.len();
         ensure!(count <= taken && defaulted, "a subgraph takes {taken} inputs, not {count}");
         for (input, item) in graph.input.iter().zip(given) {
@@ -134,7 +130,7 @@ impl<'a> Scope<'a> {
         graph.output.iter().map(|output| inner.item(&output.name)).collect()
     }
 
-    fn results(&self, b: &mut Builder, proto: &NodeProto, origin: &str) -> Result<Vec<Binding>> {
+    fn results(&self, b: &mut Builder, proto: &NodeProto, origin: &str) -> Result<Vec<Item>> {
         let input =
             |name: &String| if name.is_empty() { Ok(Item::Absent) } else { self.item(name) };
         let inputs = proto.input.iter().map(input).collect::<Result<Vec<_>>>()?;
@@ -158,7 +154,7 @@ impl<'a> Scope<'a> {
         proto: &NodeProto,
         mut inputs: Vec<Item>,
         origin: &str,
-    ) -> Result<Vec<Binding>> {
+    ) -> Result<Vec<Item>> {
         let domain = canonical_domain(&proto.domain);
         let unknown = || Error::unsupported("the operator is unknown");
         let build = registry::find(domain, &proto.op_type).ok_or_else(unknown)?.build;
@@ -168,43 +164,20 @@ impl<'a> Scope<'a> {
             .or((domain == MICROSOFT).then_some(1))
             .ok_or_else(|| Error::invalid("the model imports no opset of the node's domain"))?;
         let narrow_type = match build {
-            Build::Wide(_) => self.widen(b, proto, &mut inputs)?,
+            Build::Wide(_) => widen(b, &mut inputs)?,
             _ => None,
         };
         let node = Node::new(self, proto, origin, opset, inputs, self.frame.attributes_of(proto));
         let results = match build {
             Build::One(build) | Build::Wide(build) => {
-                vec![round(build(b, &node)?, b, narrow_type)?]
+                let result = build(b, &node)?;
+                vec![narrow_type.map_or(Ok(result), |ty| b.convert(result, ty))?.into()]
             }
-            Build::Many(build) => {
-                build(b, &node)?.into_iter().map(|value| Item::from(value).into()).collect()
-            }
-            Build::Items(build) => build(b, &node)?.into_iter().map(Binding::from).collect(),
+            Build::Many(build) => build(b, &node)?.into_iter().map(Item::from).collect(),
+            Build::Items(build) => build(b, &node)?,
         };
         node.check_all_read()?;
         Ok(results)
-    }
-
-    /// Turns the inputs into `f32` if the first is a 16-bit float, and returns that type.
-    fn widen(
-        &self,
-        b: &mut Builder,
-        proto: &NodeProto,
-        inputs: &mut [Item],
-    ) -> Result<Option<ScalarType>> {
-        let types: Vec<_> = inputs.iter().map(|x| Some(b.scalar_type(x.tensor().ok()?))).collect();
-        let narrow = types.first().copied().flatten();
-        let is_mixed = types.contains(&Some(ScalarType::F32));
-        if is_mixed || !matches!(narrow, Some(ScalarType::F16 | ScalarType::BF16)) {
-            return Ok(None);
-        }
-        for ((input, name), scalar_type) in inputs.iter_mut().zip(&proto.input).zip(types) {
-            if scalar_type == narrow {
-                let widest = self.binding(name)?.unrounded.unwrap_or(input.tensor()?);
-                *input = b.cast(widest, ScalarType::F32)?.into();
-            }
-        }
-        Ok(narrow)
     }
 
     fn call(
@@ -214,7 +187,7 @@ impl<'a> Scope<'a> {
         function: &FunctionProto,
         inputs: Vec<Item>,
         origin: &str,
-    ) -> Result<Vec<Binding>> {
+    ) -> Result<Vec<Item>> {
         let (taken, given) = (function.input.len(), inputs.len());
         ensure!(given <= taken, "the function takes {taken} inputs, not {given}");
         let defaults = function.attribute_proto.iter().map(|default| (&*default.name, default));
@@ -231,7 +204,7 @@ impl<'a> Scope<'a> {
         let arguments = inputs.into_iter().chain(std::iter::repeat(Item::Absent));
         function.input.iter().zip(arguments).for_each(|(name, item)| inner.define(b, name, item));
         inner.run(b, &function.node)?;
-        function.output.iter().map(|name| Ok(inner.item(name)?.into())).collect()
+        function.output.iter().map(|name| inner.item(name)).collect()
     }
 
     fn nested<'b>(&'b self, frame: &'b Frame, parent: Option<&'b Scope>) -> Result<Scope<'b>> {
@@ -240,28 +213,18 @@ impl<'a> Scope<'a> {
         let (depth, iterations) = (self.depth + 1, self.iterations.clone());
         Ok(Scope { parent, depth, iterations, ..Scope::outermost(self.import, frame) })
     }
-
-    fn bind(&mut self, b: &mut Builder, name: &'a str, binding: Binding) {
-        if name.is_empty() {
-            return;
-        }
-        if let (Item::Tensor(value), 0) = (&binding.item, self.depth) {
-            b.name(*value, name);
-        }
-        self.bindings.insert(name, binding);
-    }
-
-    fn binding(&self, name: &str) -> Result<&Binding> {
-        let mut scopes = std::iter::successors(Some(self), |scope| scope.parent);
-        let binding = scopes.find_map(|scope| scope.bindings.get(name));
-        binding.ok_or_else(|| Error::invalid(format!("no input or earlier node gives `{name}`")))
-    }
 }
 
-/// The result of an operator whose inputs were widened from `narrow_type`, if they were.
-fn round(value: Value, b: &mut Builder, narrow_type: Option<ScalarType>) -> Result<Binding> {
-    Ok(match narrow_type {
-        Some(narrow) => Binding { item: b.cast(value, narrow)?.into(), unrounded: Some(value) },
-        None => Item::from(value).into(),
-    })
+/// Turns the inputs into `f32` if the first is a 16-bit float, and returns that type.
+fn widen(b: &mut Builder, inputs: &mut [Item]) -> Result<Option<ScalarType>> {
+    let types: Vec<_> = inputs.iter().map(|x| Some(b.scalar_type(x.tensor().ok()?))).collect();
+    let narrow = types.first().copied().flatten();
+    let is_mixed = types.contains(&Some(ScalarType::F32));
+    if is_mixed || !matches!(narrow, Some(ScalarType::F16 | ScalarType::BF16)) {
+        return Ok(None);
+    }
+    for (input, _) in inputs.iter_mut().zip(types).filter(|(_, own)| *own == narrow) {
+        *input = b.widen(input.tensor()?)?.into();
+    }
+    Ok(narrow)
 }

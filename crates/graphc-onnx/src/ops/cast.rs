@@ -40,7 +40,7 @@ fn cast(b: &mut Builder, n: &Node, to: ScalarType) -> Result<Value> {
         [("up", Rounding::Up), ("down", Rounding::Down), ("nearest", Rounding::Nearest)];
     let (from, rounding) = (b.scalar_type(x), n.choice("round_mode", &roundings)?);
     match to {
-        _ if from == to => Ok(x),
+        _ if from == to => b.cast(x, to),
         ScalarType::F8E8M0 => to_exponent(b, x, rounding, saturate),
         // Out of range is undefined by the specification, and 0 in ONNX's reference.
         _ if to.is_integer() && to.is_storage_only() && from.is_float() => {

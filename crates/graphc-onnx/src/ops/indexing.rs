@@ -89,7 +89,7 @@ fn scatter_mean(b: &mut Builder, x: Value, coordinates: &[Value], updates: Value
         _ if ty.is_integer() && ty != ScalarType::U64 => ScalarType::I64,
         _ => ty,
     };
-    let terms = [b.cast(x, wide)?, b.cast(updates, wide)?];
+    let terms = [b.convert(x, wide)?, b.convert(updates, wide)?];
     let ones = [b.filled(wide, &b.shape(x), 1)?, b.filled(wide, &b.shape(updates), 1)?];
     let [sums, counts] =
         [terms, ones].map(|[x, updates]| b.scatter(x, 0, coordinates, updates, Some(Combine::Sum)));
@@ -99,7 +99,7 @@ fn scatter_mean(b: &mut Builder, x: Value, coordinates: &[Value], updates: Value
         sums = b.sub(sums, excess)?;
     }
     let means = b.div(sums, counts)?;
-    b.cast(means, ty)
+    b.convert(means, ty)
 }
 
 fn tensor_scatter(b: &mut Builder, n: &Node) -> Result<Value> {

@@ -5,12 +5,12 @@ use graphc_tensor::ScalarType;
 
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::one;
+use crate::registry::{one, wide};
 
 pub(super) const OPERATORS: &[Operator] = &[
     one("Det", "", determinant),
     one("Einsum", "equation", |b, n| b.einsum(&n.required("equation", Node::text)?, &n.inputs()?)),
-    one("Gemm", "alpha beta transA transB", gemm),
+    wide("Gemm", "alpha beta transA transB", gemm),
     one("GroupedMatMul", "transB", grouped_matmul),
     one("MatMul", "", |b, n| b.matmul(n.input(0)?, n.input(1)?)),
 ];
@@ -48,9 +48,9 @@ fn determinant(b: &mut Builder, n: &Node) -> Result<Value> {
     let (mut shape, [rows, columns]) = (b.shape(x), [b.axis(x, -2)?, b.axis(x, -1)?]);
     shape[columns] = shape[rows].clone();
     let square = b.reshape(x, &shape)?;
-    let wide = b.cast(square, ScalarType::F64)?;
+    let wide = b.convert(square, ScalarType::F64)?;
     let determinants = b.node(Op::Call(Routine::Determinant), &[wide])?;
-    b.cast(determinants, b.scalar_type(x))
+    b.convert(determinants, b.scalar_type(x))
 }
 
 fn scaled(b: &mut Builder, x: Value, factor: f64) -> Result<Value> {

@@ -113,10 +113,10 @@ impl Loop<'_> {
                 return Err(Error::limit(message));
             }
             let count = carried.len();
-            let (condition, mut results) = self.iterate(b, &index.into(), carried)?;
+            let (condition, mut results) = self.iterate(b, &index.into(), rounded(b, carried))?;
             let stacked = Item::tensors(&results.split_off(count))?;
             stacks.iter_mut().zip(stacked).for_each(|(stack, value)| stack.push(value));
-            (go_on, carried) = (Some(condition), results);
+            (go_on, carried) = (Some(condition), rounded(b, results));
         }
         for stack in stacks {
             ensure!(!stack.is_empty(), "the loop never runs, so a result has no shape ({why})");
@@ -199,4 +199,10 @@ fn layouts(
     });
     let all = values.iter().zip(axes?).zip(directions?);
     all.map(|((&x, axis), direction)| Ok((b.axis(x, axis)?, direction != 0))).collect()
+}
+
+/// Carried values with their 16-bit floats rounded, as in a loop that is not unrolled.
+fn rounded(b: &Builder, carried: Vec<Item>) -> Vec<Item> {
+    let round = |item: Item| item.tensor().map_or(item, |value| b.rounded(value).into());
+    carried.into_iter().map(round).collect()
 }

@@ -27,12 +27,12 @@ fn cross_entropy(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     let wide = b.widen(scores)?;
     let logarithms = b.log_softmax(wide, 1)?;
     let results = [loss(b, n, logarithms)?, logarithms];
-    results.into_iter().map(|result| b.cast(result, b.scalar_type(scores))).collect()
+    results.into_iter().map(|result| b.convert(result, b.scalar_type(scores))).collect()
 }
 
 /// The loss for the node's targets and weights, given the logarithm of each class's probability.
 fn loss(b: &mut Builder, n: &Node, logarithms: Value) -> Result<Value> {
-    let (ty, targets) = (b.scalar_type(logarithms), b.cast(n.input(1)?, ScalarType::I64)?);
+    let (ty, targets) = (b.scalar_type(logarithms), b.convert(n.input(1)?, ScalarType::I64)?);
     let counts = match n.maybe_int("ignore_index")? {
         Some(ignored) => b.map_with(MapFn::Ne, targets, ignored)?,
         None => b.filled(ScalarType::Bool, &b.shape(targets), true)?,
@@ -43,7 +43,7 @@ fn loss(b: &mut Builder, n: &Node, logarithms: Value) -> Result<Value> {
         Some(weights) => b.gather(weights, 0, &[targets])?,
         None => b.scalar(ty, 1)?,
     };
-    let (weights, targets) = (b.cast(weights, ty)?, b.unsqueeze(targets, &[1])?);
+    let (weights, targets) = (b.convert(weights, ty)?, b.unsqueeze(targets, &[1])?);
     let chosen = b.take_along(logarithms, 1, targets)?;
     let chosen = b.squeeze(chosen, &[1])?;
     let surprise = b.neg(chosen)?;

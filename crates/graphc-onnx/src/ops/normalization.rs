@@ -39,7 +39,7 @@ fn epsilon(n: &Node) -> Result<f64> {
 /// `x` in the type that its statistics are computed in, and the type that they are reported in.
 fn stashed(b: &mut Builder, n: &Node, x: Value) -> Result<(Value, ScalarType)> {
     let stash_type = n.scalar_type("stash_type")?.unwrap_or(ScalarType::F32);
-    let wide = if stash_type == ScalarType::F64 { b.cast(x, stash_type)? } else { b.widen(x)? };
+    let wide = if stash_type == ScalarType::F64 { b.convert(x, stash_type)? } else { b.widen(x)? };
     Ok((wide, stash_type))
 }
 
@@ -50,9 +50,9 @@ fn layer_norm(b: &mut Builder, n: &Node, centre: Centre) -> Result<Vec<Value>> {
     let (wide, stash_type) = stashed(b, n, x)?;
     let (normalized, statistics) = normalize(b, wide, &axes, centre, epsilon(n)?)?;
     let y = scale_and_shift(b, normalized, scale, n.optional(2)?)?;
-    let mut results = vec![b.cast(y, b.scalar_type(scale))?];
+    let mut results = vec![b.convert(y, b.scalar_type(scale))?];
     for statistic in statistics.into_iter().filter(|_| n.wants(1)) {
-        results.push(b.cast(statistic, stash_type)?);
+        results.push(b.convert(statistic, stash_type)?);
     }
     Ok(results)
 }
@@ -83,10 +83,10 @@ pub(super) fn scale_and_shift(
     scale: Value,
     bias: Option<Value>,
 ) -> Result<Value> {
-    let scale = b.cast(scale, b.scalar_type(x))?;
+    let scale = b.convert(scale, b.scalar_type(x))?;
     let scaled = b.mul(x, scale)?;
     let Some(bias) = bias else { return Ok(scaled) };
-    let bias = b.cast(bias, b.scalar_type(x))?;
+    let bias = b.convert(bias, b.scalar_type(x))?;
     b.add(scaled, bias)
 }
 
@@ -105,7 +105,7 @@ fn batch_norm(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
         parameters[2..].copy_from_slice(&b.moments(wide, &axes)?);
         for (&old, &new) in given[2..].iter().zip(&parameters[2..]) {
             let new = b.reshape(new, &b.shape(old))?;
-            let new = b.cast(new, b.scalar_type(old))?;
+            let new = b.convert(new, b.scalar_type(old))?;
             let (kept, added) = (b.scale(old, momentum)?, b.scale(new, 1.0 - momentum)?);
             running.push(b.add(kept, added)?);
         }
@@ -127,7 +127,7 @@ fn group_norm(b: &mut Builder, n: &Node) -> Result<Value> {
     let is_per_group = n.opset < 21 && b.shape(n.input(1)?) != [b.extent(x, 1)?];
     let repeats = if is_per_group { b.extent(x, 1)? / groups } else { Dim::ONE };
     let y = scale_channels(b, n, normalized, &repeats)?;
-    b.cast(y, b.scalar_type(x))
+    b.convert(y, b.scalar_type(x))
 }
 
 /// Applies the node's scale and bias, each element of which serves `repeats` channels.

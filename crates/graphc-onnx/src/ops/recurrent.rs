@@ -66,7 +66,7 @@ fn layer(b: &mut Builder, n: &Node, kind: Kind) -> Result<Vec<Value>> {
         if is_batch_first {
             joined = b.move_axis(joined, direction_axis + 1, 0)?;
         }
-        b.cast(joined, ty)
+        b.convert(joined, ty)
     };
     [states].into_iter().chain(0..states).map(join).collect()
 }

@@ -54,12 +54,12 @@ fn grid_sample(b: &mut Builder, n: &Node) -> Result<Value> {
     let positions = (0..rank).map(position).collect::<Result<Vec<_>>>()?;
     let images = b.positions(I32, &shape[..=rank], 0)?;
     let pixels = match curve {
-        Some(_) if !b.scalar_type(x).is_float() => b.cast(x, b.scalar_type(grid))?,
+        Some(_) if !b.scalar_type(x).is_float() => b.convert(x, b.scalar_type(grid))?,
         _ => b.widen(x)?,
     };
     let samples = b.sample(pixels, images, &positions, curve, border)?;
     let samples = b.move_axis(samples, rank + 1, 1)?;
-    b.cast(samples, b.scalar_type(x))
+    b.convert(samples, b.scalar_type(x))
 }
 
 fn affine_grid(b: &mut Builder, n: &Node) -> Result<Value> {

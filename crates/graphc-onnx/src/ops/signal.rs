@@ -40,7 +40,7 @@ fn dft(b: &mut Builder, n: &Node) -> Result<Value> {
         forward(b, signal, &length, one_sided)?
     };
     let result = b.swap_axes(result, axis, rows)?;
-    b.cast(result, b.scalar_type(x))
+    b.convert(result, b.scalar_type(x))
 }
 
 fn forward(b: &mut Builder, signal: Value, length: &Dim, one_sided: bool) -> Result<Value> {
@@ -75,7 +75,7 @@ fn complex_rows(b: &mut Builder, x: Value, length: &Dim) -> Result<Value> {
     let mut amounts = vec![(Dim::ZERO, Dim::ZERO); rank];
     amounts[rank - 2].1 = length - &shape[rank - 2];
     amounts[rank - 1].1 = Dim::from(2) - &shape[rank - 1];
-    let (wide, zero) = (b.cast(x, F64)?, b.scalar(F64, 0)?);
+    let (wide, zero) = (b.convert(x, F64)?, b.scalar(F64, 0)?);
     b.pad_or_crop(wide, &amounts, PadMode::Constant(zero))
 }
 
@@ -96,11 +96,11 @@ fn stft(b: &mut Builder, n: &Node) -> Result<Value> {
     if let Some(window) = window {
         // Rounded products can cancel to exactly 0 in a faint bin, whose phase is then 0 / 0.
         let window = b.unsqueeze(window, &[1])?;
-        let (wide, window) = (b.cast(frames, F64)?, b.cast(window, F64)?);
+        let (wide, window) = (b.convert(frames, F64)?, b.convert(window, F64)?);
         frames = b.mul(wide, window)?;
     }
     let spectra = forward(b, frames, &size, n.flag("onesided", true)?)?;
-    b.cast(spectra, b.scalar_type(signal))
+    b.convert(spectra, b.scalar_type(signal))
 }
 
 fn hamming_window(b: &mut Builder, n: &Node) -> Result<Value> {
@@ -122,7 +122,7 @@ fn window(b: &mut Builder, n: &Node, coefficients: &[f64]) -> Result<Value> {
         let term = b.scale(wave, coefficient)?;
         sum = b.add(sum, term)?;
     }
-    b.cast(sum, n.scalar_type("output_datatype")?.unwrap_or(F32))
+    b.convert(sum, n.scalar_type("output_datatype")?.unwrap_or(F32))
 }
 
 /// A triangle for each mel band, which peaks at one corner and falls to the two beside it.
@@ -140,7 +140,7 @@ fn mel_weights(b: &mut Builder, n: &Node) -> Result<Value> {
     let fallen = b.div(offset, width)?;
     let height = b.affine(fallen, -1.0, 1.0)?;
     let weights = b.relu(height)?;
-    b.cast(weights, n.scalar_type("output_datatype")?.unwrap_or(F32))
+    b.convert(weights, n.scalar_type("output_datatype")?.unwrap_or(F32))
 }
 
 /// The bins of `bands + 2` frequencies that are evenly spaced in mels.
@@ -149,7 +149,7 @@ fn mel_corners(b: &mut Builder, n: &Node, bands: &Dim, length: &Dim) -> Result<V
     const KNEE: f64 = 700.0;
     let [rate, lowest, highest] = [2, 3, 4].map(|position| {
         let number = scalar(b, n.input(position)?)?;
-        b.cast(number, F64)
+        b.convert(number, F64)
     });
     let [lowest, highest] = [lowest?, highest?].map(|hertz| {
         let relative = b.scale(hertz, 1.0 / KNEE)?;

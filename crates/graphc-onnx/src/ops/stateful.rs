@@ -69,7 +69,7 @@ fn linear_attention(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     let past = n.optional(3)?;
     let state_type = past.map_or(ty, |past| b.scalar_type(past));
     let initial = match past {
-        Some(past) => b.cast(past, F32)?,
+        Some(past) => b.convert(past, F32)?,
         None => b.filled(F32, &[batch, heads, features.clone(), width], 0)?,
     };
     let results = b.for_each_step(&time, &[initial], |b, now, states| {
@@ -84,10 +84,10 @@ fn linear_attention(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     let read = b.merge_axes(read, 2..5)?;
     let scale = n.maybe_float("scale")?.filter(|&scale| scale != 0.0);
     let scaled = b.scale_by_features(read, scale, &features)?;
-    let mut outputs = vec![b.cast(scaled, ty)?, b.cast(results[0], state_type)?];
+    let mut outputs = vec![b.convert(scaled, ty)?, b.convert(results[0], state_type)?];
     if let Some(&states) = results.get(2) {
         let states = b.swap_axes(states, 0, 1)?;
-        outputs.push(b.cast(states, state_type)?);
+        outputs.push(b.convert(states, state_type)?);
     }
     Ok(outputs)
 }
@@ -109,7 +109,7 @@ impl Tokens {
         let (is_gated, is_delta) = n.choice("update_rule", &rules)?;
         ensure!(query_heads % key_heads == 0, "{query_heads} heads can't share {key_heads}");
         let split = |b: &mut Builder, position: usize, own_heads: &Dim, rows: usize| {
-            let x = b.cast(n.input(position)?, F32)?;
+            let x = b.convert(n.input(position)?, F32)?;
             b.extents::<3>(x)?;
             let x = b.split_axis(x, 2, own_heads)?;
             let x = b.split_axis(x, 3, rows)?;

@@ -10,8 +10,8 @@ mod operands;
 mod products;
 mod quantized;
 
-use graphc_ir::{Builder, Graph, MapFn, NodeId, Op, Result, Rule, Target, Value, ensure, rewrite};
-use graphc_tensor::{Layout, NDArrayDescriptor, ScalarType};
+use graphc_ir::{Builder, Graph, NodeId, Op, Result, Rule, Target, Value, ensure, rewrite};
+use graphc_tensor::{Layout, NDArrayDescriptor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use bytes::aligned;
@@ -78,16 +78,6 @@ impl Rule for Chooser {
         operands: &[Value],
     ) -> Result<Vec<Value>> {
         let value = match op {
-            Op::Contraction(_) | Op::Convolution(_) | Op::Scan { .. }
-                if is_16_bit_float(b, operands[0]) =>
-            {
-                // Sums are kept in `f32`, and tiles widen what they can't store narrow.
-                let widen = Op::Map(MapFn::Cast(ScalarType::F32));
-                let wide = operands.iter().map(|&x| self.shared(b, widen.clone(), x));
-                let wide = wide.collect::<Result<Vec<_>>>()?;
-                let product = self.node(b, (old, id), op, &wide)?[0];
-                self.shared(b, Op::Map(MapFn::Cast(b.scalar_type(operands[0]))), product)?
-            }
             Op::Contraction(labels) => self.contraction(b, (old, id), labels, operands)?,
             Op::Convolution(convolution) => self.convolution(b, convolution, operands)?,
             Op::Call(_) => {
@@ -192,10 +182,6 @@ impl Chooser {
         }
         Ok(value)
     }
-}
-
-fn is_16_bit_float(b: &Builder, x: Value) -> bool {
-    matches!(b.scalar_type(x), ScalarType::F16 | ScalarType::BF16)
 }
 
 fn copy(b: &mut Builder, value: Value) -> Result<Value> {

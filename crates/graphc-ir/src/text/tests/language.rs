@@ -95,7 +95,7 @@ fn functions_take_keywords_defaults_and_negative_axes() {
 fn every_scalar_function_can_be_called() {
     for &function in MapFn::PLAIN {
         let fits = |ty: &&ScalarType| function.result_type(&vec![**ty; function.arity()]).is_ok();
-        let ty = ScalarType::ALL.iter().find(fits).unwrap();
+        let ty = [ScalarType::F32, ScalarType::I32, ScalarType::Bool].iter().find(fits).unwrap();
         let call = format!("{}({})", function.name(), vec!["x"; function.arity()].join(", "));
         let original = graph(&format!("fn main(x: {ty}) -> (y) {{ y = {call} }}"));
         let copy = graph(&original.to_string());
