@@ -5,7 +5,7 @@ use std::path::Path;
 
 use graphc_ir::{Error, Graph, Result, Specialization, ensure};
 use graphc_tensor::Blob;
-use prost::Message;
+use graphc_tensor::file::{model_folder, protobuf};
 
 use crate::package::Package;
 use crate::proto::{Function, Kind, Model, Program};
@@ -31,7 +31,7 @@ pub struct CoreMlModel {
 }
 
 impl CoreMlModel {
-    /// Maps the files of an `.mlpackage`, or an `.mlmodel` and the weights beside it.
+    /// Opens the files of an `.mlpackage`, or an `.mlmodel` and the weights beside it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let is_lone = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("mlmodel"));
@@ -43,8 +43,11 @@ impl CoreMlModel {
                 (package, specification)
             }
         };
-        let beside = |name: &str| package.map(&specification.with_file_name(name));
-        Self::decode(package.map(&specification)?, beside)
+        let folder = specification.parent().unwrap_or(Path::new(""));
+        let beside = |name: &str| {
+            package.file(&folder.join(model_folder::path_of(name)), Blob::open_one_of_many)
+        };
+        Self::decode(package.file(&specification, Blob::open)?, beside)
     }
 
     /// Rebuilds a model from its [`specification`](Self::specification) and its
@@ -57,7 +60,8 @@ impl CoreMlModel {
     }
 
     fn decode(specification: Blob, open: impl Fn(&str) -> Result<Blob>) -> Result<Self> {
-        let Model { description, kind } = Model::decode(specification.bytes().clone())
+        let Model { description, kind } = protobuf::decode(&specification)
+            .map_err(|error| Error::invalid(error.to_string()))?
             .map_err(|error| Error::invalid(format!("not a Core ML model: {error}")))?;
         let program = match kind {
             Some(Kind::MlProgram(program)) => program,

@@ -1,17 +1,17 @@
-//! The folder of a model, from outside which nothing is read.
+//! The folder of a model, out of which no name in the model may lead.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
 use graphc_ir::{Error, Result, ensure};
 use graphc_tensor::Blob;
-use graphc_tensor::file::map_file;
+use graphc_tensor::file::{check_start, model_folder};
 use serde_json::Value;
 
 const MANIFEST: &str = "Manifest.json";
 
 /// An `.mlpackage`, or the folder that a lone `.mlmodel` lies in.
 pub(crate) struct Package {
-    /// With no links in it.
     root: PathBuf,
 }
 
@@ -24,25 +24,25 @@ impl Package {
 
     /// Where the model's specification lies, by the manifest.
     pub fn root_model(&self) -> Result<PathBuf> {
-        let manifest: Value = serde_json::from_slice(&self.map(Path::new(MANIFEST))?)
-            .map_err(|error| Error::invalid(format!("{MANIFEST}: {error}")))?;
+        let text = self.file(Path::new(MANIFEST), Blob::open)?.read();
+        let manifest = text.and_then(|text| Ok(serde_json::from_slice::<Value>(&text)?));
+        let manifest = manifest.map_err(|error| Error::invalid(format!("{MANIFEST}: {error}")))?;
         let identifier = manifest["rootModelIdentifier"].as_str();
         let path = identifier.and_then(|id| manifest["itemInfoEntries"][id]["path"].as_str());
         let path = path.ok_or_else(|| Error::invalid(format!("{MANIFEST} names no root model")))?;
         Ok(Path::new("Data").join(path))
     }
 
-    /// Maps a file of the package. Neither its name nor a link may lead out of it.
-    pub fn map(&self, name: &Path) -> Result<Blob> {
+    /// A file whose name stays [inside](model_folder::inside) the package.
+    pub fn file(&self, name: &Path, open: fn(&Path) -> io::Result<Blob>) -> Result<Blob> {
         let shown = name.display();
-        let path = self.root.join(name).canonicalize();
-        let path = path.map_err(|error| Error::invalid(format!("can't read {shown}: {error}")))?;
-        ensure!(
-            path.starts_with(&self.root),
-            "{shown} is refused, since it leads out of the package; copy a package that is made \
-             of links with `cp -RL`"
-        );
-        ensure!(path.is_file(), "{shown} is not a file");
-        map_file(&path).map_err(|error| Error::invalid(error.to_string()))
+        let path = model_folder::inside(&self.root, name).ok_or_else(|| {
+            Error::invalid(format!("{shown} is refused, since it leads out of the package"))
+        })?;
+        let unreadable = |error| Error::invalid(format!("can't read {shown}: {error}"));
+        ensure!(path.metadata().map_err(unreadable)?.is_file(), "{shown} is not a file");
+        let file = open(&path).map_err(unreadable)?;
+        check_start(&file).map_err(|fault| Error::invalid(fault.at(&path).to_string()))?;
+        Ok(file)
     }
 }

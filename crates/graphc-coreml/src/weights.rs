@@ -60,7 +60,7 @@ impl Weights {
         let data = match (&literal.in_file, literal.elements()) {
             (Some(place), _) => self.array_in_file(place, ty)?,
             (None, Some(Elements { bytes: Some(packed), .. })) => {
-                self.specification.part(packed.values.clone())
+                packed.values.within(&self.specification)
             }
             (None, Some(listed)) => {
                 return b.constant(Constant::from_numbers(ty.scalar_type, shape, numbers(listed))?);
@@ -81,9 +81,12 @@ impl Weights {
             let cut = || format!("{name} has {size} bytes, and the data ends at {end}");
             file.slice(start..end).ok_or_else(|| Error::invalid(cut()))
         };
-        let version = (&part(4, 4)?[..]).get_u32_le();
+        let read = |start, length| {
+            part(start, length)?.read().map_err(|error| Error::invalid(format!("{name}: {error}")))
+        };
+        let version = read(4, 4)?.get_u32_le();
         ensure!(version == FILE_VERSION, "{name} is no file of weights of version {FILE_VERSION}");
-        let mut header = part(offset, HEADER_BYTES)?.bytes().clone();
+        let mut header = read(offset, HEADER_BYTES)?;
         let (sentinel, code) = (header.get_u32_le(), header.get_u32_le());
         let is_meant = (sentinel, code) == (SENTINEL, ty.file_code);
         ensure!(is_meant, "{name} has no array of {} at byte {offset}", ty.name);

@@ -1,12 +1,16 @@
+use std::borrow::Cow;
 use std::hash::{Hash, Hasher};
 
-use graphc_tensor::{Blob, NDArrayDescriptor, Number, ScalarType, Shape};
+use graphc_tensor::{Blob, BlobLocation, NDArrayDescriptor, Number, ScalarType, Shape};
 
-use crate::{Result, ensure};
+use crate::{Error, MAX_FOLDED_ELEMENTS, Result, ensure};
 
 /// Constants up to this many bytes are compared by content. Larger ones are weights, which are
-/// compared by address so that their pages stay untouched.
+/// compared by location so that they stay unread.
 const COMPARED_BYTES: usize = 1024;
+
+/// Constants up to this many bytes may be folded, so they are read from their file at once.
+const KEPT_BYTES: usize = MAX_FOLDED_ELEMENTS * size_of::<u64>();
 
 /// A row-major array that is known at compile time. Its bytes may still lie in their file.
 #[derive(Clone, Debug)]
@@ -26,10 +30,11 @@ impl Constant {
             "{scalar_type}{shape} needs {needed} bytes, and has {}",
             data.len()
         );
-        ensure!(
-            scalar_type != ScalarType::Bool || data.iter().all(|&byte| byte <= 1),
-            "a bool is neither 0 nor 1"
-        );
+        if needed <= KEPT_BYTES {
+            data.keep().map_err(|cause| Error::invalid(cause.to_string()))?;
+        }
+        let holds_bools = || data.blocks().all(|block| block.iter().all(|&byte| byte <= 1));
+        ensure!(scalar_type != ScalarType::Bool || holds_bools(), "a bool is neither 0 nor 1");
         Ok(Self { scalar_type, shape, data })
     }
 
@@ -66,7 +71,8 @@ impl Constant {
         &self.shape
     }
 
-    /// The packed elements.
+    /// The packed elements. Look through a weight with [`Blob::blocks`], since using it as a slice
+    /// keeps it in memory.
     pub fn data(&self) -> &Blob {
         &self.data
     }
@@ -76,10 +82,19 @@ impl Constant {
         NDArrayDescriptor::new(self.scalar_type, self.shape.dimensions())
     }
 
-    /// The elements, in row-major order.
+    /// The elements, in row-major order. Those in a file are read [a block](Blob::blocks) at a time.
     pub fn numbers(&self) -> impl ExactSizeIterator<Item = Number> + '_ {
         let ty = self.scalar_type;
-        (0..self.shape.count()).map(move |index| ty.decode(ty.read_bits(&self.data, index)))
+        let (mut held, mut block) = (0..0, Cow::default());
+        (0..self.shape.count()).map(move |index| {
+            if !held.contains(&index) {
+                let per_block = Blob::BLOCK_BYTES * 8 / ty.bits();
+                let start = index / per_block * Blob::BLOCK_BYTES;
+                block = self.data.peek(start..self.data.len().min(start + Blob::BLOCK_BYTES));
+                held = index - index % per_block..index - index % per_block + per_block;
+            }
+            ty.decode(ty.read_bits(&block, index - held.start))
+        })
     }
 
     /// The element of a constant that has exactly one.
@@ -87,14 +102,14 @@ impl Constant {
         self.numbers().next().filter(|_| self.shape.count() == 1)
     }
 
-    fn identity(&self) -> (ScalarType, &Shape, std::result::Result<&[u8], usize>) {
+    fn identity(&self) -> (ScalarType, &Shape, std::result::Result<&[u8], BlobLocation>) {
         let small = self.data.len() <= COMPARED_BYTES;
-        let data = if small { Ok(&self.data[..]) } else { Err(self.data.as_ptr() as usize) };
+        let data = if small { Ok(&self.data[..]) } else { Err(self.data.location()) };
         (self.scalar_type, &self.shape, data)
     }
 }
 
-/// Equal constants have equal elements. Large ones are equal only if they share their memory.
+/// Equal constants have equal elements. Large ones are equal only if they share their memory or their part of a file.
 impl PartialEq for Constant {
     fn eq(&self, other: &Self) -> bool {
         self.identity() == other.identity()

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use graphc_ir::{Error, Imported, Result, Specialization};
 use graphc_tensor::Blob;
-use prost::Message;
+use graphc_tensor::file::protobuf;
 use rustc_hash::FxHashMap;
 
 use crate::proto::{
     FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, canonical_domain,
 };
-use crate::weights::{Weights, map_external};
+use crate::weights::{Weights, open_external};
 use crate::{Signature, expansion, import, order, support};
 
 /// Protocol buffers nest 100 deep. A subgraph takes three levels, and a declared shape five more.
@@ -42,13 +42,13 @@ pub struct OnnxModel {
 }
 
 impl OnnxModel {
-    /// Maps a model's file, and the files of external data that it names inside its folder.
+    /// Opens a model's file, and the files of external data that it names inside its folder.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let bytes = Blob::map(path)
+        let bytes = Blob::open(path)
             .map_err(|error| Error::invalid(format!("can't read {}: {error}", path.display())))?;
         let folder = path.parent().unwrap_or(Path::new(""));
-        Self::decode(bytes, |location| map_external(folder, location))
+        Self::decode(bytes, |location| open_external(folder, location))
     }
 
     /// Decodes a model that has no external data.
@@ -69,7 +69,7 @@ impl OnnxModel {
     }
 
     fn decode(bytes: Blob, open: impl Fn(&str) -> Result<Blob>) -> Result<Self> {
-        let proto = ModelProto::decode(bytes.bytes().clone());
+        let proto = protobuf::decode(&bytes).map_err(|error| Error::invalid(error.to_string()))?;
         let ModelProto { graph, opset_import: opsets, mut functions } =
             proto.map_err(undecodable)?;
         let mut graph = graph.ok_or_else(|| not_onnx("it has no graph"))?;

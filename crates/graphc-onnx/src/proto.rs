@@ -1,6 +1,7 @@
 //! The parts of ONNX's protobuf messages that bear on a model's meaning.
 
 use bytes::Bytes;
+use graphc_tensor::file::protobuf;
 pub(crate) use graphc_tensor::file::tensor_proto::TensorProto;
 use prost::Message;
 
@@ -15,6 +16,7 @@ pub(crate) struct ModelProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct OperatorSetIdProto {
     #[prost(string, tag = "1")]
     pub domain: String,
@@ -38,6 +40,7 @@ pub(crate) struct GraphProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct FunctionProto {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -62,6 +65,7 @@ pub(crate) struct FunctionProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct NodeProto {
     #[prost(string, repeated, tag = "1")]
     pub input: Vec<String>,
@@ -80,6 +84,7 @@ pub(crate) struct NodeProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct AttributeProto {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -87,8 +92,8 @@ pub(crate) struct AttributeProto {
     pub f: f32,
     #[prost(int64, tag = "3")]
     pub i: i64,
-    #[prost(bytes = "bytes", tag = "4")]
-    pub s: Bytes,
+    #[prost(string, tag = "4")]
+    pub s: String,
     #[prost(message, optional, boxed, tag = "5")]
     pub t: Option<Box<TensorProto>>,
     #[prost(message, optional, boxed, tag = "6")]
@@ -97,8 +102,8 @@ pub(crate) struct AttributeProto {
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
-    #[prost(bytes = "bytes", repeated, tag = "9")]
-    pub strings: Vec<Bytes>,
+    #[prost(string, repeated, tag = "9")]
+    pub strings: Vec<String>,
     /// An [`AttributeType`], which says what field holds the value.
     #[prost(int32, tag = "20")]
     pub kind: i32,
@@ -121,6 +126,7 @@ pub(crate) enum AttributeType {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct ValueInfoProto {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -149,6 +155,7 @@ pub(crate) struct TensorShapeProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct DimensionProto {
     #[prost(int64, optional, tag = "1")]
     pub dim_value: Option<i64>,

@@ -106,9 +106,9 @@ impl<'a> Survey<'a> {
         let words = attribute.strings.iter().chain([&attribute.s]).filter(|word| !word.is_empty());
         let is_number =
             attribute.kind == AttributeType::Int as i32 && attribute.ref_attr_name.is_empty();
-        let number = is_number.then(|| attribute.i.to_string().into());
-        for value in words.map(|word| String::from_utf8_lossy(word)).chain(number) {
-            if !known.iter().any(|known| known.eq_ignore_ascii_case(&value)) {
+        let number = is_number.then(|| attribute.i.to_string());
+        for value in words.chain(&number) {
+            if !known.iter().any(|known| known.eq_ignore_ascii_case(value)) {
                 let (name, known) = (&attribute.name, known.join(", "));
                 self.lacks(format!("`{value}` as `{name}` of {operator} (only {known})"));
             }

@@ -1,11 +1,12 @@
 //! Where a model's tensors lie: in its own file, or in files beside it.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use graphc_ir::{Constant, Error, Result, ensure};
 use graphc_tensor::Blob;
-use graphc_tensor::file::check_contents;
+use graphc_tensor::file::protobuf::Payload;
+use graphc_tensor::file::{check_start, model_folder};
 
 use crate::proto::{AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto};
 
@@ -66,24 +67,31 @@ impl Weights {
     fn gather_tensor(&mut self, tensor: &mut TensorProto, open: Open) -> Result<()> {
         if tensor.is_external() {
             let location = external_entry(tensor, "location").unwrap_or_default();
-            if !self.files.contains_key(location) {
+            if byte_count(tensor) != Some(0) && !self.files.contains_key(location) {
                 self.files.insert(location.into(), open(location)?);
             }
         } else if tensor.raw_data.is_empty()
             && let Ok((_, _, data)) = tensor.packed(&self.source)
+            && let Some(bytes) = data.in_memory()
         {
             *tensor = TensorProto {
                 name: std::mem::take(&mut tensor.name),
                 dims: std::mem::take(&mut tensor.dims),
                 data_type: tensor.data_type,
-                raw_data: data.bytes().clone(),
+                raw_data: Payload::Held(bytes.clone()),
                 ..TensorProto::default()
             };
         }
         Ok(())
     }
 
+    /// As in ONNX Runtime, a length of 0 stands for that of the tensor. One with no elements needs
+    /// no file.
     fn external_part(&self, tensor: &TensorProto) -> Result<Blob> {
+        let implied = byte_count(tensor);
+        if implied == Some(0) {
+            return Ok(Blob::default());
+        }
         let location = external_entry(tensor, "location").unwrap_or_default();
         let number = |key| {
             let parse = |text: &str| {
@@ -92,9 +100,9 @@ impl Weights {
             };
             external_entry(tensor, key).map(parse).transpose()
         };
-        let implied = || tensor.scalar_type().ok()?.byte_count(tensor.shape().ok()?.count());
         let start = number("offset")?.unwrap_or(0);
-        let end = start.saturating_add(number("length")?.or_else(implied).unwrap_or(0));
+        let length = number("length")?.filter(|&length| length > 0).or(implied);
+        let end = start.saturating_add(length.unwrap_or(0));
         let file = &self.files[location];
         file.slice(start..end).ok_or_else(|| {
             let size = file.len();
@@ -103,25 +111,25 @@ impl Weights {
     }
 }
 
-/// Maps a file that the model names. The name must stay inside the model's folder. Links are
-/// followed, since hub caches are made of them.
-pub(crate) fn map_external(folder: &Path, location: &str) -> Result<Blob> {
-    let descends = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-    ensure!(
-        Path::new(location).components().all(descends),
-        "the external data `{location}` is refused, since it is not inside the model's folder"
-    );
-    let path = folder.join(location);
+/// Opens a file that the model names, which must be [inside](model_folder::inside) its folder.
+pub(crate) fn open_external(folder: &Path, location: &str) -> Result<Blob> {
+    let path = model_folder::inside(folder, &model_folder::path_of(location)).ok_or_else(|| {
+        Error::invalid(format!(
+            "the external data `{location}` is refused, since it is not inside the model's folder"
+        ))
+    })?;
     let unreadable =
         |error| Error::invalid(format!("can't read the external data {}: {error}", path.display()));
     let is_file = path.metadata().map_err(unreadable)?.is_file();
     ensure!(is_file, "the external data {} is not a file", path.display());
-    let data = Blob::map(&path).map_err(unreadable)?;
-    match check_contents(&data) {
-        // Tensors with no elements may lie in an empty file.
-        Err(fault) if !data.is_empty() => Err(Error::invalid(fault.at(&path).to_string())),
-        _ => Ok(data),
-    }
+    let data = Blob::open_one_of_many(&path).map_err(unreadable)?;
+    check_start(&data).map_err(|fault| Error::invalid(fault.at(&path).to_string()))?;
+    Ok(data)
+}
+
+/// The size of the data that a tensor's type and shape call for, if they are valid.
+fn byte_count(tensor: &TensorProto) -> Option<usize> {
+    tensor.scalar_type().ok()?.byte_count(tensor.shape().ok()?.count())
 }
 
 fn external_entry<'a>(tensor: &'a TensorProto, key: &str) -> Option<&'a str> {

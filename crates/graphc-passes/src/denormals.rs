@@ -76,12 +76,10 @@ fn has_liftable_denormals(graph: &Graph, mut weights: Value) -> bool {
         weights = graph.producer(weights).operands[0];
     }
     let Some(data) = graph.constant(weights).map(|constant| constant.data()) else { return false };
-    let runs = data.chunks(SAMPLE_BYTES);
-    let mut sample = runs.clone().step_by(runs.len().div_ceil(SAMPLES).max(1)).flat_map(floats);
-    let suits =
-        sample.any(f32::is_subnormal) && floats(data).all(|weight| weight.abs() < LARGEST_WEIGHT);
-    data.release();
-    suits
+    let step = SAMPLE_BYTES * data.len().div_ceil(SAMPLE_BYTES * SAMPLES).max(1);
+    let run = |start: usize| data.peek(start..data.len().min(start + SAMPLE_BYTES));
+    (0..data.len()).step_by(step).any(|start| floats(&run(start)).any(f32::is_subnormal))
+        && data.blocks().all(|block| floats(&block).all(|weight| weight.abs() < LARGEST_WEIGHT))
 }
 
 fn floats(bytes: &[u8]) -> impl Iterator<Item = f32> {

@@ -4,6 +4,7 @@ use graphc_tensor::{AlignedBytes, Blob, memory};
 use serde::{Deserialize, Serialize};
 
 use crate::code::Code;
+use crate::sources::Sources;
 use crate::{ALIGNMENT, Error, Frame, Plan, Pool, Slot, Watchdog};
 
 /// The machine code and the plans of a module. It has no addresses, so it can be saved.
@@ -42,20 +43,16 @@ impl Executable {
     /// # Safety
     /// Both come from one run of graphc's compiler, for a CPU whose features this one has.
     pub unsafe fn set_up(artifact: Artifact, setup: &Setup, pool: &Pool) -> Result<Self, Error> {
-        if setup.sources.iter().any(|(source, _)| source.is_stale()) {
-            return Err(Error::System("the model's file has changed since it was loaded".into()));
-        }
         let code = Code::install(&artifact.code, artifact.wrapper)?;
         let mut weights = allocate(setup.weight_bytes.saturating_add(ALIGNMENT))?;
         let mut frame = Frame::for_plan(&setup.plan, weights.as_mut_ptr(), pool);
-        for (source, slot) in &setup.sources {
-            frame.set_address(*slot, source.as_ptr());
-        }
         let mut workspace = allocate(frame.check(&setup.plan)?)?;
         check_memory(weights.len() + workspace.len())?;
         frame.place(&setup.plan, workspace.as_mut_ptr());
         // SAFETY: the plan's only arrays are the sources, the weights and the workspace.
-        unsafe { frame.execute(&setup.plan, &code, pool, &setup.sources, None)? };
+        unsafe {
+            frame.execute(&setup.plan, &code, pool, &mut Sources::new(&setup.sources), None)?
+        };
         Ok(Self { artifact, code, weights: bytes::Bytes::from_owner(weights).into() })
     }
 
@@ -101,7 +98,7 @@ impl Executable {
     ) -> Result<(), Error> {
         let (plan, mut watch) = (&self.artifact.plans[function], watchdog.start()?);
         // SAFETY: passed on to the caller.
-        unsafe { frame.execute(plan, &self.code, pool, &[], watch.as_mut()) }
+        unsafe { frame.execute(plan, &self.code, pool, &mut Sources::new(&[]), watch.as_mut()) }
     }
 }
 

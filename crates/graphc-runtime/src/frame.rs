@@ -6,10 +6,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
 
 use graphc_routines::Operand;
-use graphc_tensor::{AlignedBytes, Blob};
+use graphc_tensor::AlignedBytes;
 
 use crate::code::Code;
 use crate::executable::{allocate, check_memory};
+use crate::sources::Sources;
 use crate::watchdog::{CYCLES_PER_SLICE, CYCLES_PER_STEP, Watch};
 use crate::{
     ALIGNMENT, Array, Check, Error, KernelCall, Plan, Pool, RoutineCall, Slot, Step, Tally, math,
@@ -18,9 +19,6 @@ use crate::{
 /// A kernel of fewer cycles stays on one thread. Handing work over takes about a microsecond, and
 /// the data that moves between cores costs more than that.
 const PARALLEL_CYCLES: usize = 30_000;
-
-/// How much of a constant is copied before its pages are given back.
-const COPY_BYTES: usize = 4 << 20;
 
 /// The addresses and sizes with which one caller runs one plan.
 ///
@@ -123,7 +121,7 @@ impl Frame {
         plan: &Plan,
         code: &Code,
         pool: &Pool,
-        sources: &[(Blob, Slot)],
+        sources: &mut Sources,
         mut watch: Option<&mut Watch>,
     ) -> Result<(), Error> {
         let mut next = 0;
@@ -172,9 +170,13 @@ impl Frame {
                 }
                 // SAFETY: `to` is this constant's place in the weights.
                 Step::CopySource { source, to } => unsafe {
-                    copy_and_release(&sources[*source].0, self.address(*to));
+                    sources.copy(*source, self.address(*to))?;
                 },
-                Step::ReleaseSource(source) => sources[*source].0.release(),
+                Step::LoadSource(source) => {
+                    let (slot, address) = sources.load(*source)?;
+                    self.set_address(slot, address);
+                }
+                Step::ReleaseSource(source) => sources.release(*source),
             }
             if let (Some(tallies), Some(started)) = (&mut self.tallies, started) {
                 tallies[position].add(started.elapsed(), step, &self.slots);
@@ -286,16 +288,5 @@ impl Frame {
         let mut grown = allocate(needed.max(2 * old.len()))?;
         grown[..old.len()].copy_from_slice(&old);
         Ok(self.heaps[heap].insert(grown).as_mut_ptr())
-    }
-}
-
-/// # Safety
-/// `to` has room for `source`.
-unsafe fn copy_and_release(source: &Blob, to: *mut u8) {
-    for start in (0..source.len()).step_by(COPY_BYTES) {
-        let part = source.slice(start..source.len().min(start + COPY_BYTES)).unwrap_or_default();
-        // SAFETY: the part lies within the source, for which `to` has room.
-        unsafe { to.add(start).copy_from_nonoverlapping(part.as_ptr(), part.len()) };
-        part.release();
     }
 }

@@ -15,6 +15,7 @@ mod plan;
 mod pool;
 mod profile;
 mod sine;
+mod sources;
 mod watchdog;
 
 pub use error::Error;

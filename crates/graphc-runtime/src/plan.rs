@@ -132,7 +132,10 @@ pub enum Step {
     JumpUnless { condition: Formula, to: usize },
     /// In a set-up plan: copies the source with this number to the address in `to`.
     CopySource { source: usize, to: Slot },
-    /// In a set-up plan: gives back the pages of the source with this number.
+    /// In a set-up plan: puts the address of the source with this number in its slot, reading it
+    /// if it lies in a file.
+    LoadSource(usize),
+    /// In a set-up plan: frees what was read of the source with this number.
     ReleaseSource(usize),
 }
 
@@ -230,6 +233,7 @@ impl fmt::Display for Step {
             Self::JumpUnless { condition: Formula::Constant(0), to } => write!(f, "go to {to}"),
             Self::JumpUnless { condition, to } => write!(f, "go to {to} unless {condition} > 0"),
             Self::CopySource { source, to } => write!(f, "copy constant {source} to {to}"),
+            Self::LoadSource(source) => write!(f, "load constant {source}"),
             Self::ReleaseSource(source) => write!(f, "release constant {source}"),
         }
     }

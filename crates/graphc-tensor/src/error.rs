@@ -26,6 +26,9 @@ pub enum ArrayError {
     /// The memory is too short for a view, or is not exactly the size of an array.
     #[error("the array takes {expected} bytes, but {found} were given")]
     WrongByteCount { expected: usize, found: usize },
+    /// The file that holds the elements has changed, or the system can't read it.
+    #[error("{0}")]
+    Unreadable(String),
     /// There is not one stride for each axis.
     #[error("{rank} axes need {rank} strides, but {found} were given")]
     WrongStrideCount { rank: usize, found: usize },

@@ -16,7 +16,7 @@ mod shape;
 #[doc(hidden)]
 pub use array::AlignedBytes;
 pub use array::{Element, NDArray, NDArrayView, NDArrayViewMut, StridedShape};
-pub use blob::Blob;
+pub use blob::{Blob, BlobLocation};
 pub use descriptor::NDArrayDescriptor;
 pub use dim::{Dim, Symbol};
 pub use error::ArrayError;

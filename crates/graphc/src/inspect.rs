@@ -126,7 +126,7 @@ impl Model {
         let listing = |kind| -> Result<_> {
             Ok(Contents::Text(graphc_codegen::listing(&job.fuse(&simple)?, &job.backend(), kind)?))
         };
-        Ok(Dump(match after {
+        let contents = match after {
             Stage::Import | Stage::Shapes | Stage::Simplify => module(simple),
             Stage::Layout => module(simple.iter().map(|x| job.lay_out(x)).collect::<Result<_>>()?),
             Stage::Fuse => text(job.fuse(&simple)?.iter().map(ToString::to_string).collect()),
@@ -137,7 +137,8 @@ impl Model {
                 let (artifact, _) = graphc_codegen::compile(&job.fuse(&simple)?, &job.backend())?;
                 text(artifact.plans.iter().map(ToString::to_string).collect())
             }
-        }))
+        };
+        self.unless_changed(Ok(Dump(contents)))
     }
 
     /// Runs a function in the reference interpreter, which is slow and shares no pass or backend
@@ -163,7 +164,8 @@ impl Model {
             let (_, array) = arguments.iter().find(|(own, _)| own == name).ok_or_else(missing)?;
             constants.push(Constant::new(array.scalar_type(), array.shape(), array.to_blob()?)?);
         }
-        let results = graphc_ir::interpret(&graph, &constants)?;
+        let results = graphc_ir::interpret(&graph, &constants).map_err(Error::from);
+        let results = self.unless_changed(results)?;
 
         let outputs =
             plain_positions(&graph).1.into_iter().map(|at| (&graph.outputs()[at].name, at));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use graphc_ir::{Builder, Constant, ErrorKind, Graph, Module, Op, json};
 use graphc_tensor::Blob;
-use graphc_tensor::file::{check_contents, map_file};
+use graphc_tensor::file::{FileFault, check_contents, open_file};
 
 use crate::compile::declare;
 use crate::frontend::{Files, Foreign, Format};
@@ -14,8 +14,8 @@ const EXTENSIONS: &str = ".onnx, .graph, .json or .gcx, and a package in .mlpack
 
 /// Named functions and their weights, before compiling. It is cheap to clone.
 ///
-/// Weights stay in their files until they are compiled, so a file that is written in between is an
-/// error.
+/// Weights stay in their files until they are compiled. A file that is cut or written before that
+/// has ended gives [`Error::SourceChanged`].
 #[derive(Clone)]
 pub struct Model(Arc<Contents>);
 
@@ -46,8 +46,11 @@ impl Model {
                 return Err(invalid(&"a compiled Core ML model is not read; give its .mlpackage"));
             }
             extension => {
-                let contents = map_file(path)?;
-                let text = || decode(&contents).map_err(|cause| invalid(&cause));
+                let contents = open_file(path)?;
+                let text = || -> Result<_> {
+                    contents.keep().map_err(|cause| FileFault::from(cause).at(path))?;
+                    decode(&contents).map_err(|cause| invalid(&cause))
+                };
                 match extension {
                     Some("onnx") => foreign(Format::Onnx)?,
                     Some("graph") => Source::parse(text()?, Some(path))?,
@@ -157,6 +160,12 @@ impl Model {
             }
         };
         if is_stale { Err(Error::SourceChanged) } else { Ok(&self.0.source) }
+    }
+
+    /// The outcome of work that looked at weights, unless their files changed meanwhile: the work
+    /// may then have [seen zeros](Blob) in their place.
+    pub(crate) fn unless_changed<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.source().and(outcome)
     }
 }
 

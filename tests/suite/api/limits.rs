@@ -101,7 +101,7 @@ mod memory {
             refuses("run large.graph --inputs x.npy");
         }
 
-        std::fs::File::create(shell.path("large.onnx")).unwrap().set_len(1 << 30).unwrap();
-        refuses("inspect large.onnx");
+        std::fs::File::create(shell.path("large.json")).unwrap().set_len(1 << 30).unwrap();
+        refuses("inspect large.json");
     }
 }

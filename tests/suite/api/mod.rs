@@ -7,6 +7,8 @@ mod guards;
 mod instruments;
 mod layouts;
 mod limits;
+#[cfg(unix)]
+mod model_files;
 mod onnx;
 mod options;
 mod real_time;

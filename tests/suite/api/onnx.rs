@@ -27,13 +27,13 @@ pub fn model(operator: &str, inputs: &[Input], default: Option<&[f32]>) -> Vec<u
     [number(1, 8), field(7, graph), field(8, number(2, 18))].concat()
 }
 
-fn field(tag: u32, contents: impl AsRef<[u8]>) -> Vec<u8> {
+pub fn field(tag: u32, contents: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoded = Vec::new();
     bytes::encode(tag, &contents.as_ref().to_vec(), &mut encoded);
     encoded
 }
 
-fn number(tag: u32, value: i64) -> Vec<u8> {
+pub fn number(tag: u32, value: i64) -> Vec<u8> {
     let mut encoded = Vec::new();
     int64::encode(tag, &value, &mut encoded);
     encoded

@@ -68,21 +68,43 @@ impl Weights {
                 steps.push(step);
             }
         }
-        steps.into_iter().rev().for_each(|step| self.write(library, &mut scope, step));
+        steps.reverse();
+        self.write_all(library, &mut scope, &steps);
         wanted.into_iter().map(|value| (value, self.offsets[&recipes[&value]])).collect()
     }
 
-    /// Gives the constants' pages back at once, so that no weight is resident twice.
-    fn write(&mut self, library: &mut Library, scope: &mut Scope, step: &FusedStep) {
-        let first_source = self.sources.len();
-        for value in reads(scope.graph, step) {
-            if let Some(constant) = scope.graph.constant(value) {
-                let source = self.source(constant);
-                let place =
-                    Place::dense(self.sources[source].1, &constant.descriptor(), Owner::Foreign);
-                scope.places.insert(value, place);
+    /// Loads each constant for the first step that reads it, and releases it after the last, so that
+    /// few weights are in memory twice.
+    fn write_all(&mut self, library: &mut Library, scope: &mut Scope, steps: &[&FusedStep]) {
+        let (graph, mut last_reader) = (scope.graph, FxHashMap::default());
+        for (position, step) in steps.iter().enumerate() {
+            last_reader.extend(reads(graph, step).into_iter().map(|value| (value, position)));
+        }
+        let mut loaded = FxHashMap::default();
+        for (position, step) in steps.iter().enumerate() {
+            let read = reads(graph, step);
+            for &value in &read {
+                if let Some(constant) = graph.constant(value) {
+                    loaded.entry(value).or_insert_with(|| self.load(scope, value, constant));
+                }
+            }
+            self.write(library, scope, step);
+            let finished = read.iter().filter(|value| last_reader[value] == position);
+            for source in finished.filter_map(|value| loaded.remove(value)) {
+                self.writer.push(Step::ReleaseSource(source));
             }
         }
+    }
+
+    fn load(&mut self, scope: &mut Scope, value: Value, constant: &Constant) -> usize {
+        let source = self.source(constant);
+        self.writer.push(Step::LoadSource(source));
+        let place = Place::dense(self.sources[source].1, &constant.descriptor(), Owner::Foreign);
+        scope.places.insert(value, place);
+        source
+    }
+
+    fn write(&mut self, library: &mut Library, scope: &mut Scope, step: &FusedStep) {
         match step {
             FusedStep::Kernel(kernel) => flatten::call(library, &mut self.writer, scope, kernel),
             FusedStep::Node(id, _) => {
@@ -91,8 +113,6 @@ impl Weights {
                 }
             }
         }
-        (first_source..self.sources.len())
-            .for_each(|source| self.writer.push(Step::ReleaseSource(source)));
     }
 
     fn source(&mut self, constant: &Constant) -> usize {

@@ -1,5 +1,6 @@
 //! What a model says of its inputs outside its program: the sizes that a flexible one may take.
 
+use graphc_tensor::file::protobuf;
 use prost::Message;
 
 #[derive(Clone, PartialEq, Message)]
@@ -12,6 +13,7 @@ pub(crate) struct ModelDescription {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct FunctionDescription {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -20,6 +22,7 @@ pub(crate) struct FunctionDescription {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct FeatureDescription {
     #[prost(string, tag = "1")]
     pub name: String,

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
+use graphc_tensor::file::protobuf::{self, Payload};
 use prost::Message;
 
 use super::Skipped;
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct Program {
     #[prost(btree_map = "string, message", tag = "2")]
     pub functions: BTreeMap<String, Function>,
@@ -16,6 +17,7 @@ pub(crate) struct Program {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct Function {
     #[prost(message, repeated, tag = "1")]
     pub inputs: Vec<NamedType>,
@@ -29,6 +31,7 @@ pub(crate) struct Function {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct Block {
     #[prost(message, repeated, tag = "1")]
     pub inputs: Vec<NamedType>,
@@ -41,6 +44,7 @@ pub(crate) struct Block {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct Operation {
     #[prost(string, tag = "1")]
     pub operator: String,
@@ -62,6 +66,7 @@ pub(crate) struct Argument {
 
 /// A literal, or else a name.
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct Binding {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -70,6 +75,7 @@ pub(crate) struct Binding {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct NamedType {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -95,6 +101,7 @@ pub(crate) struct StateType {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct TensorType {
     #[prost(int32, tag = "1")]
     pub data_type: i32,
@@ -147,6 +154,7 @@ pub(crate) struct Immediate {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct InFile {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -186,15 +194,17 @@ pub(crate) struct Integers {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct Strings {
     #[prost(string, repeated, tag = "1")]
     pub values: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct Packed {
     #[prost(bytes = "bytes", tag = "1")]
-    pub values: Bytes,
+    pub values: Payload,
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -130,11 +130,35 @@ fn no_name_leads_out_of_the_package() {
         beside(&package, WEIGHTS);
         assert_mentions(&package.refusal(), &["leads out of the package"]);
     }
+}
 
-    #[cfg(unix)]
-    {
-        fs::remove_file(other.path.join(WEIGHTS)).unwrap();
-        std::os::unix::fs::symlink(absolute, other.path.join(WEIGHTS)).unwrap();
-        assert_mentions(&other.refusal(), &["weight.bin", "cp -RL"]);
+#[cfg(unix)]
+#[test]
+fn the_links_of_a_hub_cache_are_followed() {
+    let package = Written::new(LAYER);
+    let blobs = package.folder.path().join("blobs");
+    fs::create_dir(&blobs).unwrap();
+    for (number, file) in [WEIGHTS, SPECIFICATION, "Manifest.json"].into_iter().enumerate() {
+        let target = format!("{}blobs/{number}", "../".repeat(file.split('/').count()));
+        fs::rename(package.path.join(file), blobs.join(number.to_string())).unwrap();
+        std::os::unix::fs::symlink(target, package.path.join(file)).unwrap();
+        for path in [&package.path, &package.path.join(SPECIFICATION)] {
+            let program = Model::load(path).unwrap().compile(&options()).unwrap();
+            let y = program.function("main").unwrap().run([("x", array("fp32[1,2]:1,2").view())]);
+            assert_outputs(&y.unwrap(), "y=fp32[1,1]:21");
+        }
     }
+}
+
+#[test]
+fn names_need_not_be_utf8() {
+    let package =
+        Written::new("input x:fp32[1]; qQq:fp32[1] = abs x=x; y:fp32[1] = add x=qQq y=x; return y");
+    let mut bytes = fs::read(package.path.join(SPECIFICATION)).unwrap();
+    while let Some(start) = bytes.windows(3).position(|name| name == b"qQq") {
+        bytes[start + 1] = 0xff;
+    }
+    package.replace(SPECIFICATION, bytes);
+    let main = package.load().compile(&options()).unwrap().function("main").unwrap();
+    assert_outputs(&main.run([("x", array("fp32[1]:2").view())]).unwrap(), "y=fp32[1]:4");
 }

@@ -76,13 +76,12 @@ impl<'a> Node<'a> {
 
     pub fn text(&self, name: &str) -> Result<Option<String>> {
         let attribute = self.attribute(name, AttributeType::String)?;
-        Ok(attribute.map(|attribute| String::from_utf8_lossy(&attribute.s).into()))
+        Ok(attribute.map(|attribute| attribute.s.clone()))
     }
 
     pub fn texts(&self, name: &str) -> Result<Option<Vec<String>>> {
         let attribute = self.attribute(name, AttributeType::Strings)?;
-        let decode = |bytes: &bytes::Bytes| String::from_utf8_lossy(bytes).into();
-        Ok(attribute.map(|attribute| attribute.strings.iter().map(decode).collect()))
+        Ok(attribute.map(|attribute| attribute.strings.clone()))
     }
 
     /// The meaning of the word that the attribute holds. The first choice is the default.

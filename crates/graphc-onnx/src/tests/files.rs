@@ -15,13 +15,17 @@ const MODEL: &str = "x = f32[2] 1; w = f32[2] 5 6; y = Add(x, w); y == f32[2] 6 
 
 /// The model, with its weights at this offset of another file.
 fn external(location: &str, offset: &str) -> Vec<u8> {
-    let mut model = Case::parse(MODEL).in_form(USUAL);
+    with_external_weights(MODEL, &[("location", location), ("offset", offset)])
+}
+
+fn with_external_weights(text: &str, entries: &[(&str, &str)]) -> Vec<u8> {
+    let mut model = Case::parse(text).in_form(USUAL);
     let weights = &mut model.graph.as_mut().unwrap().initializer[0];
-    let entry = |(key, value): (&str, &str)| StringStringEntryProto {
+    let entry = |&(key, value): &(&str, &str)| StringStringEntryProto {
         key: key.into(),
         value: value.into(),
     };
-    weights.external_data = [("location", location), ("offset", offset)].map(entry).into();
+    weights.external_data = entries.iter().map(entry).collect();
     (weights.data_location, weights.raw_data) = (1, Default::default());
     model.encode_to_vec()
 }
@@ -81,6 +85,7 @@ fn external_data_must_lie_inside_the_folder_and_the_file() {
             .to_string()
     };
     assert!(fault("../w.bin", "3").contains("not inside the model's folder"));
+    assert!(fault("a/../../w.bin", "3").contains("not inside the model's folder"));
     assert!(fault(outside.to_str().unwrap(), "3").contains("not inside the model's folder"));
     assert!(fault("gone.bin", "3").contains("can't read the external data"));
     fs::write(folder.join("lfs.bin"), "version https://git-lfs.github.com/spec/v1\n").unwrap();
@@ -91,6 +96,31 @@ fn external_data_must_lie_inside_the_folder_and_the_file() {
         "the initializer `w`: `w.bin` has 16 bytes, and the data ends at 17"
     );
     assert!(fault("w.bin", "-1").contains("`-1` is not a byte count"));
+}
+
+#[test]
+fn a_length_of_zero_stands_for_the_tensor_s_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.onnx");
+    write_weights(&folder.path().join("w.bin"));
+    let entries = [("location", "w.bin"), ("offset", "3"), ("length", "0")];
+    fs::write(&path, with_external_weights(MODEL, &entries)).unwrap();
+    run(&OnnxModel::load(&path).unwrap()).unwrap();
+}
+
+#[test]
+fn a_tensor_with_no_elements_needs_no_data() {
+    let text = "x = f32[2] 1; w = f32[0]; y = Concat(x, w) axis=0; y == f32[2] 1";
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.onnx");
+    fs::write(folder.path().join("empty.bin"), []).unwrap();
+    for (location, offset) in [("empty.bin", "0"), ("empty.bin", "4096"), ("absent.bin", "0")] {
+        let entries = [("location", location), ("offset", offset), ("length", "0")];
+        fs::write(&path, with_external_weights(text, &entries)).unwrap();
+        let graph = import(&OnnxModel::load(&path).unwrap(), &[], Specialization::default());
+        let results = execute(&graph.unwrap(), &[constant("f32[2] 1")]).unwrap();
+        Case::parse(text).assert_results(&results, text);
+    }
 }
 
 #[test]

@@ -125,7 +125,7 @@ impl Case {
             attribute.f = real;
             AttributeType::Float
         } else {
-            attribute.s = value.to_owned().into();
+            attribute.s = value.into();
             AttributeType::String
         };
         AttributeProto { kind: kind as i32, ..attribute }
@@ -163,7 +163,7 @@ pub fn initializer(name: &str, constant: &Constant) -> TensorProto {
         name: name.into(),
         dims: constant.shape().dimensions().iter().map(|&size| size as i64).collect(),
         data_type: data_type(constant.scalar_type()),
-        raw_data: constant.data().bytes().clone(),
+        raw_data: constant.data().to_vec().into(),
         ..TensorProto::default()
     }
 }

@@ -134,11 +134,10 @@ impl Chooser {
             }
             (Op::Map(MapFn::Cast(_)), narrow @ Some(ScalarType::F16 | ScalarType::BF16)) => narrow,
             (Op::Constant(constant), _) => {
-                let is_exact = constant.data().chunks(1024).all(|block| {
+                let is_exact = constant.data().blocks().all(|block| {
                     let words = block.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
                     words.fold(0, |any, word| any | word) as u16 == 0
                 });
-                constant.data().release();
                 is_exact.then_some(ScalarType::BF16)
             }
             _ => None,

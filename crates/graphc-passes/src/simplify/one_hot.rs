@@ -77,9 +77,7 @@ fn permutation(from: &[usize], to: &[usize]) -> Option<Vec<usize>> {
 
 /// In a product, zero times infinity would have given NaN.
 fn is_finite(weights: &Constant) -> bool {
-    let is_finite = weights.numbers().all(|number| number.to_f64().is_finite());
-    weights.data().release();
-    is_finite
+    weights.numbers().all(|number| number.to_f64().is_finite())
 }
 
 /// A gather along `axis` that gives zeros for an index that is negative or past the end.

@@ -9,9 +9,6 @@ use crate::{
     StridedShape,
 };
 
-/// How much of a mapped file is copied before its pages are given back.
-const RELEASE_STEP: usize = 4 << 20;
-
 /// An array that owns its memory, which is 64-byte aligned.
 ///
 /// Each constructor takes a plain shape, which is row-major, or a [`StridedShape`]. Running out of
@@ -80,37 +77,36 @@ impl NDArray {
         memory: &[u8],
         shape: impl Into<StridedShape<'s>>,
     ) -> Result<Self, ArrayError> {
-        let mut array = Self::to_hold(scalar_type, memory, shape.into())?;
+        let mut array = Self::to_hold(scalar_type, memory.len(), shape.into())?;
+        check_bools(scalar_type, memory)?;
         array.bytes.copy_from_slice(memory);
         Ok(array)
     }
 
-    /// As [`from_bytes`](Self::from_bytes), releasing a mapped blob's pages as they are copied.
+    /// As [`from_bytes`](Self::from_bytes), reading a blob's file straight into the array.
     #[doc(hidden)]
     pub fn from_blob<'s>(
         scalar_type: ScalarType,
         blob: &Blob,
         shape: impl Into<StridedShape<'s>>,
     ) -> Result<Self, ArrayError> {
-        let mut array = Self::to_hold(scalar_type, blob, shape.into())?;
-        for (to, from) in array.bytes.chunks_mut(RELEASE_STEP).zip(blob.chunks(RELEASE_STEP)) {
-            to.copy_from_slice(from);
-            blob.part(blob.bytes().slice_ref(from)).release();
-        }
+        let mut array = Self::to_hold(scalar_type, blob.len(), shape.into())?;
+        let outcome = blob.read_into(0, &mut array.bytes);
+        outcome.map_err(|cause| ArrayError::Unreadable(cause.to_string()))?;
+        check_bools(scalar_type, &array.bytes)?;
         Ok(array)
     }
 
-    /// Zeros that `memory` may be copied over.
+    /// Zeros that this many bytes may be copied over.
     fn to_hold(
         scalar_type: ScalarType,
-        memory: &[u8],
+        found: usize,
         shape: StridedShape<'_>,
     ) -> Result<Self, ArrayError> {
         let expected = shape.check(scalar_type)?;
-        if memory.len() != expected {
-            return Err(ArrayError::WrongByteCount { expected, found: memory.len() });
+        if found != expected {
+            return Err(ArrayError::WrongByteCount { expected, found });
         }
-        check_bools(scalar_type, memory)?;
         Self::zeros(scalar_type, shape)
     }
 

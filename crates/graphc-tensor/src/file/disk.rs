@@ -7,11 +7,19 @@ use std::path::Path;
 use super::{FileError, FileFault};
 use crate::Blob;
 
-/// Maps a file whose contents pass [`check_contents`].
-pub fn map_file(path: &Path) -> Result<Blob, FileError> {
-    let blob = Blob::map(path).map_err(|error| FileFault::from(error).at(path))?;
-    check_contents(&blob).map_err(|fault| fault.at(path))?;
+/// How much of a file's start tells a failed download, even after blank lines.
+const TELLING_BYTES: usize = 1024;
+
+/// Opens a file that passes [`check_start`].
+pub fn open_file(path: &Path) -> Result<Blob, FileError> {
+    let blob = Blob::open(path).map_err(|error| FileFault::from(error).at(path))?;
+    check_start(&blob).map_err(|fault| fault.at(path))?;
     Ok(blob)
+}
+
+/// As [`check_contents`], reading only the start of a file.
+pub fn check_start(file: &Blob) -> Result<(), FileFault> {
+    check_contents(&file.parts(TELLING_BYTES).next().unwrap_or_default().read()?)
 }
 
 /// Refuses what a failed download leaves behind: nothing, a Git LFS pointer, or an HTML page.

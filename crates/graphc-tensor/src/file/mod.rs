@@ -18,9 +18,11 @@ mod array_file;
 mod disk;
 mod error;
 mod folder;
+pub mod model_folder;
 mod npy;
 mod npz;
 mod pb;
+pub mod protobuf;
 mod safetensors;
 pub mod tensor_proto;
 #[cfg(test)]
@@ -30,7 +32,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 pub use array_file::ArrayFile;
-pub use disk::{check_contents, map_file, write_atomically};
+pub use disk::{check_contents, check_start, open_file, write_atomically};
 pub use error::{FileError, FileFault};
 pub use folder::Role;
 
@@ -131,8 +133,11 @@ impl Format {
 
 /// Files may hold any byte but 0 for `true`, where kernels count on 1. Copies only such data.
 fn with_valid_bools(scalar_type: ScalarType, data: Blob) -> Blob {
-    if scalar_type != ScalarType::Bool || data.iter().all(|&byte| byte <= 1) {
+    let is_valid = || data.blocks().all(|block| block.iter().all(|&byte| byte <= 1));
+    if scalar_type != ScalarType::Bool || is_valid() {
         return data;
     }
-    data.iter().map(|&byte| u8::from(byte != 0)).collect::<Vec<_>>().into()
+    // A file that can't be read fails again when the data is used.
+    let Ok(bytes) = data.read() else { return data };
+    bytes.iter().map(|&byte| u8::from(byte != 0)).collect::<Vec<_>>().into()
 }

@@ -1,21 +1,21 @@
 //! `.npz`: a zip archive with one `NAME.npy` for each array.
 
-use std::fs::File;
 use std::io::{self, BufReader, Seek, SeekFrom, Write};
 
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::{FileFault, npy};
-use crate::{NDArray, NDArrayView};
+use crate::blob::BlobReader;
+use crate::{Blob, NDArray, NDArrayView};
 
 const SUFFIX: &str = ".npy";
 
-pub(super) struct Npz(ZipArchive<BufReader<File>>);
+pub(super) struct Npz(ZipArchive<BufReader<BlobReader>>);
 
 impl Npz {
-    pub fn open(file: File) -> Result<Self, FileFault> {
-        ZipArchive::new(BufReader::new(file)).map(Self).map_err(malformed)
+    pub fn open(file: Blob) -> Result<Self, FileFault> {
+        ZipArchive::new(BufReader::new(BlobReader::new(file))).map(Self).map_err(malformed)
     }
 
     pub fn names(&self) -> Vec<String> {

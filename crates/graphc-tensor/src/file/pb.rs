@@ -5,17 +5,15 @@ use std::io::Write;
 use prost::Message;
 
 use super::tensor_proto::{TensorProto, data_type};
-use super::{FileFault, Packed};
+use super::{FileFault, Packed, protobuf};
 use crate::{Blob, NDArrayView};
 
 /// What opens the field `raw_data` on the wire: its number, and the type for a length and bytes.
 const RAW_DATA_KEY: u8 = 9 << 3 | 2;
 
 pub(super) fn read(file: &Blob) -> Result<Packed, FileFault> {
-    let tensor = TensorProto::decode(file.bytes().clone());
+    let tensor = protobuf::decode::<TensorProto>(file)?;
     let tensor = tensor.map_err(|error| FileFault::malformed("ONNX tensor (.pb)", error))?;
-    // Decoding has copied the typed fields, and has not touched `raw_data`.
-    file.release();
     Ok(tensor.packed(file)?)
 }
 

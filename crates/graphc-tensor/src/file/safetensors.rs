@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use safetensors::tensor::{Dtype, Metadata, SafeTensors, TensorInfo};
+use bytes::Buf;
+use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 
 use super::{FileFault, Packed, with_valid_bools};
 use crate::{ArrayError, Blob, MAX_RANK, NDArrayView, ScalarType};
@@ -11,6 +12,10 @@ use crate::{ArrayError, Blob, MAX_RANK, NDArrayView, ScalarType};
 const FORMAT: &str = ".safetensors";
 /// The key of the index's one entry that is not an array.
 const RESERVED_NAME: &str = "__metadata__";
+/// The file starts with the length of the index.
+const LENGTH_BYTES: usize = size_of::<u64>();
+/// The limit of the format's own reader.
+const LONGEST_INDEX: u64 = 100_000_000;
 
 const TYPES: &[(ScalarType, Dtype)] = &[
     (ScalarType::Bool, Dtype::BOOL),
@@ -42,9 +47,21 @@ pub(super) struct Safetensors {
 
 impl Safetensors {
     pub fn open(file: Blob) -> Result<Self, FileFault> {
-        let read = SafeTensors::read_metadata(&file);
-        let (index_len, index) = read.map_err(|error| FileFault::malformed(FORMAT, error))?;
-        Ok(Self { file, index, data_start: size_of::<u64>() + index_len })
+        let part = |range| file.slice(range).ok_or_else(cut_short);
+        let index_len = part(0..LENGTH_BYTES)?.read()?.get_u64_le();
+        if index_len > LONGEST_INDEX {
+            let reason = format!("its index is over the limit of {LONGEST_INDEX} bytes");
+            return Err(FileFault::malformed(FORMAT, reason));
+        }
+        let data_start = LENGTH_BYTES + index_len as usize;
+        let index = serde_json::from_slice::<Metadata>(&part(LENGTH_BYTES..data_start)?.read()?);
+        let index = index.map_err(|error| FileFault::malformed(FORMAT, error))?;
+        let (listed, found) = (index.data_len(), file.len() - data_start);
+        if listed != found {
+            let reason = format!("its index lists {listed} bytes of data, and it has {found}");
+            return Err(FileFault::malformed(FORMAT, reason));
+        }
+        Ok(Self { file, index, data_start })
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -64,9 +81,13 @@ impl Safetensors {
         }
         let (start, end) = info.data_offsets;
         let data = self.file.slice(self.data_start + start..self.data_start + end);
-        let data = data.ok_or_else(|| FileFault::malformed(FORMAT, "the data is cut short"))?;
+        let data = data.ok_or_else(cut_short)?;
         Ok((ty, info.shape.clone().into(), with_valid_bools(ty, data)))
     }
+}
+
+fn cut_short() -> FileFault {
+    FileFault::malformed(FORMAT, "it is cut short")
 }
 
 /// Writes one array at a time, where the crate's own writers need all in memory, or a path.

@@ -2,10 +2,12 @@
 
 use bytes::Bytes;
 
+use super::protobuf::{self, Payload};
 use crate::{Blob, MAX_RANK, ScalarType, Shape};
 
-/// ONNX's message for one tensor. Decoded from [`Blob::bytes`], its `raw_data` is not copied.
+/// ONNX's message for one tensor. Decoding leaves its `raw_data` where that lies.
 #[derive(Clone, PartialEq, prost::Message)]
+#[prost(prost_path = "protobuf")]
 pub struct TensorProto {
     /// The size of each axis.
     #[prost(int64, repeated, packed = "false", tag = "1")]
@@ -30,7 +32,7 @@ pub struct TensorProto {
     pub name: String,
     /// Packed little-endian elements of any type, in place of the typed fields.
     #[prost(bytes = "bytes", tag = "9")]
-    pub raw_data: Bytes,
+    pub raw_data: Payload,
     /// Elements of `f64`.
     #[prost(double, repeated, tag = "10")]
     pub double_data: Vec<f64>,
@@ -47,6 +49,7 @@ pub struct TensorProto {
 
 /// A key and its value.
 #[derive(Clone, PartialEq, prost::Message)]
+#[prost(prost_path = "protobuf")]
 pub struct StringStringEntryProto {
     /// The key.
     #[prost(string, tag = "1")]
@@ -148,15 +151,14 @@ impl TensorProto {
 
     /// The type, the shape and the packed row-major elements of a tensor that holds its own data.
     ///
-    /// `source` is what the message was decoded from: `raw_data` stays a lazy [part](Blob::part)
-    /// of it.
+    /// `source` is what the message was decoded from: `raw_data` stays a part of it.
     pub fn packed(&self, source: &Blob) -> Result<(ScalarType, Shape, Blob), TensorProtoError> {
         if self.is_external() {
             return Err(TensorProtoError::External);
         }
         self.packed_with(match self.raw_data.is_empty() {
             true => self.typed_data(self.scalar_type()?).into(),
-            false => source.part(self.raw_data.clone()),
+            false => self.raw_data.within(source),
         })
     }
 
@@ -232,7 +234,7 @@ mod tests {
     fn raw_data_is_not_copied() {
         let raw = TensorProto { raw_data: vec![7; 8].into(), ..tensor(ScalarType::F32, &[2]) };
         let source = Blob::from(raw.encode_to_vec());
-        let decoded = TensorProto::decode(source.bytes().clone()).unwrap();
+        let decoded = protobuf::decode::<TensorProto>(&source).unwrap().unwrap();
         let (_, shape, data) = decoded.packed(&source).unwrap();
         assert_eq!((shape.dimensions(), &*data), (&[2][..], &[7; 8][..]));
         assert!(source.as_ptr_range().contains(&data.as_ptr()));

@@ -108,6 +108,19 @@ fn safetensors_stay_in_their_file() {
 }
 
 #[test]
+fn a_file_that_is_cut_after_it_was_opened_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["x.npy", "x.npz", "x.safetensors", "x.pb"] {
+        let path = folder.path().join(name);
+        write_arrays(&path, Role::Input, &[("x", counting(&[100_000]).view())]).unwrap();
+        let mut file = ArrayFile::open(&path).unwrap();
+        fs::File::options().write(true).open(&path).unwrap().set_len(200).unwrap();
+        let message = fault(file.read(None));
+        assert!(message.contains("has changed"), "{name}: {message}");
+    }
+}
+
+#[test]
 fn bad_files_are_called_what_they_are() {
     let folder = tempfile::tempdir().unwrap();
     let read = |name: &str, contents: &[u8]| {

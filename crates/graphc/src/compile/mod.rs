@@ -50,6 +50,10 @@ pub(crate) type Graphs = std::result::Result<Vec<Graph>, Guard>;
 impl Job<'_> {
     /// The graphs as the source has them, with the extra outputs and states of the options.
     pub fn import(&self) -> Result<Graphs> {
+        self.model.unless_changed(self.import_graphs())
+    }
+
+    fn import_graphs(&self) -> Result<Graphs> {
         let mut module = match self.model.source()? {
             Source::Module(module) => module.clone(),
             Source::Foreign(model) => {
@@ -71,6 +75,10 @@ impl Job<'_> {
 
     /// Compiles what [`import`](Self::import) gave. Neither graphs nor constants are kept.
     pub fn compile(&self, graphs: Vec<Graph>, pool: &Pool) -> Result<Vec<Variant>> {
+        self.model.unless_changed(self.compile_graphs(graphs, pool))
+    }
+
+    fn compile_graphs(&self, graphs: Vec<Graph>, pool: &Pool) -> Result<Vec<Variant>> {
         let simple = self.simplify(graphs, Stage::Simplify)?;
         let (mut artifact, setup) = graphc_codegen::compile(&self.fuse(&simple)?, &self.backend())?;
         let plans = simple.into_iter().zip(&mut artifact.plans);

@@ -11,12 +11,12 @@
 //! | to the end | the index: a JSON object with each section's offset, length and CRC-32 by name |
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use graphc_runtime::ALIGNMENT;
 use graphc_tensor::Blob;
-use graphc_tensor::file::{map_file, write_atomically};
+use graphc_tensor::file::{FileFault, open_file, write_atomically};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -26,10 +26,10 @@ const MAGIC: [u8; 8] = *b"\x89GCX\r\n\x1a\n";
 const FORMAT: u32 = 1;
 const HEADER_BYTES: usize = 32;
 
-/// How much of a mapped section is read before its pages are given back.
-const STEP_BYTES: usize = 4 << 20;
+/// How much of a section is read at a time. It fits the second cache.
+const STEP_BYTES: usize = 256 << 10;
 
-/// A mapped file whose header and index have been verified.
+/// An open file whose header and index have been verified.
 pub(crate) struct Archive {
     path: PathBuf,
     file: Blob,
@@ -45,27 +45,28 @@ struct Section {
 
 impl Archive {
     pub fn write(path: &Path, sections: &[(String, Blob)]) -> Result<()> {
+        let unwritten = |cause| FileFault::from(cause).at(path);
         let (mut end, mut index) = (HEADER_BYTES, BTreeMap::new());
         for (name, data) in sections {
             let offset = end.next_multiple_of(ALIGNMENT);
-            index.insert(name, Section { offset, length: data.len(), crc: crc(data) });
+            index.insert(
+                name,
+                Section { offset, length: data.len(), crc: crc(data).map_err(unwritten)? },
+            );
             end = offset + data.len();
         }
         let listing = to_json(&index)?;
         Ok(write_atomically(path, |file| {
             file.write_all(&MAGIC)?;
             file.write_all(&FORMAT.to_le_bytes())?;
-            file.write_all(&crc(&listing).to_le_bytes())?;
+            file.write_all(&crc(&listing)?.to_le_bytes())?;
             file.write_all(&(end as u64).to_le_bytes())?;
             file.write_all(&((end + listing.len()) as u64).to_le_bytes())?;
             let mut written = HEADER_BYTES;
             for (name, data) in sections {
                 let section = &index[name];
                 file.write_all(&[0; ALIGNMENT][..section.offset - written])?;
-                for part in parts(data) {
-                    file.write_all(&part)?;
-                    part.release();
-                }
+                data.parts(STEP_BYTES).try_for_each(|part| file.write_all(&part.read()?))?;
                 written = section.offset + section.length;
             }
             Ok(file.write_all(&listing)?)
@@ -73,7 +74,8 @@ impl Archive {
     }
 
     pub fn open(path: &Path) -> Result<Self> {
-        let mut archive = Self { path: path.into(), file: map_file(path)?, index: BTreeMap::new() };
+        let mut archive =
+            Self { path: path.into(), file: open_file(path)?, index: BTreeMap::new() };
         archive.index = archive.read_index()?;
         Ok(archive)
     }
@@ -94,7 +96,7 @@ impl Archive {
     /// A section that has passed its checksum.
     pub fn section(&self, name: &str) -> Result<Blob> {
         let (data, expected) = self.find(name)?;
-        match crc(&data) {
+        match crc(&data).map_err(|cause| self.unreadable(cause))? {
             found if found == expected => Ok(data),
             found => Err(self.damaged(format!(
                 "the checksum of `{name}` should be {expected:08x}, but is {found:08x}"
@@ -102,13 +104,26 @@ impl Archive {
         }
     }
 
-    /// A section whose pages have not been touched.
-    pub fn unread_section(&self, name: &str) -> Result<Blob> {
-        Ok(self.find(name)?.0)
+    /// The bytes of a section that has passed its checksum.
+    pub fn read(&self, name: &str) -> Result<Blob> {
+        self.section(name)?.read().map(Blob::from).map_err(|cause| self.unreadable(cause))
+    }
+
+    /// A section as a map of the file, none of which has been read.
+    ///
+    /// # Safety
+    /// As for [`Blob::map`].
+    pub unsafe fn map(&self, name: &str) -> Result<Blob> {
+        // SAFETY: passed on to the caller.
+        unsafe { self.find(name)?.0.map() }.map_err(|cause| self.unreadable(cause))
     }
 
     pub fn damaged(&self, reason: impl ToString) -> Error {
         Error::DamagedProgram { path: self.path.clone(), reason: reason.to_string() }
+    }
+
+    fn unreadable(&self, cause: io::Error) -> Error {
+        FileFault::from(cause).at(&self.path).into()
     }
 
     fn find(&self, name: &str) -> Result<(Blob, u32)> {
@@ -126,14 +141,16 @@ impl Archive {
 
     fn read_index(&self) -> Result<BTreeMap<String, Section>> {
         let (file, found) = (&self.file, self.file.len() as u64);
-        if !file.starts_with(&MAGIC[..file.len().min(MAGIC.len())]) {
+        let header = file.parts(HEADER_BYTES).next().unwrap_or_default().read();
+        let header = header.map_err(|cause| self.unreadable(cause))?;
+        if !header.starts_with(&MAGIC[..file.len().min(MAGIC.len())]) {
             return Err(self.damaged("it does not start as a .gcx file does"));
         }
         if file.len() < HEADER_BYTES {
             return Err(self.damaged(format!("its header has {found} of {HEADER_BYTES} bytes")));
         }
         let number = |range: std::ops::Range<usize>| {
-            file[range].iter().rev().fold(0_u64, |number, &byte| number << 8 | u64::from(byte))
+            header[range].iter().rev().fold(0_u64, |number, &byte| number << 8 | u64::from(byte))
         };
         let (format, checksum, offset, length) =
             (number(8..12), number(12..16), number(16..24), number(24..32));
@@ -146,8 +163,9 @@ impl Archive {
         if length != found {
             return Err(self.damaged(format!("it should have {length} bytes, but has {found}")));
         }
-        let listing = file.slice(offset as usize..file.len());
-        let listing = listing.filter(|listing| u64::from(crc(listing)) == checksum);
+        let listing = file.slice(offset as usize..file.len()).map(|listing| listing.read());
+        let listing = listing.transpose().map_err(|cause| self.unreadable(cause))?;
+        let listing = listing.filter(|listing| u64::from(crc32fast::hash(listing)) == checksum);
         let listing = listing.ok_or_else(|| self.damaged("its index fails its checksum"))?;
         serde_json::from_slice(&listing).map_err(|cause| self.damaged(cause))
     }
@@ -158,16 +176,10 @@ pub(super) fn to_json(value: &impl Serialize) -> Result<Blob> {
     Ok(serde_json::to_vec(value).map_err(blame)?.into())
 }
 
-fn crc(data: &Blob) -> u32 {
+fn crc(data: &Blob) -> io::Result<u32> {
     let mut hasher = crc32fast::Hasher::new();
-    for part in parts(data) {
-        hasher.update(&part);
-        part.release();
+    for part in data.parts(STEP_BYTES) {
+        hasher.update(&part.read()?);
     }
-    hasher.finalize()
-}
-
-fn parts(data: &Blob) -> impl Iterator<Item = Blob> {
-    let starts = (0..data.len()).step_by(STEP_BYTES);
-    starts.filter_map(|start| data.slice(start..data.len().min(start + STEP_BYTES)))
+    Ok(hasher.finalize())
 }

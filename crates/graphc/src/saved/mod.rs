@@ -80,7 +80,8 @@ pub(crate) fn save(program: &Program, path: &Path) -> Result<()> {
             (WEIGHTS.into(), executable.weights().clone()),
         ]);
     }
-    Archive::write(path, &sections)
+    // A file that fails while it is copied may have changed. One that is saved over has not.
+    Archive::write(path, &sections).or_else(|error| origin.model()?.unless_changed(Err(error)))
 }
 
 /// Verifies a whole file, and decodes its lasting part.
@@ -100,7 +101,7 @@ pub(crate) fn decode_model(archive: &Archive) -> Result<Model> {
         }
         Source::Foreign(format.decode(archive.section(section_of(format))?, &files)?)
     } else {
-        let graph = archive.section(GRAPH)?;
+        let graph = archive.read(GRAPH)?;
         let graph = str::from_utf8(&graph).map_err(|cause| archive.damaged(cause))?;
         let refuse = |error: Error| graphc_ir::Error::invalid(error.to_string());
         Source::Module(json::from_str_with(graph, |x: String| archive.section(&x).map_err(refuse))?)
@@ -115,20 +116,19 @@ pub(crate) fn decode_model(archive: &Archive) -> Result<Model> {
 pub(crate) unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
     let archive = Archive::open(path)?;
     let format = foreign_format(&archive);
-    if !archive.has(MAKER) || !maker::is_this_build(&archive.section(MAKER)?, format) {
+    if !archive.has(MAKER) || !maker::is_this_build(&archive.read(MAKER)?, format) {
         return Ok(None);
     }
-    let section = archive.section(PLANS)?;
+    let section = archive.read(PLANS)?;
     let mut reader = serde_json::Deserializer::from_slice(&section);
     // Formulas nest as deep as the sizes that they compute, which have a limit of their own.
     reader.disable_recursion_limit();
     let Plans { declarations, interfaces, plans, wrapper } =
         Plans::deserialize(&mut reader).map_err(|cause| archive.damaged(cause))?;
-    let artifact = Artifact { code: archive.section(CODE)?.to_vec(), wrapper, plans };
+    let artifact = Artifact { code: archive.read(CODE)?.to_vec(), wrapper, plans };
     // SAFETY: the caller vouches that `save` wrote these, and the maker is this build on this
-    // kind of CPU. Sections are aligned.
-    let executable =
-        unsafe { Executable::with_weights(artifact, archive.unread_section(WEIGHTS)?) };
+    // kind of CPU. Sections are aligned, and nothing writes into the file.
+    let executable = unsafe { Executable::with_weights(artifact, archive.map(WEIGHTS)?) };
     let executable = Arc::new(executable.map_err(Error::of_runtime)?);
     let general = interfaces.into_iter().enumerate().map(|(index, interface)| Variant {
         executable: executable.clone(),
@@ -156,5 +156,5 @@ fn foreign_format(archive: &Archive) -> Option<Format> {
 }
 
 fn options(archive: &Archive) -> Result<CompileOptions> {
-    serde_json::from_slice(&archive.section(OPTIONS)?).map_err(|cause| archive.damaged(cause))
+    serde_json::from_slice(&archive.read(OPTIONS)?).map_err(|cause| archive.damaged(cause))
 }

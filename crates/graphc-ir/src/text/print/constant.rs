@@ -32,10 +32,13 @@ impl Display for Data<'_> {
         match nested_lists(self.constant) {
             Some(literal) => f.write_str(&literal),
             None if self.elides && is_large(self.constant) => f.write_str("..."),
-            None => {
-                let data = Base64Display::new(self.constant.data(), &BASE64_STANDARD);
-                write!(f, "base64(\"{data}\")")
-            }
+            None => match self.constant.data().read() {
+                Ok(data) => {
+                    write!(f, "base64(\"{}\")", Base64Display::new(&data, &BASE64_STANDARD))
+                }
+                // Displaying can't fail, so the text says why and doesn't parse.
+                Err(cause) => write!(f, "<{cause}>"),
+            },
         }
     }
 }
