@@ -3,6 +3,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::{self, Write};
 
+use graphc_tensor::file::remove_unfinished_file;
 use graphc_tensor::memory::Shortage;
 
 /// The system's allocator, which ends the program with an error where Rust would abort it.
@@ -38,6 +39,7 @@ fn granted(address: *mut u8, bytes: usize) -> *mut u8 {
 
 #[cold]
 fn give_up(bytes: usize) -> ! {
+    remove_unfinished_file();
     // With no way to report, the status still tells.
     let _ = writeln!(io::stderr(), "error: {}", Shortage(bytes));
     std::process::exit(1)

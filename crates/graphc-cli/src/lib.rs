@@ -10,6 +10,8 @@ mod profile;
 mod progress;
 mod run;
 mod session;
+#[cfg(unix)]
+mod signals;
 mod timing;
 
 use std::io::{self, BufWriter, Write};
@@ -25,6 +27,8 @@ use crate::arguments::Command;
 
 /// Carries out the process's arguments. The status is 1 for a bad model or input, and 2 for usage.
 pub fn main() -> ExitCode {
+    #[cfg(unix)]
+    signals::install();
     let command = Command::parse();
     let mut out = BufWriter::new(io::stdout().lock());
     let outcome = execute(command, &mut out);

@@ -6,14 +6,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Instant;
 
 use graphc_routines::Operand;
-use graphc_tensor::AlignedBytes;
 
 use crate::code::Code;
-use crate::executable::{allocate, check_memory};
+use crate::executable::check_memory;
 use crate::sources::Sources;
 use crate::watchdog::{CYCLES_PER_SLICE, CYCLES_PER_STEP, Watch};
 use crate::{
-    ALIGNMENT, Array, Check, Error, KernelCall, Plan, Pool, RoutineCall, Slot, Step, Tally, math,
+    ALIGNMENT, Array, Check, Error, KernelCall, Plan, Pool, RoutineCall, ScratchBuffer, Slot, Step,
+    Tally, math,
 };
 
 /// A kernel of fewer cycles stays on one thread. Handing work over takes about a microsecond, and
@@ -29,7 +29,7 @@ pub struct Frame {
     slots: Vec<i64>,
     /// The contents of the slots that the current kernel takes.
     arguments: Vec<i64>,
-    heaps: Vec<Option<AlignedBytes>>,
+    heaps: Vec<ScratchBuffer>,
     /// What each step has cost, while profiling.
     tallies: Option<Vec<Tally>>,
 }
@@ -40,7 +40,7 @@ impl Frame {
         let mut frame = Self {
             slots: vec![0; plan.slot_count.max(Slot::RESERVED) as usize],
             arguments: vec![0; most_arguments.unwrap_or(0)],
-            heaps: (0..plan.heap_count).map(|_| None).collect(),
+            heaps: (0..plan.heap_count).map(|_| ScratchBuffer::default()).collect(),
             tallies: None,
         };
         frame.set_address(Slot::MATH, math::TABLE.as_ptr().cast());
@@ -88,6 +88,12 @@ impl Frame {
             region.slots.iter().for_each(|&slot| self.set_address(slot, start));
             start = start.wrapping_add(self.region_bytes(&region.sizes));
         }
+    }
+
+    /// Between runs, [trims](ScratchBuffer::trim) the arrays whose sizes depend on data.
+    #[inline]
+    pub fn trim(&mut self) {
+        self.heaps.iter_mut().for_each(ScratchBuffer::trim);
     }
 
     /// Starts to time each step of later runs, and returns the tallies so far, by step.
@@ -279,14 +285,12 @@ impl Frame {
         keeps_contents: bool,
     ) -> Result<*mut u8, Error> {
         let needed = bytes.saturating_add(ALIGNMENT);
-        let old = match &mut self.heaps[heap] {
-            Some(enough) if enough.len() >= needed => return Ok(enough.as_mut_ptr()),
-            old => old.take().filter(|_| keeps_contents).unwrap_or_default(),
-        };
-        let others = self.heaps.iter().flatten().map(|heap| heap.len());
-        check_memory(others.fold(needed.saturating_add(old.len()), usize::saturating_add))?;
-        let mut grown = allocate(needed.max(2 * old.len()))?;
-        grown[..old.len()].copy_from_slice(&old);
-        Ok(self.heaps[heap].insert(grown).as_mut_ptr())
+        let capacity = self.heaps[heap].capacity();
+        if capacity < needed {
+            let held: usize = self.heaps.iter().map(ScratchBuffer::capacity).sum();
+            let freed = if keeps_contents { 0 } else { capacity };
+            check_memory(needed.saturating_add(held - freed))?;
+        }
+        self.heaps[heap].reserve_keeping(needed, keeps_contents)
     }
 }

@@ -4,9 +4,11 @@
 //! size. An [`Executable`] is the plans of a module with their machine code and weights, and is
 //! shared by all threads. A [`Frame`] is one caller's slots for one plan.
 
+mod buffer;
 mod code;
 mod error;
 mod executable;
+mod fork;
 mod formula;
 mod frame;
 pub mod math;
@@ -18,8 +20,10 @@ mod sine;
 mod sources;
 mod watchdog;
 
+pub use buffer::ScratchBuffer;
 pub use error::Error;
 pub use executable::{Artifact, Executable, Setup};
+pub use fork::forks;
 pub use formula::Formula;
 pub use frame::Frame;
 pub use plan::{

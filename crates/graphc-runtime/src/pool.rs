@@ -4,13 +4,17 @@
 //! sleeps. The caller works too and takes over whatever no worker has claimed, so a run never
 //! waits for a thread to wake. A child of `fork` has lost the workers, and starts its own.
 
+use std::any::Any;
 use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, Thread};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{fmt, hint, ptr};
+use std::{fmt, hint, iter, mem, ptr};
+
+use crate::forks;
 
 /// How long an idle worker looks for more work before it sleeps.
 const SPIN: Duration = Duration::from_micros(500);
@@ -20,7 +24,8 @@ const PIECES: usize = 8;
 
 type Task<'a> = dyn Fn(usize, Range<usize>) + Sync + 'a;
 
-/// A fixed number of threads, counting the caller. The others start when they are first needed.
+/// A fixed number of threads, counting the caller. The others start when they are first needed,
+/// and have ended once the pool is dropped, so that a host can then unload the library.
 pub struct Pool {
     shared: Arc<Shared>,
     /// Only the caller that has taken them locks this.
@@ -28,7 +33,7 @@ pub struct Pool {
 }
 
 struct Workers {
-    threads: Vec<Thread>,
+    threads: Vec<JoinHandle<()>>,
     /// The [`forks`] of the process that started them.
     forks: usize,
 }
@@ -43,7 +48,7 @@ struct Shared {
     job: AtomicPtr<Job<'static>>,
     /// How many workers may be reading the job.
     visitors: Padded,
-    /// For each thread, how many items of its share are claimed.
+    /// For each thread, how many pieces of its share are claimed.
     claimed: Box<[Padded]>,
 }
 
@@ -55,7 +60,12 @@ struct Padded(AtomicUsize);
 struct Job<'a> {
     items: usize,
     task: &'a Task<'a>,
+    /// What the task has panicked with, on the workers.
+    panics: Mutex<Vec<Box<dyn Any + Send>>>,
 }
+
+/// The time in which workers can see a job, which ends on return and on unwinding alike.
+struct OpenJob<'a>(&'a Shared);
 
 impl Pool {
     /// A pool of this many threads, at least one.
@@ -78,31 +88,34 @@ impl Pool {
     }
 
     /// Calls `task(thread, range)` on ranges that cover `0..items` once, and returns when all are
-    /// done. `task` must not panic. If another caller has the workers, this one works alone.
+    /// done. If another caller has the workers, this one works alone.
+    ///
+    /// # Panics
+    /// If `task` does on any thread, once no thread is in it any more. The pool stays usable.
     pub fn split(&self, items: usize, task: &Task<'_>) {
         let shared = &*self.shared;
         if shared.is_taken.swap(true, Acquire) {
             return task(0, 0..items);
         }
-        let job = Job { items, task };
+        let job = Job { items, task, panics: Mutex::default() };
+        let open = OpenJob(shared);
         shared.claimed.iter().for_each(|claimed| claimed.0.store(0, Relaxed));
         shared.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
         shared.epoch.0.fetch_add(1, Release);
         self.wake_workers();
         shared.work(&job, 0);
+        drop(open);
 
-        shared.job.store(ptr::null_mut(), SeqCst);
-        let closed = Instant::now();
-        while shared.visitors.0.load(SeqCst) != 0 {
-            if closed.elapsed() < SPIN { hint::spin_loop() } else { thread::yield_now() }
+        let panics = job.panics.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if let Some(first) = panics.into_iter().next() {
+            panic::resume_unwind(first);
         }
-        shared.is_taken.store(false, Release);
     }
 
     fn wake_workers(&self) {
         let mut workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
         match workers.as_ref().filter(|workers| workers.forks == forks()) {
-            Some(workers) => workers.threads.iter().for_each(Thread::unpark),
+            Some(workers) => workers.wake(),
             None => {
                 // A worker that a fork cut off in mid-visit never leaves.
                 self.shared.visitors.0.store(0, SeqCst);
@@ -112,30 +125,45 @@ impl Pool {
     }
 
     /// A thread that the system refuses is left out: the others take over its share.
-    fn start_workers(&self) -> Vec<Thread> {
+    fn start_workers(&self) -> Vec<JoinHandle<()>> {
         let start = |thread| {
             let shared = self.shared.clone();
             let builder = thread::Builder::new().name(format!("graphc-{thread}"));
-            Some(builder.spawn(move || shared.serve(thread)).ok()?.thread().clone())
+            builder.spawn(move || shared.serve(thread)).ok()
         };
         (1..self.threads()).filter_map(start).collect()
     }
 }
 
-/// How many `fork`s led to this process since the first call. Unlike its id, that takes no system
-/// call to read.
-fn forks() -> usize {
-    static FORKS: AtomicUsize = AtomicUsize::new(0);
-    #[cfg(unix)]
-    {
-        static WATCH: std::sync::Once = std::sync::Once::new();
-        extern "C" fn count() {
-            FORKS.fetch_add(1, Relaxed);
-        }
-        // SAFETY: the handler only changes an atomic, which a new child may do.
-        WATCH.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(count)) });
+impl Workers {
+    fn wake(&self) {
+        self.threads.iter().for_each(|worker| worker.thread().unpark());
     }
-    FORKS.load(Relaxed)
+}
+
+/// Only a dropped pool drops workers that are running, and it has told them to end.
+impl Drop for Workers {
+    fn drop(&mut self) {
+        if self.forks == forks() {
+            self.wake();
+            self.threads.drain(..).for_each(|worker| _ = worker.join());
+        } else {
+            // These are the parent's threads, which this process can neither join nor detach.
+            self.threads.drain(..).for_each(mem::forget);
+        }
+    }
+}
+
+impl Drop for OpenJob<'_> {
+    fn drop(&mut self) {
+        let Self(shared) = self;
+        shared.job.store(ptr::null_mut(), SeqCst);
+        let closed = Instant::now();
+        while shared.visitors.0.load(SeqCst) != 0 {
+            if closed.elapsed() < SPIN { hint::spin_loop() } else { thread::yield_now() }
+        }
+        shared.is_taken.store(false, Release);
+    }
 }
 
 impl Shared {
@@ -155,7 +183,11 @@ impl Shared {
             self.visitors.0.fetch_add(1, SeqCst);
             // SAFETY: the caller keeps a job alive until it has closed it and seen no visitor.
             if let Some(job) = unsafe { self.job.load(SeqCst).as_ref() } {
-                self.work(job, thread);
+                // The caller panics in the worker's place, so it never sees half-done work.
+                let work = AssertUnwindSafe(|| self.work(job, thread));
+                if let Err(cause) = panic::catch_unwind(work) {
+                    job.panics.lock().unwrap_or_else(PoisonError::into_inner).push(cause);
+                }
             }
             self.visitors.0.fetch_sub(1, Release);
             idle_since = Instant::now();
@@ -167,14 +199,14 @@ impl Shared {
     fn work(&self, job: &Job, thread: usize) {
         let threads = self.claimed.len();
         let piece = job.items.div_ceil(threads * PIECES);
+        let (share, longer) = (job.items / threads, job.items % threads);
         for owner in (thread..threads).chain(0..thread) {
-            let (first, end) = (job.items * owner / threads, job.items * (owner + 1) / threads);
-            loop {
-                let start = first + self.claimed[owner].0.fetch_add(piece, Relaxed);
-                if start >= end {
-                    break;
-                }
-                (job.task)(thread, start..end.min(start + piece));
+            let first = owner * share + owner.min(longer);
+            let length = share + usize::from(owner < longer);
+            // Pieces are counted, and not items, so that no count can overflow.
+            let claim = || self.claimed[owner].0.fetch_add(1, Relaxed).saturating_mul(piece);
+            for start in iter::repeat_with(claim).take_while(|&start| start < length) {
+                (job.task)(thread, first + start..first + start + piece.min(length - start));
             }
         }
     }
@@ -182,12 +214,8 @@ impl Shared {
 
 impl Drop for Pool {
     fn drop(&mut self) {
+        // The workers are dropped next, and joined.
         self.shared.is_dropped.store(true, Release);
-        if let Ok(Some(workers)) = self.workers.get_mut()
-            && workers.forks == forks()
-        {
-            workers.threads.iter().for_each(Thread::unpark);
-        }
     }
 }
 
@@ -199,6 +227,8 @@ impl fmt::Debug for Pool {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Barrier;
+
     use super::*;
 
     #[test]
@@ -217,5 +247,66 @@ mod tests {
             scope.spawn(caller);
             caller();
         });
+    }
+
+    /// Makes the caller and a worker meet inside a job of two items, and then calls `then`.
+    fn meet(pool: &Pool, then: impl Fn(usize) + Sync) {
+        let both = Barrier::new(2);
+        pool.split(2, &|thread, _| {
+            both.wait();
+            then(thread);
+        });
+    }
+
+    #[test]
+    fn a_panic_reaches_the_caller_once_every_thread_has_left_the_task() {
+        let pool = Pool::new(2);
+        for culprit in [0, 1, 0] {
+            let has_finished = AtomicBool::new(false);
+            let task = |thread| {
+                if thread == culprit {
+                    panic::resume_unwind(Box::new(thread));
+                }
+                thread::sleep(Duration::from_millis(30));
+                has_finished.store(true, SeqCst);
+            };
+            let cause = panic::catch_unwind(AssertUnwindSafe(|| meet(&pool, task))).unwrap_err();
+            assert_eq!((cause.downcast_ref(), has_finished.load(SeqCst)), (Some(&culprit), true));
+        }
+    }
+
+    #[test]
+    fn a_dropped_pool_has_no_threads_left() {
+        static HAS_ENDED: AtomicBool = AtomicBool::new(false);
+        struct SlowToEnd;
+        impl Drop for SlowToEnd {
+            fn drop(&mut self) {
+                thread::sleep(Duration::from_millis(30));
+                HAS_ENDED.store(true, SeqCst);
+            }
+        }
+        thread_local!(static LAST: SlowToEnd = const { SlowToEnd });
+
+        let pool = Pool::new(2);
+        meet(&pool, |thread| {
+            if thread == 1 {
+                LAST.with(|_| ());
+            }
+        });
+        drop(pool);
+        assert!(HAS_ENDED.load(SeqCst));
+    }
+
+    #[test]
+    fn any_number_of_items_is_covered() {
+        for (threads, items) in [(1, usize::MAX), (3, usize::MAX), (3, 0)] {
+            let ranges = Mutex::new(Vec::new());
+            Pool::new(threads).split(items, &|_, range| ranges.lock().unwrap().push(range));
+            let mut ranges = ranges.into_inner().unwrap();
+            ranges.sort_by_key(|range| range.start);
+            let end =
+                ranges.iter().try_fold(0, |end, next| (next.start == end).then_some(next.end));
+            assert_eq!(end, Some(items));
+        }
     }
 }

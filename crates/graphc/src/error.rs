@@ -66,10 +66,15 @@ pub enum Error {
     #[error("`{name}` must be {expected}, of rank {}, but has the shape {found}", expected.rank())]
     #[non_exhaustive]
     WrongRank { name: String, expected: Box<NDArrayDescriptor>, found: Shape },
-    /// An axis of an argument has a size that its dimension can't take.
-    #[error("axis {axis} of `{name}` must be {}, but is {found}", allowed(expected))]
+    /// An axis of an argument has a size that its dimension can't take, or the run would give a
+    /// state such a size.
+    #[error(
+        "axis {axis} of `{name}` must be {}, but {} {found}",
+        allowed(expected),
+        if *is_next_state { "this run would make it" } else { "is" }
+    )]
     #[non_exhaustive]
-    WrongSize { name: String, axis: usize, expected: Dim, found: usize },
+    WrongSize { name: String, axis: usize, expected: Dim, found: usize, is_next_state: bool },
     /// Two arguments, each with its size, disagree on a dimension.
     #[error(
         "`{dimension}` is {} in `{}`, but {} in `{}`", first.1, first.0, second.1, second.0

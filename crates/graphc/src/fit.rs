@@ -43,6 +43,8 @@ fn check_size(name: &str, axis: usize, expected: Dim, found: usize) -> Result<()
     let (least, most) = expected.bounds();
     match i64::try_from(found).is_ok_and(|size| (least..=most).contains(&size)) {
         true => Ok(()),
-        false => Err(Error::WrongSize { name: name.into(), axis, expected, found }),
+        false => {
+            Err(Error::WrongSize { name: name.into(), axis, expected, found, is_next_state: false })
+        }
     }
 }

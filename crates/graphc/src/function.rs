@@ -1,9 +1,10 @@
+use std::collections::VecDeque;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use graphc_tensor::{NDArrayView, NDArrayViewMut};
 
-use crate::context::place_by_name;
+use crate::context::{RUNS_PER_TRIM, place_by_name};
 use crate::descriptor::Parameter;
 use crate::fit::fit;
 use crate::{Context, Error, FunctionDescriptor, NameKind, Outputs, Program, Result, RunOptions};
@@ -31,8 +32,37 @@ pub struct Function {
     program: Program,
     index: usize,
     options: RunOptions,
-    /// The contexts of finished calls, whose workspaces later calls reuse.
-    idle: Arc<Mutex<Vec<Context>>>,
+    idle: Arc<Mutex<IdleContexts>>,
+}
+
+/// The contexts of finished calls, whose workspaces later calls reuse.
+#[derive(Default)]
+struct IdleContexts {
+    /// Each with the number of the call that it last served, the latest last.
+    contexts: VecDeque<(Context, u64)>,
+    /// How many calls have finished.
+    calls: u64,
+    /// How many contexts there are, idle or not, which is about the number of callers.
+    alive: usize,
+}
+
+impl IdleContexts {
+    /// The context that was used last. If there is none, the caller makes one.
+    fn take(&mut self) -> Option<Context> {
+        self.alive += usize::from(self.contexts.is_empty());
+        self.contexts.pop_back().map(|(context, _)| context)
+    }
+
+    /// Takes a context back, and returns one to drop that has not been needed for long. That one
+    /// would never run again, and so never give its memory back.
+    fn put(&mut self, context: Context) -> Option<Context> {
+        self.calls += 1;
+        self.contexts.push_back((context, self.calls));
+        let patience = (RUNS_PER_TRIM * self.alive) as u64;
+        let stale = self.contexts.pop_front_if(|(_, last)| self.calls - *last > patience);
+        self.alive -= usize::from(stale.is_some());
+        stale.map(|(context, _)| context)
+    }
 }
 
 impl Function {
@@ -93,12 +123,13 @@ impl Function {
         let mut states = arrays.into_iter().zip(states).map(require).collect::<Result<Vec<_>>>()?;
 
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let reused = idle().pop();
+        let reused = idle().take();
         let mut context = reused.unwrap_or_else(|| Context::new(self.program.clone(), self.index));
         context.set_options(self.options.clone());
         let outcome = context.run_by_name(inputs, outputs, Some(&mut states));
         context.set_options(RunOptions::default());
-        idle().push(context);
+        // It is freed after the lock has been released.
+        let _stale = idle().put(context);
         outcome
     }
 
@@ -106,7 +137,7 @@ impl Function {
     pub fn context(&self) -> Result<Context> {
         let mut context = Context::new(self.program.clone(), self.index);
         context.set_options(self.options.clone());
-        context.start()?;
+        context.start(self.is_real_time())?;
         Ok(context)
     }
 

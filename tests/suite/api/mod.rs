@@ -7,6 +7,8 @@ mod guards;
 mod instruments;
 mod layouts;
 mod limits;
+#[cfg(target_os = "linux")]
+mod memory;
 #[cfg(unix)]
 mod model_files;
 mod onnx;
@@ -14,6 +16,8 @@ mod options;
 mod real_time;
 mod saved;
 mod shapes;
+#[cfg(unix)]
+mod signals;
 mod states;
 mod stopping;
 

@@ -96,13 +96,51 @@ fn a_bounded_cache_never_moves_and_stops_at_its_bound() {
     context.set_dynamic_shapes([("x", Shape::from([2, 1]))]).unwrap();
     let strides = context.state("cache").unwrap().strides().to_vec();
     let mut addresses = std::collections::BTreeSet::new();
-    for _ in 0..10 {
+    for _ in 0..9 {
         context.run([("x", ramp([2, 1]).view())]).unwrap();
         addresses.insert(context.state("cache").unwrap().as_ptr());
     }
     assert_eq!((addresses.len(), strides), (1, vec![10, 1]));
     let full = context.run([("x", ramp([2, 1]).view())]).unwrap_err();
-    assert_eq!(full.to_string(), "axis 1 of `cache` must be past, from 0 to 9, but is 10");
+    let message = "axis 1 of `cache` must be past, from 0 to 9, but this run would make it 10";
+    assert_eq!(full.to_string(), message);
+}
+
+#[test]
+fn a_run_that_would_pass_a_bound_changes_no_state() {
+    // One is appended to in place, one is written anew, and one has a size from data.
+    for next in ["concat(seen, x)", "concat(x, seen)", "concat(seen, x[nonzero(x)[0]])"] {
+        let text = format!(
+            "fn main(x: f32[n], state runs: f32, state seen: f32[m]) -> () where m <= 5 {{
+                runs <- runs + 1
+                seen <- {next}
+            }}"
+        );
+        let mut context = main_of(&text, &options()).context().unwrap();
+        let mut runs = 0.0;
+        for (count, held) in [(6, 0), (3, 3), (3, 3), (2, 5), (1, 5)] {
+            let before = state(&context, "seen").len();
+            match context.run([("x", floats(&vec![7.0; count], [count]).view())]) {
+                Ok(_) => runs += 1.0,
+                Err(Error::WrongSize { found, .. }) => assert_eq!(found, before + count),
+                Err(error) => panic!("{error}"),
+            }
+            assert_eq!(state(&context, "seen"), vec![7.0; held], "{next}");
+            assert_eq!(state(&context, "runs"), [runs], "{next}");
+        }
+        assert_eq!(runs, 2.0);
+    }
+}
+
+#[test]
+fn a_state_neither_shrinks_past_its_bound_nor_leaves_a_fixed_size() {
+    for (declared, runs) in [("f32[m]) -> () where m >= 2", 2), ("f32[4]) -> ()", 0)] {
+        let text = format!("fn main(state rest: {declared} {{ rest <- rest[1:] }}");
+        let mut context = main_of(&text, &options()).context().unwrap();
+        context.set_state("rest", &ramp([4]).view()).unwrap();
+        assert_eq!((0..4).filter(|_| context.run([]).is_ok()).count(), runs);
+        assert_eq!(state(&context, "rest"), elements(&ramp([4]))[runs..]);
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+use super::unfinished::Unfinished;
 use super::{FileError, FileFault};
 use crate::Blob;
 
@@ -67,8 +68,14 @@ fn replace(
         Err(error) => return Err(error.into()),
     };
     let folder = target.parent().unwrap_or(&target);
-    // Made as any new file is, since a temporary file's own permissions are private.
-    let new = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+    let mut registered = None;
+    let new = tempfile::Builder::new().make_in(folder, |name| {
+        // It is registered before it exists, so that no signal can come in between.
+        drop(registered.take());
+        registered = Unfinished::register(name);
+        // Made as any new file is, since a temporary file's own permissions are private.
+        File::create_new(name)
+    })?;
     if let Some(permissions) = permissions {
         new.as_file().set_permissions(permissions)?;
     }

@@ -27,6 +27,7 @@ mod safetensors;
 pub mod tensor_proto;
 #[cfg(test)]
 mod tests;
+mod unfinished;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -35,6 +36,7 @@ pub use array_file::ArrayFile;
 pub use disk::{check_contents, check_start, open_file, write_atomically};
 pub use error::{FileError, FileFault};
 pub use folder::Role;
+pub use unfinished::remove_unfinished_file;
 
 use crate::{Blob, NDArray, NDArrayView, ScalarType, Shape};
 

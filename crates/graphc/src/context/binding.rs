@@ -6,6 +6,7 @@ use std::sync::Arc;
 use graphc_runtime::{ALIGNMENT, Frame, Pool, StateStorage};
 use graphc_tensor::{MAX_ELEMENTS, Shape};
 
+use super::staging::Staging;
 use super::state::Need;
 use crate::compile::{Given, Port, Variant};
 use crate::fit::fit;
@@ -26,7 +27,9 @@ pub(super) struct Binding {
     pub outputs: Vec<Extent>,
     /// What each state needs for a run.
     pub needs: Vec<Need>,
-    /// The workspace for the plan and for copies of arguments, with room for states to grow.
+    /// The workspace that the plan needs, with room for states to grow.
+    pub plan_bytes: usize,
+    /// That, and the copies of arguments for which room is set aside.
     pub workspace_bytes: usize,
     /// The address from which the frame's workspace is laid out, or 0.
     pub workspace: usize,
@@ -40,15 +43,14 @@ pub(super) struct Binding {
 pub(super) struct Extent {
     pub dimensions: Vec<usize>,
     pub strides: Vec<usize>,
-    /// Where in the workspace a copy of it goes.
-    pub staging: usize,
+    pub staging: Staging,
 }
 
 impl Binding {
     pub fn new(variant: Arc<Variant>, pool: &Pool) -> Self {
         let extent = |port: &Port| {
             let zeros = vec![0; port.sizes.len()];
-            Extent { dimensions: zeros.clone(), strides: zeros, staging: 0 }
+            Extent { dimensions: zeros.clone(), strides: zeros, staging: Staging::default() }
         };
         let interface = &variant.interface;
         Self {
@@ -56,6 +58,7 @@ impl Binding {
             inputs: interface.inputs.iter().map(extent).collect(),
             outputs: interface.outputs.iter().map(extent).collect(),
             needs: vec![Need::Next { bytes: 0 }; interface.states.len()],
+            plan_bytes: 0,
             workspace_bytes: 0,
             workspace: 0,
             is_valid: false,
@@ -75,6 +78,7 @@ impl Binding {
         self.check_limits()?;
         self.reserve_for_growth(arguments);
         self.measure();
+        self.lay_out_copies();
         (self.workspace, self.is_valid, self.has_results) = (0, true, false);
         Ok(())
     }
@@ -133,7 +137,8 @@ impl Binding {
 
     /// Finds what the workspace and the states need once bounded states are as large as they get.
     fn reserve_for_growth(&mut self, arguments: Arguments) {
-        self.workspace_bytes = 0;
+        self.plan_bytes = 0;
+        self.stagings().for_each(|staging| staging.bytes = 0);
         self.needs.fill(Need::Next { bytes: 0 });
         let mut bounded =
             self.variant.interface.growing.iter().filter(|x| x.is_bounded()).peekable();
@@ -153,10 +158,10 @@ impl Binding {
         }
         let regions = self.variant.plan().regions.iter();
         let largest = regions.map(|region| region.sizes.iter().map(|size| size.size(slots)).max());
-        let mut end = largest.flatten().map(aligned).fold(ALIGNMENT, usize::saturating_add);
-        let mut stage = |extent: &mut Extent, bytes: usize| {
-            extent.staging = end;
-            end = end.saturating_add(aligned(bytes));
+        let end = largest.flatten().map(aligned).fold(2 * ALIGNMENT, usize::saturating_add);
+        self.plan_bytes = self.plan_bytes.max(end);
+        let stage = |extent: &mut Extent, bytes: usize| {
+            extent.staging.bytes = extent.staging.bytes.max(aligned(bytes));
         };
 
         let inputs = interface.inputs.iter().zip(&mut self.inputs).take(interface.input_count());
@@ -183,7 +188,6 @@ impl Binding {
                 stage(then, next_bytes);
             }
         }
-        self.workspace_bytes = self.workspace_bytes.max(end.saturating_add(ALIGNMENT));
     }
 }
 

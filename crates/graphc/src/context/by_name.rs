@@ -28,8 +28,7 @@ impl Context {
         self.bind_arrays(&overridden, &inputs, states.as_deref())?;
 
         let binding = self.selector.binding.as_ref().expect("the arrays have been bound");
-        // The workspace has room for a copy of each argument, so this covers the outputs together.
-        memory::check(binding.workspace_bytes)?;
+        memory::check(binding.footprint())?;
         let variant = binding.variant.clone();
         let mut made = Vec::new();
         for ((port, extent), given) in

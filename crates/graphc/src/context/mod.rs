@@ -2,7 +2,7 @@
 //!
 //! A run first gets a [`Binding`] for its arguments' shapes, which the [`Selector`] keeps from run
 //! to run. It then hands the plan an address for each array: the caller's own if the layout is
-//! right, and else that of a copy in the workspace. States change only after a success.
+//! right, and else that of a copy. States change only after a success.
 
 mod binding;
 mod by_name;
@@ -15,7 +15,8 @@ mod state;
 
 use std::fmt;
 
-use graphc_tensor::{AlignedBytes, NDArrayView};
+use graphc_runtime::ScratchBuffer;
+use graphc_tensor::NDArrayView;
 
 use self::binding::Binding;
 pub(crate) use self::by_name::place_by_name;
@@ -28,9 +29,14 @@ use crate::descriptor::position;
 use crate::fit::fit;
 use crate::{FunctionDescriptor, NameKind, Program, Result, RunOptions};
 
+/// Memory is given back once it has gone mostly unused for this many runs, or at most twice as
+/// many. A run writes what it allocates, so having to allocate again costs it little more.
+pub(crate) const RUNS_PER_TRIM: usize = 4;
+
 /// The shapes, the workspace and the states with which one thread runs a [`Function`].
 ///
-/// It stays usable after any error, and an error never changes a state.
+/// It stays usable after any error, and an error never changes a state. Unless its shapes have
+/// been set, it gives back the memory of a large run after a few small ones.
 ///
 /// ```
 /// # use graphc::{CompileOptions, Model, NDArray};
@@ -52,7 +58,9 @@ use crate::{FunctionDescriptor, NameKind, Program, Result, RunOptions};
 pub struct Context {
     selector: Selector,
     states: Vec<State>,
-    workspace: AlignedBytes,
+    workspace: ScratchBuffer,
+    /// `None` once shapes have been set.
+    runs_until_trim: Option<usize>,
     options: RunOptions,
 }
 
@@ -61,16 +69,18 @@ impl Context {
     pub(crate) fn new(program: Program, function: usize) -> Self {
         let selector = Selector::new(program, function);
         let (states, workspace, options) = Default::default();
-        Self { selector, states, workspace, options }
+        Self { selector, states, workspace, runs_until_trim: Some(RUNS_PER_TRIM), options }
     }
 
-    /// Makes the states, and sets the shapes if nothing is left to choose.
-    pub(crate) fn start(&mut self) -> Result<()> {
+    /// Makes the states, and sets the shapes if nothing is left to choose. Only a real-time
+    /// function then keeps its memory, as the caller has not asked for that.
+    pub(crate) fn start(&mut self, is_real_time: bool) -> Result<()> {
         self.states = self.function().states.iter().map(State::new).collect::<Result<_>>()?;
         let mut inputs = self.function().inputs.iter();
         if inputs.all(|x| x.descriptor.as_ref().is_some_and(|x| !x.has_dynamic_shape())) {
             // A state may yet be given the shape that the model needs. If not, a run fails as this.
             let _ = self.set_dynamic_shapes([]);
+            self.runs_until_trim = (!is_real_time).then_some(RUNS_PER_TRIM);
         }
         Ok(())
     }
@@ -100,6 +110,18 @@ impl Context {
     /// The dimensions that a state shares with the inputs follow the next run's.
     pub fn reset_states(&mut self) -> Result<()> {
         self.states.iter_mut().try_for_each(State::reset)
+    }
+
+    /// Counts a run that is about to start, and now and then gives unused memory back.
+    #[inline]
+    fn trim_when_due(&mut self) {
+        let Some(left) = &mut self.runs_until_trim else { return };
+        *left -= 1;
+        if *left == 0 {
+            *left = RUNS_PER_TRIM;
+            self.workspace.trim();
+            self.selector.binding.iter_mut().for_each(Binding::trim);
+        }
     }
 
     fn function(&self) -> &FunctionDescriptor {

@@ -1,12 +1,13 @@
 //! A run by position, which is the path that allocates nothing.
 
 use graphc_runtime::ALIGNMENT;
-use graphc_tensor::{AlignedBytes, NDArrayView, NDArrayViewMut};
+use graphc_tensor::{NDArrayView, NDArrayViewMut};
 
 use super::staging::same;
 use super::state::{Need, State};
 use super::{Binding, Context};
 use crate::compile::{Given, unanswered};
+use crate::descriptor::Parameter;
 use crate::{Error, NameKind, Result};
 
 /// Memory of the caller's that one run uses in place of the context's own.
@@ -167,22 +168,28 @@ impl Context {
         outputs: &mut [impl Destination<'a>],
         Buffers { states, workspace }: Buffers<'_, '_>,
     ) -> Result<()> {
+        self.trim_when_due();
+        let has_own_states = states.is_none() && !self.states.is_empty();
+        if has_own_states {
+            self.check_next_states(false)?;
+        }
         let binding = self.selector.binding.as_mut().expect("the arrays have been bound");
         check_results(binding, outputs, states.as_deref())?;
-        binding.place(match workspace {
-            Some(lent) => aligned_start(lent, binding.workspace_bytes)?,
-            None => reserve(&mut self.workspace, binding.workspace_bytes)?,
+        let lent =
+            workspace.map(|lent| aligned_start(lent, binding.workspace_bytes)).transpose()?;
+        binding.place(match lent {
+            Some(start) => start,
+            None => self.workspace.reserve(binding.plan_bytes).map_err(Error::of_runtime)?,
         });
         for (position, input) in inputs.iter().enumerate() {
-            binding.give_input(position, input)?;
+            binding.give_input(position, input, lent)?;
         }
         for (position, output) in outputs.iter_mut().enumerate() {
-            binding.give_output(position, output.array());
+            binding.give_output(position, output.array(), lent)?;
         }
         match &states {
-            Some(lent) => {
-                (0..lent.len()).try_for_each(|at| binding.give_state(at, &lent[at].view()))?
-            }
+            Some(arrays) => (arrays.iter().enumerate())
+                .try_for_each(|(at, array)| binding.give_state(at, &array.view(), lent))?,
             None => give_states(binding, &mut self.states)?,
         }
 
@@ -194,15 +201,48 @@ impl Context {
         let outcome = unsafe { variant.executable.run(variant.index, frame, pool, watchdog) };
         outcome.map_err(Error::of_runtime)?;
         binding.measure_results();
+        if has_own_states {
+            self.check_next_states(true)?;
+        }
 
+        let binding = self.selector.binding.as_mut().expect("the arrays have been bound");
         for (position, output) in outputs.iter_mut().enumerate() {
             output.array().map_or(Ok(()), |array| binding.take_output(position, array))?;
         }
         match states {
-            Some(lent) => take_states(binding, lent),
+            Some(arrays) => take_states(binding, arrays, lent),
             None => advance_states(binding, &mut self.states),
         }
     }
+
+    /// Refuses a run that takes a state outside its declared bounds, where no later run would
+    /// accept it. It looks at the next states whose shapes depend on data, or at the others.
+    #[inline]
+    fn check_next_states(&self, depends_on_data: bool) -> Result<()> {
+        let binding = self.selector.binding.as_ref().expect("the arrays have been bound");
+        let interface = &binding.variant.interface;
+        for (index, state) in self.selector.declared().states.iter().enumerate() {
+            let (input, output) = interface.state_positions(index);
+            let (now, next) =
+                (&binding.inputs[input].dimensions, &binding.outputs[output].dimensions);
+            if interface.outputs[output].depends_on_data == depends_on_data && !same(now, next) {
+                check_next_shape(state, next)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn check_next_shape(state: &Parameter, next: &[usize]) -> Result<()> {
+    let dims = state.descriptor.iter().flat_map(|descriptor| descriptor.shape());
+    for (axis, (dim, &found)) in dims.zip(next).enumerate() {
+        let (least, most) = dim.bounds();
+        if !(least..=most).contains(&(found as i64)) {
+            let (name, expected) = (state.name.clone(), dim.clone());
+            return Err(Error::WrongSize { name, axis, expected, found, is_next_state: true });
+        }
+    }
+    Ok(())
 }
 
 #[inline]
@@ -250,17 +290,6 @@ fn aligned_start(workspace: &mut [u8], bytes: usize) -> Result<*mut u8> {
     Ok(workspace.as_mut_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT)))
 }
 
-/// Grows by half at least, so that sizes that creep up allocate rarely.
-#[inline]
-pub(super) fn reserve(workspace: &mut AlignedBytes, bytes: usize) -> Result<*mut u8> {
-    if workspace.len() < bytes {
-        let roomy = bytes.max(workspace.len() / 2 * 3);
-        *workspace = AlignedBytes::default();
-        *workspace = AlignedBytes::zeroed(roomy)?;
-    }
-    Ok(workspace.as_mut_ptr())
-}
-
 /// Makes room in each state, and tells the plan where it is.
 #[inline]
 pub(super) fn give_states(binding: &mut Binding, states: &mut [State]) -> Result<()> {
@@ -295,9 +324,16 @@ fn advance_states(binding: &Binding, states: &mut [State]) -> Result<()> {
     Ok(())
 }
 
-fn take_states(binding: &Binding, states: &mut [NDArrayViewMut<'_>]) -> Result<()> {
+fn take_states(
+    binding: &mut Binding,
+    states: &mut [NDArrayViewMut<'_>],
+    lent: Option<*mut u8>,
+) -> Result<()> {
     let mut nexts = states.iter().zip(binding.variant.interface.output_count()..);
     nexts
         .try_for_each(|(state, output)| binding.check_output(output, state.dimensions(), false))?;
-    states.iter_mut().enumerate().try_for_each(|(index, state)| binding.take_state(index, state))
+    states
+        .iter_mut()
+        .enumerate()
+        .try_for_each(|(index, state)| binding.take_state(index, state, lent))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use graphc_runtime::ALIGNMENT;
 use graphc_tensor::{Dim, MAX_ELEMENTS, NDArrayDescriptor, Shape, Symbol};
 
-use super::run::{give_states, reserve};
+use super::run::give_states;
 use super::{Binding, Context, place_by_name};
 use crate::compile::{Given, Port};
 use crate::descriptor::Parameter;
@@ -34,7 +34,8 @@ impl OutputShape {
 }
 
 impl Context {
-    /// Binds the dynamic dimensions, sets memory aside, and returns each output's shape.
+    /// Binds the dynamic dimensions, sets memory aside, and returns each output's shape. From then
+    /// on the context gives no memory back.
     ///
     /// An input that is left out takes its sizes from the others, or else keeps those that it last
     /// had. A state that is named starts again as zeros of that shape.
@@ -76,7 +77,8 @@ impl Context {
     }
 
     /// The bytes of workspace that a run at the present shapes needs, or 0 before there are any.
-    /// That covers copies of arguments in any layout, and states that grow up to their bounds.
+    /// That covers states that grow up to their bounds, and up to 64 MB of copies of arguments in
+    /// other layouts. The context allocates a copy beyond those in the first run that needs it.
     pub fn workspace_size(&self) -> usize {
         let binding = self.selector.binding.as_ref();
         binding.map_or(0, |binding| binding.workspace_bytes.saturating_add(ALIGNMENT))
@@ -143,6 +145,7 @@ impl Context {
             None => self.states[position - first_state].given(),
         };
         let guard = self.selector.select(&[], &given)?;
+        self.runs_until_trim = None;
         for (state, shape) in self.states.iter_mut().zip(&shapes[first_state..]) {
             shape.as_ref().map_or(Ok(()), |shape| state.restart(shape.dimensions()))?;
         }
@@ -150,7 +153,8 @@ impl Context {
             self.selector.binding = None;
             return Ok(vec![OutputShape::DataDependent; self.function().outputs.len()]);
         };
-        reserve(&mut self.workspace, binding.workspace_bytes)?;
+        self.workspace.reserve(binding.plan_bytes).map_err(Error::of_runtime)?;
+        binding.set_aside_copies()?;
         give_states(binding, &mut self.states)?;
         Ok((0..binding.variant.interface.output_count())
             .map(|at| binding.output_shape(at))
