@@ -189,6 +189,9 @@ graphc_status graphc_context_run(graphc_context *context,
 // Fails each later run that takes longer. 0, the default, is no limit.
 graphc_status graphc_context_set_timeout(graphc_context *context, uint64_t microseconds);
 
+// Starts the context's random numbers again, as those of a new context of a model with this seed.
+graphc_status graphc_context_set_seed(graphc_context *context, uint64_t seed);
+
 // Gives whether a run that succeeds makes no allocation, lock or system call once shapes are set.
 graphc_status graphc_context_is_real_time(const graphc_context *context, bool *is_real_time);
 
@@ -242,6 +245,10 @@ graphc_status graphc_model_from_onnx(const void *bytes, size_t size, graphc_mode
 // Sets the threads that share a large kernel, counting the caller. The default, 0, is as many as
 // the process may use.
 graphc_status graphc_model_set_threads(graphc_model *model, size_t threads);
+
+// Makes random operators give the same sequence of runs in every context and process. By default
+// only a node with a seed of its own does, and that one ignores this.
+graphc_status graphc_model_set_seed(graphc_model *model, uint64_t seed);
 
 // Keeps a named dimension from `least` to `most`, which pins it if they are equal. Compiling
 // checks the name.

@@ -77,6 +77,13 @@ pub extern "C" fn graphc_model_set_threads(model: Option<&mut Model>, threads: u
     report(|| change(model, |options| options.threads(threads)))
 }
 
+/// Makes random operators give the same sequence of runs in every context and process. By default
+/// only a node with a seed of its own does, and that one ignores this.
+#[unsafe(no_mangle)]
+pub extern "C" fn graphc_model_set_seed(model: Option<&mut Model>, seed: u64) -> Status {
+    report(|| change(model, |options| options.seed(seed)))
+}
+
 /// Keeps a named dimension from `least` to `most`, which pins it if they are equal. Compiling
 /// checks the name.
 #[unsafe(no_mangle)]

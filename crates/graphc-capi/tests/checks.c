@@ -237,6 +237,21 @@ static void a_run_can_fail_or_time_out(void) {
     graphc_context_destroy(context);
 }
 
+static void a_seed_repeats_the_random_numbers(void) {
+    graphc_model *model = parse(
+        "fn main(`graphc:random_key`: u32[4]) -> (y) { y = `graphc:random_key`[2:] }");
+    OK(graphc_model_set_seed(model, 7));
+    graphc_context *context = context_of(model);
+    uint32_t first[2], next[2];
+    OK(graphc_context_run(context, NULL, 0, &VECTOR(U32, first), 1));
+    OK(graphc_context_run(context, NULL, 0, &VECTOR(U32, next), 1));
+    CHECK(first[0] != next[0]);
+    OK(graphc_context_set_seed(context, 7));
+    OK(graphc_context_run(context, NULL, 0, &VECTOR(U32, next), 1));
+    HOLDS(next, uint32_t, first[0], first[1]);
+    graphc_context_destroy(context);
+}
+
 static void a_saved_program_loads_both_ways(void) {
     graphc_model *model = parse("fn main(x: f32[2]) -> (y) { y = 3 * x }");
     graphc_program *program;
@@ -267,6 +282,7 @@ int main(void) {
     states_advance_without_allocating();
     a_size_may_depend_on_data();
     a_run_can_fail_or_time_out();
+    a_seed_repeats_the_random_numbers();
     a_saved_program_loads_both_ways();
     printf("%d passed, %d failed\n", passed, failed);
     return failed > 0;

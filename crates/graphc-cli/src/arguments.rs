@@ -249,6 +249,9 @@ pub struct Source {
     /// Fail at the first node that yields NaN or infinity
     #[arg(long)]
     pub watch: bool,
+    /// Make random operators repeatable [default: new numbers in every process]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
 }
 
 impl Source {
@@ -267,6 +270,9 @@ impl Source {
         }
         if let Some(name) = &self.function {
             options = options.only_function(name);
+        }
+        if let Some(seed) = self.seed {
+            options = options.seed(seed);
         }
         if let Some(precision) = self.precision {
             options = options.precision(precision);

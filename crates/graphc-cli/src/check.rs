@@ -13,6 +13,11 @@ use crate::session::{Session, WithoutInputs, open_model};
 pub fn check(arguments: &Check, out: &mut dyn Write) -> Result<()> {
     let session = Session::open(&arguments.call, WithoutInputs::MakeUp)?;
     let mut context = session.context()?;
+    // The interpreter must draw the same random numbers, so some seed is needed.
+    let seed = arguments.call.source.seed.unwrap_or_default();
+    if arguments.expected.is_none() {
+        context.set_seed(seed);
+    }
     let outputs = progress::during("running", || context.run(session.inputs()))?;
     let results = session.results(outputs, &context)?;
     let expected = match &arguments.expected {
@@ -22,7 +27,7 @@ pub fn check(arguments: &Check, out: &mut dyn Write) -> Result<()> {
         }
         None => {
             session.restart(&mut context)?;
-            interpret(arguments, &session, &context)?
+            interpret(arguments, &session, &context, seed)?
         }
     };
     ensure!(!expected.is_empty(), "there is no array to compare with");
@@ -49,6 +54,7 @@ fn interpret(
     arguments: &Check,
     session: &Session,
     context: &graphc::Context,
+    seed: u64,
 ) -> Result<Vec<(String, NDArray)>> {
     let (model, options) = open_model(&arguments.call.source)?;
     let function = session.function.descriptor();
@@ -56,7 +62,8 @@ fn interpret(
     for name in function.state_names() {
         given.push((name, context.state(name)?));
     }
-    let options = given.iter().fold(options, |options, (name, x)| options.shape(name, x.shape()));
+    let options =
+        given.iter().fold(options.seed(seed), |options, (name, x)| options.shape(name, x.shape()));
     let interpret = || model.interpret(function.name(), &options, &given);
     Ok(progress::during("interpreting", interpret)?.into_iter().collect())
 }

@@ -49,6 +49,7 @@ impl Session {
             let program = unsafe { Program::load_trusted(&source.model)? };
             let function = program.function(function_name(source, program.functions())?)?;
             let arrays = read(function.descriptor(), function.descriptor())?;
+            let program = source.seed.map(|seed| program.with_seed(seed)).unwrap_or(program);
             (program.with_threads(source.thread_count()), arrays)
         } else {
             let (model, options) = open_model(source)?;

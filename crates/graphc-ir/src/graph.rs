@@ -8,7 +8,7 @@ use graphc_tensor::{Dim, NDArrayDescriptor, ScalarType, Symbol};
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashSet;
 
-use crate::{Constant, Op, Requirement, Result, ensure};
+use crate::{Constant, Op, RandomKey, Requirement, Result, ensure};
 
 /// A node of one [`Graph`]. Ids rise in the order in which nodes may run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -134,6 +134,14 @@ impl Graph {
     /// The outputs that replace inputs.
     pub fn states(&self) -> &[State] {
         &self.states
+    }
+
+    /// The position among the inputs of the [`RandomKey`], if the graph draws random numbers.
+    pub fn random_key(&self) -> Option<usize> {
+        let position = self.inputs.iter().position(|input| input.name == RandomKey::NAME)?;
+        let is_key = *self.descriptor(self.inputs[position].value) == RandomKey::descriptor()
+            && self.states.iter().all(|state| state.input != position);
+        is_key.then_some(position)
     }
 
     /// What must hold of the symbols whenever the graph runs.

@@ -35,6 +35,7 @@ pub struct Options {
     precision: Option<String>,
     direct_convolutions: Option<bool>,
     flush_denormals: Option<bool>,
+    seed: Option<u64>,
 }
 
 #[derive(FromPyObject)]
@@ -108,6 +109,9 @@ impl Options {
         }
         if let Some(on) = self.flush_denormals {
             options = options.flush_denormals(on);
+        }
+        if let Some(seed) = self.seed {
+            options = options.seed(seed);
         }
         Ok(options)
     }

@@ -156,6 +156,12 @@ impl Context {
         self.detached(value.py(), None, |context| context.set_state(name, &view))
     }
 
+    /// Start the random numbers again, as those of a new context of a program with this seed.
+    fn set_seed(&self, seed: u64) -> PyResult<()> {
+        self.lock()?.set_seed(seed);
+        Ok(())
+    }
+
     /// Make every state zeros of the shape that it started with.
     fn reset_states(&self, py: Python<'_>) -> PyResult<()> {
         self.detached(py, None, graphc::Context::reset_states)

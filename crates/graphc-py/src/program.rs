@@ -85,6 +85,11 @@ impl Program {
         Self::new(self.program.clone(), Some(name), self.threads)
     }
 
+    /// The same program, as if it had just been compiled with this seed.
+    fn with_seed(&self, seed: u64) -> PyResult<Self> {
+        Self::new(self.program.with_seed(seed), Some(self.name()), self.threads)
+    }
+
     /// Write a .gcx file, whole or not at all.
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         py.detach(|| self.program.save(path)).or_raise()

@@ -139,11 +139,13 @@ pub(crate) fn position(parameters: &[Parameter], kind: NameKind, name: &str) -> 
     found.ok_or_else(|| Error::unknown(kind, name, names(parameters)))
 }
 
-/// The positions of the inputs and of the outputs that belong to no state.
+/// The positions of the inputs and of the outputs that belong to no state, and are not the
+/// random key.
 pub(crate) fn plain_positions(graph: &Graph) -> (Vec<usize>, Vec<usize>) {
     let states = graph.states().iter().map(|state| (state.input, state.output));
     let (current, next): (FxHashSet<_>, FxHashSet<_>) = states.unzip();
-    let inputs = (0..graph.inputs().len()).filter(|at| !current.contains(at));
+    let key = graph.random_key();
+    let inputs = (0..graph.inputs().len()).filter(|at| !current.contains(at) && Some(*at) != key);
     let outputs = (0..graph.outputs().len()).filter(|at| !next.contains(at));
     (inputs.collect(), outputs.collect())
 }

@@ -13,6 +13,7 @@ use crate::compile::{Declaration, Given, Job, Key, declare, unanswered};
 use crate::context::place_by_name;
 use crate::descriptor::plain_positions;
 use crate::model::{Source, constants, operations};
+use crate::sequence::Sequence;
 use crate::{CompileOptions, Error, Model, NameKind, Outputs, Result};
 
 /// A stage of compiling. The first three dump as lasting `.graph` text; what the others dump may
@@ -143,7 +144,8 @@ impl Model {
 
     /// Runs a function in the reference interpreter, which is slow and shares no pass or backend
     /// with compiled code. `arguments` are the inputs and the states. The result has the outputs,
-    /// and then each state's next value under the state's name.
+    /// and then each state's next value under the state's name. Random operators give the numbers
+    /// of a program's first run, if a seed makes those repeatable.
     pub fn interpret(
         &self,
         function: &str,
@@ -159,7 +161,12 @@ impl Model {
         )?;
         let graph = self.import_for(&options, &functions, arguments)?.0.remove(0);
         let mut constants = Vec::new();
-        for graphc_ir::Input { name, .. } in graph.inputs() {
+        let (key_position, key) = (graph.random_key(), Sequence::new(options.seed).next_key());
+        for (position, graphc_ir::Input { name, .. }) in graph.inputs().iter().enumerate() {
+            if Some(position) == key_position {
+                constants.push(key.to_constant()?);
+                continue;
+            }
             let missing = || Error::MissingArgument { kind: NameKind::Input, name: name.clone() };
             let (_, array) = arguments.iter().find(|(own, _)| own == name).ok_or_else(missing)?;
             constants.push(Constant::new(array.scalar_type(), array.shape(), array.to_blob()?)?);

@@ -34,6 +34,7 @@ mod peaks;
 mod program;
 mod run_options;
 mod saved;
+mod sequence;
 
 pub use context::{Buffers, Context, KernelTime, OutputShape};
 pub use descriptor::FunctionDescriptor;

@@ -97,6 +97,7 @@ pub struct CompileOptions {
     pub(crate) direct_convolutions: bool,
     pub(crate) flush_denormals: bool,
     pub(crate) watch_non_finite: bool,
+    pub(crate) seed: Option<u64>,
 }
 
 impl CompileOptions {
@@ -189,6 +190,12 @@ impl CompileOptions {
     /// Whether a run fails at, and names, the first node that yields NaN or infinity. It is slow.
     pub fn watch_non_finite(self, watch_non_finite: bool) -> Self {
         Self { watch_non_finite, ..self }
+    }
+
+    /// Makes random operators give the same sequence of runs in every process, for any number of
+    /// threads. By default only a node with a seed of its own does, and that one ignores this.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed: Some(seed), ..self }
     }
 
     /// Whether compiling appends the kernels' names to `/tmp/perf-PID.map`, where Linux's `perf`

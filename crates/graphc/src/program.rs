@@ -10,6 +10,7 @@ use crate::compile::{Declaration, Job, Key, Variant, VariantCache, declare};
 use crate::model::Source;
 use crate::options::thread_count;
 use crate::saved::{self, Archive};
+use crate::sequence::Sequence;
 use crate::{CompileOptions, Error, Function, FunctionDescriptor, Model, NameKind, Result};
 
 /// Compiled functions that share their weights. It is immutable, `Send`, `Sync` and cheap to clone.
@@ -31,6 +32,8 @@ use crate::{CompileOptions, Error, Function, FunctionDescriptor, Model, NameKind
 pub struct Program {
     pub(crate) shared: Arc<Shared>,
     pub(crate) pool: Arc<Pool>,
+    /// The runs of its functions outside a context. Its seed takes the place of the options'.
+    pub(crate) sequence: Arc<Sequence>,
 }
 
 pub(crate) struct Shared {
@@ -98,7 +101,13 @@ impl Program {
     /// The same program with threads of its own, counted as by [`CompileOptions::threads`].
     #[must_use]
     pub fn with_threads(&self, threads: usize) -> Self {
-        Self { shared: self.shared.clone(), pool: Pool::new(thread_count(threads)).into() }
+        Self { pool: Pool::new(thread_count(threads)).into(), ..self.clone() }
+    }
+
+    /// The same program, as if it had just been compiled with this [seed](CompileOptions::seed).
+    #[must_use]
+    pub fn with_seed(&self, seed: u64) -> Self {
+        Self { sequence: Sequence::new(Some(seed)).into(), ..self.clone() }
     }
 
     /// The threads that share a large kernel, counting the caller.
@@ -141,7 +150,12 @@ impl Program {
             Some(guard) => shared.cache = VariantCache::of_guard(guard).into(),
             None => shared.compilations = 1.into(),
         }
-        Ok(Self { shared: shared.into(), pool: pool.into() })
+        Ok(Self::new(shared, pool))
+    }
+
+    pub(crate) fn new(shared: Shared, pool: Pool) -> Self {
+        let sequence = Sequence::new(shared.options.seed).into();
+        Self { shared: shared.into(), pool: pool.into(), sequence }
     }
 
     /// The variant for `key`, compiled now if need be, or what else the key must hold.

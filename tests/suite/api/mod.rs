@@ -13,6 +13,7 @@ mod memory;
 mod model_files;
 mod onnx;
 mod options;
+mod random_numbers;
 mod real_time;
 mod saved;
 mod shapes;

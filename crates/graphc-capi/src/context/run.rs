@@ -56,6 +56,15 @@ pub extern "C" fn graphc_context_set_timeout(
     })
 }
 
+/// Starts the context's random numbers again, as those of a new context of a model with this seed.
+#[unsafe(no_mangle)]
+pub extern "C" fn graphc_context_set_seed(context: Option<&mut Context>, seed: u64) -> Status {
+    report(|| {
+        required(context, "context")?.inner.set_seed(seed);
+        Ok(())
+    })
+}
+
 /// Gives whether a run that succeeds makes no allocation, lock or system call once shapes are set.
 #[unsafe(no_mangle)]
 pub extern "C" fn graphc_context_is_real_time(

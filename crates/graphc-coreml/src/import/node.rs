@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 
-use graphc_ir::{Builder, Constant, Error, MAX_FOLDED_ELEMENTS, MapFn, Result, Value, ensure};
+use graphc_ir::{
+    Builder, Constant, Error, MAX_FOLDED_ELEMENTS, MapFn, RandomStream, Result, Value, ensure,
+};
 use graphc_tensor::{Dim, MAX_ELEMENTS, Number, ScalarType};
 
 use super::scope::{Item, Operand, Scope, State};
@@ -186,14 +188,27 @@ impl<'a> Node<'a> {
         size_of(self.operation.outputs.first()?.r#type.content()?, axis)
     }
 
-    /// Adds the operations of one of the operation's two blocks, and returns its outputs.
-    pub fn inline(&self, b: &mut Builder, which: usize, given: &[Value]) -> Result<Vec<Value>> {
+    /// Adds the operations of one of the operation's two blocks, and returns its outputs. A loop
+    /// says which iteration this is.
+    pub fn inline(
+        &self,
+        b: &mut Builder,
+        which: usize,
+        given: &[Value],
+        iteration: Option<&Dim>,
+    ) -> Result<Vec<Value>> {
         let blocks = &self.operation.blocks;
         ensure!(blocks.len() == 2, "it must have 2 blocks, and has {}", blocks.len());
         self.has_inlined.set(true);
-        let results = self.scope.inline(b, &blocks[which], given);
+        let stream = self.random_stream().child(which).in_iteration(iteration);
+        let results = self.scope.inline(b, &blocks[which], given, stream);
         b.set_origin(self.operation.origin());
         results
+    }
+
+    /// What the operation draws from, if it has no seed.
+    pub fn random_stream(&self) -> RandomStream {
+        self.scope.random_stream()
     }
 
     pub(super) fn check_all_read(&self) -> Result<()> {

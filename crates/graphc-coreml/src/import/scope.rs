@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use graphc_ir::{Builder, Error, MAX_NODES, Result, Value, ensure};
+use graphc_ir::{Builder, Error, MAX_NODES, RandomStream, Result, Value, ensure};
 use graphc_tensor::Dim;
 use graphc_tensor::ScalarType::{F16, F32, I16, I32, U16};
 use rustc_hash::FxHashMap;
@@ -42,11 +42,15 @@ pub(super) struct Scope<'a> {
     pub import: &'a Import<'a>,
     parent: Option<&'a Scope<'a>>,
     operands: FxHashMap<&'a str, Operand<'a>>,
+    stream: RandomStream,
+    /// The position in the block of the operation that is being added.
+    position: usize,
 }
 
 impl<'a> Scope<'a> {
     pub fn outermost(import: &'a Import<'a>) -> Self {
-        Self { import, parent: None, operands: FxHashMap::default() }
+        let (operands, stream) = Default::default();
+        Self { import, parent: None, operands, stream, position: 0 }
     }
 
     pub fn define(&mut self, b: &mut Builder, named: &'a NamedType, operand: Operand<'a>) {
@@ -63,8 +67,14 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// What the operation that is being added draws from, if it has no seed.
+    pub fn random_stream(&self) -> RandomStream {
+        self.stream.child(self.position)
+    }
+
     pub fn run(&mut self, b: &mut Builder, operations: &'a [Operation]) -> Result<()> {
-        for operation in operations {
+        for (position, operation) in operations.iter().enumerate() {
+            self.position = position;
             self.import.visits.update(|visits| visits + 1);
             if self.import.visits.get() > MAX_NODES {
                 let message = format!("the function is past the limit of {MAX_NODES} operations");
@@ -85,10 +95,16 @@ impl<'a> Scope<'a> {
     }
 
     /// Adds the operations of an inner block, which sees this scope's values.
-    pub fn inline(&self, b: &mut Builder, block: &Block, given: &[Value]) -> Result<Vec<Value>> {
+    pub fn inline(
+        &self,
+        b: &mut Builder,
+        block: &Block,
+        given: &[Value],
+        stream: RandomStream,
+    ) -> Result<Vec<Value>> {
         let (taken, count) = (block.inputs.len(), given.len());
         ensure!(taken == count, "a block takes {taken} inputs, not {count}");
-        let mut inner = Scope { parent: Some(self), ..Scope::outermost(self.import) };
+        let mut inner = Scope { parent: Some(self), stream, ..Scope::outermost(self.import) };
         for (input, &value) in block.inputs.iter().zip(given) {
             inner.define(b, input, Item::Tensor(value).into());
         }

@@ -1,6 +1,7 @@
 //! Branches, loops and states.
 
 use graphc_ir::{Builder, Result, Value, ensure};
+use graphc_tensor::Dim;
 use graphc_tensor::ScalarType::I64;
 
 use crate::import::{Node, State};
@@ -16,28 +17,28 @@ pub(super) const OPERATORS: &[Operator] = &[
 fn choose(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     let condition = b.reshape(n.get("pred")?, &[])?;
     if let Some(known) = b.known_sizes(condition) {
-        return n.inline(b, usize::from(known[0] == 0), &[]);
+        return n.inline(b, usize::from(known[0] == 0), &[], None);
     }
-    let [yes, no] = [0, 1].map(|which| b.body(|b| n.inline(b, which, &[])));
+    let [yes, no] = [0, 1].map(|which| b.body(|b| n.inline(b, which, &[], None)));
     b.branch(condition, yes?, no?)
 }
 
 /// MIL tests before each iteration and the graph after it, so the first test comes before the loop.
 fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
-    let goes_on = |b: &mut Builder, carried: &[Value]| {
-        let results = n.inline(b, 0, carried)?;
+    let goes_on = |b: &mut Builder, carried: &[Value], iteration: Dim| {
+        let results = n.inline(b, 0, carried, Some(&iteration))?;
         ensure!(results.len() == 1, "the condition must give one value");
         b.reshape(results[0], &[])
     };
     let initial = n.list("loop_vars")?;
     let (starts, endless, never) =
-        (goes_on(b, &initial)?, b.scalar(I64, i64::MAX)?, b.scalar(I64, 0)?);
+        (goes_on(b, &initial, Dim::ZERO)?, b.scalar(I64, i64::MAX)?, b.scalar(I64, 0)?);
     let limit = b.select(starts, endless, never)?;
     let (limit, index) = (b.bind(limit, "trips", (0, i64::MAX))?, b.loop_index());
     let body = b.body(|b| -> Result<_> {
         let carried = b.carried_inputs(&initial)?;
-        let mut next = n.inline(b, 1, &carried)?;
-        next.push(goes_on(b, &next)?);
+        let mut next = n.inline(b, 1, &carried, Some(&Dim::from(&index)))?;
+        next.push(goes_on(b, &next, Dim::from(&index) + 1)?);
         Ok(next)
     })?;
     let exit = b.fresh_symbol("trips", (0, i64::MAX));

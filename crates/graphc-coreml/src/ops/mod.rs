@@ -10,6 +10,7 @@ mod indexing;
 mod linear;
 mod list;
 mod normalization;
+mod random;
 mod recurrent;
 mod reduce;
 mod resize;
@@ -32,6 +33,7 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     linear::OPERATORS,
     list::OPERATORS,
     normalization::OPERATORS,
+    random::OPERATORS,
     recurrent::OPERATORS,
     reduce::OPERATORS,
     resize::OPERATORS,

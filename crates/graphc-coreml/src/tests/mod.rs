@@ -5,5 +5,6 @@ mod files;
 mod manual;
 mod notation;
 mod programs;
+mod random;
 mod refusals;
 mod runner;

@@ -109,7 +109,7 @@ impl Builder {
         let (start, first_input) = (self.graph.node_count(), self.graph.inputs.len());
         let outer_requirements = std::mem::take(&mut self.graph.requirements);
         let outer_required = std::mem::take(&mut self.required);
-        let origin = self.origin.clone();
+        let (origin, outer_key) = (self.origin.clone(), self.random_key);
         self.depth += 1;
         let results = build(self).and_then(|results| {
             self.check_values(&results)?;
@@ -124,7 +124,9 @@ impl Builder {
         self.origin = origin;
         self.required = outer_required;
         let requirements = std::mem::replace(&mut self.graph.requirements, outer_requirements);
-        let parameters = self.graph.inputs.split_off(first_input);
+        let own_key = self.random_key.take_if(|_| outer_key.is_none());
+        let mut parameters = self.graph.inputs.split_off(first_input);
+        parameters.extend(own_key.map(|value| Input { name: String::new(), value }));
         let nodes = self.graph.split_off(start);
         for (id, node) in &nodes {
             self.halves.remove(&id.result(0));
@@ -137,6 +139,9 @@ impl Builder {
         let mut body = extract(&self.graph, nodes, &parameters, &results?);
         self.count_nodes(body.graph.node_count() - own).map_err(|error| error.at(&self.origin))?;
         body.graph.requirements = requirements;
+        if own_key.is_some() {
+            body.captures.insert(0, self.random_key()?);
+        }
         Ok(body)
     }
 

@@ -14,8 +14,8 @@ pub use control::Body;
 use crate::fold::{fold, is_size_of_type};
 use crate::infer::infer;
 use crate::{
-    Constant, Error, Graph, Input, MapFn, Node, NodeId, Op, Relation, Requirement, Result, State,
-    Value, ensure,
+    Constant, Error, Graph, Input, MapFn, Node, NodeId, Op, RandomKey, Relation, Requirement,
+    Result, State, Value, ensure,
 };
 
 /// The most nodes in one function, with those of its branches and loops. They take about a
@@ -57,6 +57,8 @@ pub struct Builder {
     output_names: FxHashSet<String>,
     /// The inputs that have become states.
     updated: FxHashSet<Value>,
+    /// The input with the run's random key, once something has drawn from it.
+    random_key: Option<Value>,
     /// How many nodes have been made, in the graph and in bodies.
     made: usize,
     /// How many bodies are being built, one inside the other.
@@ -102,6 +104,17 @@ impl Builder {
         self.input_names.extend((self.depth == 0).then(|| name.into()));
         self.graph.inputs.push(Input { name: name.into(), value });
         Ok(value)
+    }
+
+    /// The input with the run's [`RandomKey`]. If a body is the first to need it, it is an input of
+    /// that body, for which [`Builder::body`] then captures the one outside.
+    pub(crate) fn random_key(&mut self) -> Result<Value> {
+        let key = match self.random_key {
+            Some(key) => key,
+            None if self.depth == 0 => self.input(RandomKey::NAME, RandomKey::descriptor())?,
+            None => self.node(Op::Input(RandomKey::descriptor()), &[])?,
+        };
+        Ok(*self.random_key.insert(key))
     }
 
     /// Declares an output.

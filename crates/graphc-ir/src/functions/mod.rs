@@ -24,6 +24,7 @@ pub use attention::Band;
 pub use convolution::{Padding, Sliding};
 pub use padding::PadMode;
 pub use pooling::Pooling;
+pub use random::{RandomKey, RandomStream};
 pub use recurrent::{Activation, Cell, Recurrent};
 pub use resize::{Curve, Filter, Grid, Resize, Rounding};
 pub use sampling::Border;

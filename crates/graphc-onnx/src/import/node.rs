@@ -1,12 +1,10 @@
 //! What an operator's function sees of its node.
 
 use std::cell::Cell;
-use std::hash::BuildHasher;
 use std::rc::Rc;
 
-use graphc_ir::{Builder, Error, MapFn, Result, Value};
+use graphc_ir::{Builder, Error, MapFn, RandomStream, Result, Value};
 use graphc_tensor::Dim;
-use rustc_hash::FxBuildHasher;
 
 use super::Scope;
 use crate::proto::{AttributeProto, GraphProto, NodeProto, canonical_domain};
@@ -149,12 +147,9 @@ impl<'a> Node<'a> {
         results
     }
 
-    /// What [`Builder::random_uniform`] draws by: the seed, or else the node's identity, and the
-    /// iteration of each loop around it.
-    pub fn random_key(&self, seed: Option<u32>) -> Vec<Dim> {
-        let identity = || FxBuildHasher.hash_one((self.origin, &self.proto.output)) as u32;
-        let seed = Dim::from(i64::from(seed.unwrap_or_else(identity)));
-        [seed].into_iter().chain(self.scope.iterations.iter().cloned()).collect()
+    /// What the node draws from, if it has no seed.
+    pub fn random_stream(&self) -> RandomStream {
+        self.scope.random_stream()
     }
 
     /// Whether the row of the node's operator has this attribute, and not this value of it.

@@ -1,6 +1,6 @@
 //! The walk over a graph's nodes, and the names that they see.
 
-use graphc_ir::{Builder, Error, Result, ensure};
+use graphc_ir::{Builder, Error, RandomStream, Result, ensure};
 use graphc_tensor::{Dim, ScalarType};
 use rustc_hash::FxHashMap;
 
@@ -45,8 +45,9 @@ pub(super) struct Scope<'a> {
     frame: &'a Frame<'a>,
     parent: Option<&'a Scope<'a>>,
     depth: usize,
-    /// The index of each loop around the graph.
-    pub iterations: Vec<Dim>,
+    stream: RandomStream,
+    /// The position in the graph of the node that is being added.
+    position: usize,
     items: FxHashMap<&'a str, Item>,
 }
 
@@ -57,7 +58,8 @@ impl<'a> Scope<'a> {
             frame,
             parent: None,
             depth: 0,
-            iterations: Vec::new(),
+            stream: RandomStream::default(),
+            position: 0,
             items: FxHashMap::default(),
         }
     }
@@ -91,8 +93,14 @@ impl<'a> Scope<'a> {
         item.ok_or_else(|| Error::invalid(format!("no input or earlier node gives `{name}`")))
     }
 
+    /// What the node that is being added draws from, if it has no seed.
+    pub fn random_stream(&self) -> RandomStream {
+        self.stream.child(self.position)
+    }
+
     pub fn run(&mut self, b: &mut Builder, nodes: &'a [NodeProto]) -> Result<()> {
-        for node in nodes {
+        for (position, node) in nodes.iter().enumerate() {
+            self.position = position;
             self.import.visit()?;
             let origin = self.frame.prefix.clone() + &node.origin();
             b.set_origin(&*origin);
@@ -117,7 +125,7 @@ impl<'a> Scope<'a> {
         iteration: Option<&Dim>,
     ) -> Result<Vec<Item>> {
         let mut inner = self.nested(self.frame, Some(self))?;
-        inner.iterations.extend(iteration.cloned());
+        inner.stream = inner.stream.in_iteration(iteration);
         inner.define_initializers(b, graph)?;
         let (taken, optional) = (graph.input.len(), graph.input.iter().skip(given.len()));
         let defaulted = optional.map(|input| &*input.name).all(|x| inner.items.contains_key(x));
@@ -210,8 +218,8 @@ impl<'a> Scope<'a> {
     fn nested<'b>(&'b self, frame: &'b Frame, parent: Option<&'b Scope>) -> Result<Scope<'b>> {
         expansion::check_depth(self.depth + 1)?;
         self.import.visit()?;
-        let (depth, iterations) = (self.depth + 1, self.iterations.clone());
-        Ok(Scope { parent, depth, iterations, ..Scope::outermost(self.import, frame) })
+        let (depth, stream) = (self.depth + 1, self.random_stream());
+        Ok(Scope { parent, depth, stream, ..Scope::outermost(self.import, frame) })
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         "Scan",
         "body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes \
          scan_output_directions",
-        |b, n| if n.opset < 9 { batched_scan(b, n) } else { scan(b, n, &n.inputs()?) },
+        |b, n| if n.opset < 9 { batched_scan(b, n) } else { scan(b, n, &n.inputs()?, &Dim::ZERO) },
     ),
 ];
 
@@ -152,11 +152,12 @@ fn batched_scan(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     let batched = [vec![n.input(1)?], Item::tensors(&n.items_from(2))?].concat();
     b.for_each_step(&b.extent(batched[0], 0)?, &[], |b, index, _| {
         let operands = batched.iter().map(|&x| b.pick(x, 0, index)).collect::<Result<Vec<_>>>()?;
-        scan(b, n, &operands)
+        scan(b, n, &operands, index)
     })
 }
 
-fn scan(b: &mut Builder, n: &Node, operands: &[Value]) -> Result<Vec<Value>> {
+/// `batch` is the position of the operands along the batch axis, if they had one.
+fn scan(b: &mut Builder, n: &Node, operands: &[Value], batch: &Dim) -> Result<Vec<Value>> {
     let (body, count) =
         (n.required("body", Node::graph)?, n.required("num_scan_inputs", Node::count)?);
     ensure!(count <= operands.len(), "the node doesn't have {count} inputs to scan");
@@ -173,7 +174,7 @@ fn scan(b: &mut Builder, n: &Node, operands: &[Value]) -> Result<Vec<Value>> {
     let mut results = b.for_each_step(&length, initial, |b, index, carried| {
         let slices = scanned.iter().map(|&x| b.pick(x, 0, index)).collect::<Result<Vec<_>>>()?;
         let arguments: Vec<_> = carried.iter().copied().chain(slices).map(Item::from).collect();
-        Item::tensors(&n.inline(b, body, &arguments, Some(index))?)
+        Item::tensors(&n.inline(b, body, &arguments, Some(&(batch * &length + index)))?)
     })?;
     ensure!(results.len() >= initial.len(), "the body must give {} states", initial.len());
     let stacks = &mut results[initial.len()..];

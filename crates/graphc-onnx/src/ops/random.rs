@@ -1,7 +1,7 @@
-//! Random operators. A node gives the same numbers on every run: those of its seed, or else of its
-//! name. Each iteration of a loop gets its own.
+//! Random operators, which give new numbers in each run and in each iteration of a loop. As in ONNX
+//! Runtime, nodes that have one `seed` give the same numbers as one another.
 
-use graphc_ir::{Builder, Combine, MapFn, Result, Value};
+use graphc_ir::{Builder, MapFn, RandomStream, Result, Value};
 use graphc_tensor::{Dim, ScalarType};
 
 use super::scalar;
@@ -19,58 +19,47 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("RandomUniformLike", "dtype high low seed", |b, n| like(b, n, uniform)),
 ];
 
-/// Draws `f32`s of a shape.
-type Draw = fn(&mut Builder, &Node, &[Dim]) -> Result<Value>;
+/// Draws numbers of a shape and a type.
+type Draw = fn(&mut Builder, &Node, &[Dim], ScalarType) -> Result<Value>;
 
-fn key(n: &Node) -> Result<Vec<Dim>> {
-    Ok(n.random_key(n.maybe_float("seed")?.map(|seed| (seed as f32).to_bits())))
+fn stream(n: &Node) -> Result<RandomStream> {
+    Ok(n.random_stream().with_seed(n.maybe_float("seed")?.map(f64::to_bits)))
 }
 
 fn stated(b: &mut Builder, n: &Node, draw: Draw) -> Result<Value> {
     let shape: Vec<_> = n.required("shape", Node::ints)?.into_iter().map(Dim::from).collect();
-    let numbers = draw(b, n, &shape)?;
-    b.cast(numbers, n.scalar_type("dtype")?.unwrap_or(ScalarType::F32))
+    draw(b, n, &shape, n.scalar_type("dtype")?.unwrap_or(ScalarType::F32))
 }
 
 fn like(b: &mut Builder, n: &Node, draw: Draw) -> Result<Value> {
     let x = n.input(0)?;
-    let numbers = draw(b, n, &b.shape(x))?;
-    b.cast(numbers, n.scalar_type("dtype")?.unwrap_or(b.scalar_type(x)))
+    let (shape, ty) = (b.shape(x), n.scalar_type("dtype")?.unwrap_or(b.scalar_type(x)));
+    draw(b, n, &shape, ty)
 }
 
-fn uniform(b: &mut Builder, n: &Node, shape: &[Dim]) -> Result<Value> {
-    let (low, high) = (n.float("low", 0.0)?, n.float("high", 1.0)?);
-    let fractions = b.random_uniform(&key(n)?, shape)?;
-    b.affine(fractions, high - low, low)
+fn uniform(b: &mut Builder, n: &Node, shape: &[Dim], ty: ScalarType) -> Result<Value> {
+    b.draw_uniform(&stream(n)?, shape, ty, (n.float("low", 0.0)?, n.float("high", 1.0)?))
 }
 
-fn normal(b: &mut Builder, n: &Node, shape: &[Dim]) -> Result<Value> {
-    let standard = b.random_normal(&key(n)?, shape)?;
-    b.affine(standard, n.float("scale", 1.0)?, n.float("mean", 0.0)?)
+fn normal(b: &mut Builder, n: &Node, shape: &[Dim], ty: ScalarType) -> Result<Value> {
+    b.draw_normal(&stream(n)?, shape, ty, (n.float("mean", 0.0)?, n.float("scale", 1.0)?))
 }
 
 fn bernoulli(b: &mut Builder, n: &Node) -> Result<Value> {
-    like(b, n, |b, n, shape| {
-        let (draws, chances) =
-            (b.random_uniform(&key(n)?, shape)?, b.cast(n.input(0)?, ScalarType::F32)?);
-        b.lt(draws, chances)
+    like(b, n, |b, n, shape, ty| {
+        let draws = b.draw_fractions(&stream(n)?, shape)?;
+        let chances = b.cast(n.input(0)?, ScalarType::F32)?;
+        let is_one = b.lt(draws, chances)?;
+        b.cast(is_one, ty)
     })
 }
 
-/// Counts the classes whose running total of probability a draw has passed.
 fn multinomial(b: &mut Builder, n: &Node) -> Result<Value> {
     let logits = b.cast(n.input(0)?, ScalarType::F32)?;
-    let ([batch, classes], samples) = (b.extents(logits)?, n.count("sample_size")?.unwrap_or(1));
+    let [_batch, _classes] = b.extents(logits)?;
     let chances = b.softmax(logits, 1)?;
-    let totals = b.scan(Combine::Sum, chances, 1)?;
-    let totals = b.unsqueeze(totals, &[1])?;
-    let whole = b.slice(totals, 2, classes - 1, 1)?;
-    let draws = b.random_uniform(&key(n)?, &[batch, samples.into(), Dim::ONE])?;
-    let draws = b.mul(draws, whole)?;
-    let is_passed = b.le(totals, draws)?;
-    let passed = b.cast(is_passed, n.scalar_type("dtype")?.unwrap_or(ScalarType::I32))?;
-    let classes = b.reduce(Combine::Sum, passed, &[2])?;
-    b.squeeze(classes, &[2])
+    let classes = b.draw_classes(&stream(n)?, chances, n.count("sample_size")?.unwrap_or(1))?;
+    b.cast(classes, n.scalar_type("dtype")?.unwrap_or(ScalarType::I32))
 }
 
 fn dropout(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
@@ -87,9 +76,10 @@ fn dropout(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     let (ratio, never) = (b.cast(ratio, ScalarType::F32)?, b.scalar(ScalarType::F32, 0)?);
     let is_training = scalar(b, is_training)?;
     let ratio = b.select(is_training, ratio, never)?;
-    let draws = b.random_uniform(&n.random_key(seed.map(|seed| seed as u32)), &b.shape(x))?;
+    let stream = n.random_stream().with_seed(seed.map(|seed| seed as u64));
+    let draws = b.draw_fractions(&stream, &b.shape(x))?;
     let (is_kept, share) = (b.le(ratio, draws)?, b.affine(ratio, -1.0, 1.0)?);
-    let (share, zero) = (b.cast(share, b.scalar_type(x))?, b.scalar_like(x, 0)?);
+    let (share, zero) = (b.convert(share, b.scalar_type(x))?, b.scalar_like(x, 0)?);
     let raised = b.map(MapFn::Div, &[x, share])?;
     Ok(vec![b.select(is_kept, raised, zero)?, is_kept])
 }

@@ -3,7 +3,7 @@
 use graphc_ir::{Guard, Imported, Specialization};
 
 use super::notation::Case;
-use super::runner::{Form, USUAL, check, check_guarded, load, refusal};
+use super::runner::{Form, check, check_guarded, load, refusal};
 
 fn guard(text: &str, symbolic: bool) -> Guard {
     let model = load(&Case::parse(text).in_form(Form { inputs: usize::MAX, symbolic }));
@@ -114,16 +114,6 @@ fn an_axis_of_any_size_splits_into_a_sequence() {
         n = SequenceLength(s); z = ConcatFromSequence(s) axis=0
         y == f32[2,1] 2 5; n == i64[] 3; z == f32[6,1] 0 3 1 4 2 5",
     );
-}
-
-#[test]
-fn each_iteration_draws_other_numbers() {
-    let case = Case::parse(
-        "n = i64[] 2; graph body(i, c) -> c,r {; r = RandomUniform() shape=[1] seed=1.0; }
-        y = Loop(n) body=@body; y == f32[0]",
-    );
-    let draws: Vec<_> = case.run(USUAL).unwrap()[0].numbers().collect();
-    assert_ne!(draws[0], draws[1]);
 }
 
 #[test]

@@ -7,5 +7,6 @@ mod manual;
 mod notation;
 mod operators;
 mod pitfalls;
+mod random;
 mod refusals;
 mod runner;

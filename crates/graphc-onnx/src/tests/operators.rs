@@ -168,32 +168,6 @@ fn four_bit_weights_lie_low_half_first() {
 }
 
 #[test]
-fn random_numbers_have_their_distributions_and_follow_their_seeds() {
-    let case = Case::parse(
-        "x = f32[20000] 0; a = RandomNormalLike(x) mean=3.0 scale=2.0; b = RandomUniformLike(x) seed=1.0
-        c = RandomUniformLike(x) seed=1.0; d = RandomUniformLike(x) seed=2.0
-        a == f32[0]; b == f32[0]; c == f32[0]; d == f32[0]",
-    );
-    let results = case.run(USUAL).unwrap();
-    let [normal, first, again, other] =
-        [0, 1, 2, 3].map(|at| results[at].numbers().map(|x| x.to_f64()).collect::<Vec<_>>());
-    let mean = |xs: &[f64]| xs.iter().sum::<f64>() / xs.len() as f64;
-    let covariance = |xs: &[f64], ys: &[f64]| {
-        mean(&xs.iter().zip(ys).map(|(x, y)| x * y).collect::<Vec<_>>()) - mean(xs) * mean(ys)
-    };
-    assert!(
-        (mean(&normal) - 3.0).abs() < 0.06 && (covariance(&normal, &normal) - 4.0).abs() < 0.16
-    );
-    assert!(
-        (mean(&first) - 0.5).abs() < 0.01 && (covariance(&first, &first) * 12.0 - 1.0).abs() < 0.03
-    );
-    assert!(
-        covariance(&first, &other).abs() < 0.003 && covariance(&first, &first[1..]).abs() < 0.003
-    );
-    assert_eq!(first, again);
-}
-
-#[test]
 fn certain_draws_are_certain() {
     check("p = f32[4] 0 1; y = Bernoulli(p); y == f32[4] 0 1");
     check(

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use graphc::{CompileOptions, Model, NDArray};
-use graphc_ir::{Constant, Graph, Imported, Result, Specialization, interpret, verify};
+use graphc_ir::{Constant, Graph, Imported, RandomKey, Result, Specialization, interpret, verify};
 use graphc_tensor::Number;
 use prost::Message;
 use rustc_hash::FxBuildHasher;
@@ -30,7 +30,11 @@ pub const USUAL: Form = Form { inputs: 1, symbolic: true };
 /// Executes a graph in the interpreter.
 pub fn execute(graph: &Graph, inputs: &[Constant]) -> Result<Vec<Constant>> {
     verify(graph).unwrap();
-    interpret(graph, inputs)
+    let mut inputs = inputs.to_vec();
+    if let Some(position) = graph.random_key() {
+        inputs.insert(position, RandomKey::new(0, 0).to_constant()?);
+    }
+    interpret(graph, &inputs)
 }
 
 /// Checks a case's results in every form, and that one graph serves all sizes in the usual one.

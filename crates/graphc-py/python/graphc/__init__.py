@@ -16,6 +16,7 @@ from ._session import (
     NodeArg,
     SessionOptions,
     get_available_providers,
+    set_seed,
 )
 
 __all__ = [
@@ -33,4 +34,5 @@ __all__ = [
     "compile",
     "get_available_providers",
     "load_trusted",
+    "set_seed",
 ]

@@ -23,6 +23,7 @@ def compile(
     precision: Literal["f32", "bf16"] | None = None,
     direct_convolutions: bool | None = None,
     flush_denormals: bool | None = None,
+    seed: int | None = None,
 ) -> _native.Program:
     """Compile a model's file, the bytes of an ONNX model, or a string in the text form.
 
@@ -39,6 +40,7 @@ def compile(
         precision: With "bf16", the operands of products and convolutions may be rounded.
         direct_convolutions: Whether to do without Winograd's form, which rounds more.
         flush_denormals: Whether kernels take denormal numbers as zero.
+        seed: From 0 to 2**64 - 1. It makes random operators give the same sequence of runs.
     """
     if isinstance(source, str) and not _TEXT_FORM.search(source):
         source = Path(source)
@@ -53,5 +55,6 @@ def compile(
         "precision": precision,
         "direct_convolutions": direct_convolutions,
         "flush_denormals": flush_denormals,
+        "seed": seed,
     }
     return _native.compile(source, options)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -73,8 +73,18 @@ def get_available_providers() -> list[str]:
     return [_CPU]
 
 
+def set_seed(seed: int) -> None:
+    """Give each later session this seed, unless it is given its own."""
+    InferenceSession._default_seed = seed % 2**64
+
+
 class InferenceSession:
-    """Compiles a model's file or the bytes of an ONNX model. `program` is the result."""
+    """Compiles a model's file or the bytes of an ONNX model. `program` is the result.
+
+    With a `seed`, random operators give the same sequence of runs.
+    """
+
+    _default_seed: ClassVar[int | None] = None
 
     def __init__(
         self,
@@ -82,13 +92,20 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Sequence[str | tuple[str, Mapping[str, Any]]] | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        seed: int | None = None,
     ) -> None:
         for provider in providers or ():
             if (name := provider if isinstance(provider, str) else provider[0]) != _CPU:
                 warnings.warn(f"graphc has no {name}, and runs on the CPU", stacklevel=2)
         options = sess_options or SessionOptions()
         source = Path(path_or_bytes) if isinstance(path_or_bytes, str) else path_or_bytes
-        self.program = compile(source, threads=options.intra_op_num_threads, dims=options._dims)
+        self.program = compile(
+            source,
+            threads=options.intra_op_num_threads,
+            dims=options._dims,
+            seed=self._default_seed if seed is None else seed,
+        )
 
     def run(
         self,

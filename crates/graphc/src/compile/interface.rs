@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use graphc_ir::Graph;
+use graphc_ir::{Graph, RandomKey};
 use graphc_runtime::{Argument, Formula, Plan, Slot, StateStorage};
 use graphc_tensor::{Dim, MAX_ELEMENTS, NDArrayDescriptor, Symbol};
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,8 @@ pub(crate) struct Interface {
     pub outputs: Vec<Port>,
     /// For each state, how it is appended to, if it is.
     pub states: Vec<Option<StateStorage>>,
+    /// Where the address of the run's [`RandomKey`] goes, if the plan draws random numbers.
+    pub random_key: Option<Slot>,
     /// The dimensions along which states change their size.
     pub growing: Vec<Variable>,
 }
@@ -88,6 +90,7 @@ impl Interface {
             inputs: inputs.into_iter().map(input).collect::<Result<_>>()?,
             outputs: outputs.into_iter().map(output).collect::<Result<_>>()?,
             states: graph.states().iter().map(|state| storage(state.input)).collect(),
+            random_key: graph.random_key().map(|at| key_slot(&plan.inputs[at])).transpose()?,
             growing: Vec::new(),
         };
         interface.growing = interface.growing_variables();
@@ -137,6 +140,13 @@ impl Interface {
             .flat_map(|(now, next)| now.variables.iter().zip(now.sizes.iter().zip(&next.sizes)));
         axes.filter_map(|(variable, (now, next))| variable.filter(|_| now != next)).collect()
     }
+}
+
+/// The key is given as it is, so no product may have chosen another layout for it.
+fn key_slot(key: &Argument) -> Result<Slot> {
+    let refusal =
+        || Error::Unsupported(format!("`{}` can't be {}", RandomKey::NAME, key.descriptor));
+    (key.descriptor == RandomKey::descriptor()).then_some(key.slot).ok_or_else(refusal)
 }
 
 impl Port {

@@ -27,6 +27,7 @@ pub use self::shapes::OutputShape;
 use self::state::State;
 use crate::descriptor::position;
 use crate::fit::fit;
+use crate::sequence::Sequence;
 use crate::{FunctionDescriptor, NameKind, Program, Result, RunOptions};
 
 /// Memory is given back once it has gone mostly unused for this many runs, or at most twice as
@@ -62,6 +63,8 @@ pub struct Context {
     /// `None` once shapes have been set.
     runs_until_trim: Option<usize>,
     options: RunOptions,
+    /// `None` if its runs count as the program's.
+    sequence: Option<Sequence>,
 }
 
 impl Context {
@@ -69,12 +72,20 @@ impl Context {
     pub(crate) fn new(program: Program, function: usize) -> Self {
         let selector = Selector::new(program, function);
         let (states, workspace, options) = Default::default();
-        Self { selector, states, workspace, runs_until_trim: Some(RUNS_PER_TRIM), options }
+        Self {
+            selector,
+            states,
+            workspace,
+            runs_until_trim: Some(RUNS_PER_TRIM),
+            options,
+            sequence: None,
+        }
     }
 
     /// Makes the states, and sets the shapes if nothing is left to choose. Only a real-time
     /// function then keeps its memory, as the caller has not asked for that.
     pub(crate) fn start(&mut self, is_real_time: bool) -> Result<()> {
+        self.sequence = Some(Sequence::new(self.selector.program.sequence.seed));
         self.states = self.function().states.iter().map(State::new).collect::<Result<_>>()?;
         let mut inputs = self.function().inputs.iter();
         if inputs.all(|x| x.descriptor.as_ref().is_some_and(|x| !x.has_dynamic_shape())) {
@@ -88,6 +99,12 @@ impl Context {
     /// Replaces the options of later runs, which at first are the function's.
     pub fn set_options(&mut self, options: RunOptions) {
         self.options = options;
+    }
+
+    /// Starts the context's random numbers again, as those of a new context of a program with this
+    /// [seed](crate::CompileOptions::seed). Its states stay as they are.
+    pub fn set_seed(&mut self, seed: u64) {
+        self.sequence = Some(Sequence::new(Some(seed)));
     }
 
     /// The present value of a state.

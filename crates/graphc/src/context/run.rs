@@ -195,9 +195,16 @@ impl Context {
 
         let Binding { variant, frame, has_results, .. } = binding;
         *has_results = false;
+        let random_key;
+        if let Some(slot) = variant.interface.random_key {
+            random_key =
+                self.sequence.as_ref().unwrap_or(&self.selector.program.sequence).next_key();
+            frame.set_address(slot, random_key.0.as_ptr().cast());
+        }
         let (pool, watchdog) = (&self.selector.program.pool, &self.options.watchdog);
         // SAFETY: the binding is valid and its workspace placed. Every argument has been given an
         // array of its port's type, shape and layout, and those that are written are exclusive.
+        // The random key outlives the run.
         let outcome = unsafe { variant.executable.run(variant.index, frame, pool, watchdog) };
         outcome.map_err(Error::of_runtime)?;
         binding.measure_results();

@@ -48,7 +48,8 @@ struct Plans {
 
 pub(crate) fn save(program: &Program, path: &Path) -> Result<()> {
     let Shared { origin, options, declarations, general, .. } = &*program.shared;
-    let mut sections = vec![(OPTIONS.to_owned(), to_json(options)?)];
+    let options = CompileOptions { seed: program.sequence.seed, ..options.clone() };
+    let mut sections = vec![(OPTIONS.to_owned(), to_json(&options)?)];
     let mut format = None;
     match origin.model()?.source()? {
         Source::Module(module) => {
@@ -140,7 +141,7 @@ pub(crate) unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
     let has_variants = format.is_some() && declarations.len() == 1;
     let origin = Origin::Archive(archive, OnceLock::new());
     let shared = Shared::new(origin, options, declarations, general.collect(), has_variants);
-    Ok(Some(Program { shared: shared.into(), pool: Pool::new(thread_count(0)).into() }))
+    Ok(Some(Program::new(shared, Pool::new(thread_count(0)))))
 }
 
 /// The section that holds the own file of a model in another tool's format.
