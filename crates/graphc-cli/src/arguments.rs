@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, ValueEnum};
-use graphc::{CompileOptions, Isa, Precision, Stage};
+use graphc::{CompileOptions, Isa, Precision, Rewrite, Stage};
 
 const PRECISIONS: &[(&str, Precision)] = &[("f32", Precision::F32), ("bf16", Precision::Bf16)];
 
@@ -23,8 +23,19 @@ const STAGES: &[(&str, Stage)] = &[
     ("import", Stage::Import),
     ("shapes", Stage::Shapes),
     ("simplify", Stage::Simplify),
+    ("narrow", Stage::Narrow),
+    ("accumulators", Stage::Accumulators),
+    ("integer-products", Stage::IntegerProducts),
+    ("denormals", Stage::Denormals),
+    ("winograd", Stage::Winograd),
     ("layout", Stage::Layout),
     ("fuse", Stage::Fuse),
+    ("row-blocks", Stage::Rewrite(Rewrite::RowBlocks)),
+    ("straighten", Stage::Rewrite(Rewrite::Straighten)),
+    ("tile", Stage::Rewrite(Rewrite::Tile)),
+    ("block-sums", Stage::Rewrite(Rewrite::BlockSums)),
+    ("parallelize", Stage::Rewrite(Rewrite::Parallelize)),
+    ("loops", Stage::Loops),
     ("kernels", Stage::Kernels),
     ("clif", Stage::Clif),
     ("asm", Stage::Asm),

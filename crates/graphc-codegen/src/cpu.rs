@@ -1,7 +1,8 @@
 //! What the CPU that we run on can do.
 
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
-use graphc_ir::{Error, Isa, Result, Target};
+use graphc_ir::{Error, Result};
+use graphc_schedule::{Isa, Target};
 
 use crate::emit::cranelift;
 

@@ -1,8 +1,9 @@
 //! Kernels for another kind of CPU than this one, to test that Cranelift can compile them.
 
 use cranelift_codegen::isa;
-use graphc_ir::fused::Fused;
-use graphc_ir::{Error, Result, Target};
+use graphc_ir::{Error, Result};
+use graphc_schedule::Target;
+use graphc_schedule::fused::Fused;
 
 use crate::emit::cranelift;
 use crate::library::Library;

@@ -1,8 +1,7 @@
 //! Turns fused graphs into machine code and plans for the runtime.
 //!
-//! `plan` decides where arrays live and binds each kernel to its buffers, `lower` schedules a
-//! kernel's loops and writes them in the kernel IR of `kernel`, and `emit` compiles that with
-//! Cranelift or with the wide emitter.
+//! `plan` decides where arrays live and binds each kernel to its buffers. `graphc-schedule` then gives
+//! the kernel its loop tree, `lower` writes that in the kernel IR of `kernel`, and `emit` compiles it.
 
 mod cpu;
 mod cross;
@@ -12,9 +11,10 @@ mod library;
 mod lower;
 mod plan;
 
-use graphc_ir::fused::Fused;
-use graphc_ir::{Result, Target};
+use graphc_ir::Result;
 use graphc_runtime::{ALIGNMENT, Artifact, Plan, Setup, Step};
+use graphc_schedule::fused::Fused;
+use graphc_schedule::{Rewrite, Target};
 
 pub use cpu::{host_features, host_target, native_isa, supports};
 pub use cross::cross_compile;
@@ -39,6 +39,8 @@ pub struct Options {
 /// A form of the kernels that people can read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Listing {
+    /// The loop tree, after this rewrite.
+    Loops(Rewrite),
     /// The kernel IR.
     Kernels,
     /// Cranelift's IR.

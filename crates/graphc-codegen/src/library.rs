@@ -4,16 +4,30 @@ use std::fmt::Write;
 use std::thread;
 
 use cranelift_codegen::isa::OwnedTargetIsa;
-use graphc_ir::{Isa, Result, Target};
+use graphc_ir::Result;
+use graphc_schedule::flat::FlatKernel;
+use graphc_schedule::{Isa, Rewrite, Target, schedule};
+use graphc_tensor::Dim;
 use rustc_hash::FxHashMap;
 
 use crate::emit::{MachineCode, cranelift, wide};
-use crate::kernel::Kernel;
-use crate::lower::{FlatKernel, Lowered, lower};
+use crate::kernel::{Kernel, Machine};
+use crate::lower::lower;
 use crate::{Listing, cpu};
 
 /// Starting a thread costs about as much as compiling this many kernels.
 const KERNELS_PER_THREAD: usize = 4;
+
+/// A kernel, and what a plan must know to call it.
+pub(crate) struct Lowered {
+    kernel: Kernel,
+    /// The number of items of work.
+    pub(crate) items: Dim,
+    /// About how long they take together.
+    pub(crate) cycles: Dim,
+    /// The size of each thread's scratch.
+    pub(crate) scratch_bytes: Dim,
+}
 
 pub(crate) struct Library {
     target: Target,
@@ -32,7 +46,14 @@ impl Library {
     pub(crate) fn add(&mut self, flat: FlatKernel, label: &str) -> (usize, &Lowered) {
         let number = *self.numbers.entry(flat).or_insert_with_key(|flat| {
             let has_fma = self.target.isa != Isa::Portable || cpu::has_fma(&*self.cranelift);
-            self.kernels.push((lower(flat, self.target, has_fma), label.into()));
+            let tree = schedule(flat, self.target, Rewrite::LAST);
+            let lowered = Lowered {
+                kernel: lower(&tree, flat, Machine::new(self.target, tree.lanes > 1, has_fma)),
+                items: tree.items(),
+                cycles: flat.cycles(tree.lanes),
+                scratch_bytes: tree.scratch_bytes,
+            };
+            self.kernels.push((lowered, label.into()));
             self.kernels.len() - 1
         });
         (number, &self.kernels[number].0)
@@ -78,8 +99,12 @@ impl Library {
 
     pub(crate) fn listing(&self, listing: Listing) -> Result<String> {
         let mut text = String::new();
-        for (number, (Lowered { kernel, .. }, label)) in self.kernels.iter().enumerate() {
+        let mut flat: Vec<_> = self.numbers.iter().collect();
+        flat.sort_unstable_by_key(|(_, number)| **number);
+        for ((flat, number), (Lowered { kernel, .. }, label)) in flat.into_iter().zip(&self.kernels)
+        {
             let body = match listing {
+                Listing::Loops(last) => schedule(flat, self.target, last).to_string(),
                 Listing::Kernels => kernel.to_string(),
                 Listing::Clif if self.is_wide(kernel) => {
                     "  ; from the wide emitter; under the portable ISA, Cranelift compiles it\n"

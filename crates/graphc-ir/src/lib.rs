@@ -4,12 +4,12 @@
 //! function of the [`Builder`], which infers a descriptor for each value as it goes. Graphs are
 //! never edited: a pass is a [`Rule`] with which [`rewrite`] builds the next graph.
 
+mod append;
 mod builder;
 mod constant;
 mod error;
 mod fold;
 mod functions;
-pub mod fused;
 mod graph;
 mod infer;
 mod interpreter;
@@ -20,10 +20,10 @@ mod op;
 mod requirement;
 mod rewrite;
 mod specialization;
-mod target;
 pub mod text;
 mod verify;
 
+pub use append::Append;
 pub use builder::{Body, Builder, MAX_NODES};
 pub use constant::Constant;
 pub use error::{Error, ErrorKind, Result};
@@ -37,7 +37,6 @@ pub use op::{Combine, Contraction, Convolution, If, Join, Loop, Op};
 pub use requirement::{Relation, Requirement};
 pub use rewrite::{Rule, rewrite};
 pub use specialization::{Guard, Imported, Specialization};
-pub use target::{Isa, Target};
 pub use verify::verify;
 
 /// Tells this build of the crate from any other, for stored machine code.

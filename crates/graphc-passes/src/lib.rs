@@ -1,12 +1,12 @@
-//! The passes from an imported graph to kernels, in order: [`shapes()`], [`simplify()`],
-//! [`narrow()`], [`integer_products()`], [`lift_denormals()`], [`winograd()`], [`layout()`] and
-//! [`fuse()`]. Each takes what it needs to know as a parameter.
+//! Rewrites of whole graphs, from an imported one to one that is ready for fusion. [`Pass`] lists
+//! them in their order, and [`run`] applies them. None asks the host what it can do.
 
+mod accumulators;
 mod denormals;
-mod fuse;
 mod integer_products;
 mod layout;
 mod narrow;
+mod pipeline;
 mod prune;
 mod shapes;
 mod simplify;
@@ -15,11 +15,12 @@ mod tests;
 mod watch;
 mod winograd;
 
+pub use accumulators::widen_accumulators;
 pub use denormals::lift_denormals;
-pub use fuse::fuse;
 pub use integer_products::integer_products;
 pub use layout::{ArgumentLayouts, layout};
 pub use narrow::{has_storage_types, narrow};
+pub use pipeline::{Pass, Settings, run};
 pub use shapes::shapes;
 pub use simplify::simplify;
 pub use watch::watch;

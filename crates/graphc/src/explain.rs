@@ -1,7 +1,7 @@
 //! How a model was fused: as a drawing, and as the reason for each boundary between kernels.
 
 use graphc_ir::Node;
-use graphc_ir::fused::{Boundary, Drawn, dot};
+use graphc_schedule::fused::{Boundary, Drawn, dot};
 use graphc_tensor::NDArrayView;
 
 use crate::compile::{Job, declare};
@@ -42,7 +42,7 @@ impl Model {
         let functions = declare(self, options)?;
         let (graphs, key) = self.import_for(options, &functions, inputs)?;
         let job = Job { model: self, options, functions: &functions, key: &key };
-        let fused = job.fuse(&job.simplify(graphs, Stage::Simplify)?)?;
+        let fused = job.fuse(&graphs, ..)?;
         let all = functions.iter().zip(&fused).flat_map(|(function, fused)| {
             fused.boundaries().into_iter().map(|Boundary { node, readers, reason }| {
                 let stored: Vec<_> = node.results.iter().map(ToString::to_string).collect();
@@ -70,20 +70,13 @@ impl Model {
         let (graphs, key) = self.import_for(options, &functions, inputs)?;
         let job = Job { model: self, options, functions: &functions, key: &key };
         let names = functions.iter().map(|function| &*function.descriptor.name);
-        let graphs = match after {
-            Stage::Import => graphs,
-            Stage::Shapes | Stage::Simplify => job.simplify(graphs, after)?,
-            Stage::Layout => {
-                let simple = job.simplify(graphs, after)?;
-                simple.iter().map(|graph| job.lay_out(graph)).collect::<Result<_>>()?
+        let graphs = match (after, after.pass()) {
+            (Stage::Import, _) => graphs,
+            (_, Some(last)) => job.run(&graphs, ..=last)?,
+            (Stage::Fuse, _) => {
+                return Ok(dot(names.zip(job.fuse(&graphs, ..)?.iter().map(Drawn::from))));
             }
-            Stage::Fuse => {
-                let fused = job.fuse(&job.simplify(graphs, after)?)?;
-                return Ok(dot(names.zip(fused.iter().map(Drawn::from))));
-            }
-            Stage::Kernels | Stage::Clif | Stage::Asm | Stage::Plan => {
-                return Err(Error::Unsupported("the stages after `fuse` can't be drawn".into()));
-            }
+            _ => return Err(Error::Unsupported("the stages after `fuse` can't be drawn".into())),
         };
         Ok(dot(names.zip(graphs.iter().map(Drawn::from))))
     }

@@ -7,6 +7,8 @@ use std::fmt;
 use graphc_codegen::Listing;
 use graphc_ir::text::Printed;
 use graphc_ir::{Constant, Graph, Module};
+use graphc_passes::Pass;
+use graphc_schedule::Rewrite;
 use graphc_tensor::{NDArray, NDArrayDescriptor, NDArrayView};
 
 use crate::compile::{Declaration, Given, Job, Key, declare, unanswered};
@@ -27,10 +29,24 @@ pub enum Stage {
     Shapes,
     /// After folding and algebra.
     Simplify,
+    /// With the types that are only stored, such as `i4`, as bytes.
+    Narrow,
+    /// With `f64` accumulators for long running sums and scatters.
+    Accumulators,
+    /// With products of dequantised operands taken in integers, where the CPU gains by that.
+    IntegerProducts,
+    /// With denormal weights scaled, where the CPU is slow with them.
+    Denormals,
+    /// With large convolutions in Winograd's form.
+    Winograd,
     /// With a layout for every value.
     Layout,
     /// Grouped into kernels.
     Fuse,
+    /// As loop trees, after one of the rewrites that schedule them.
+    Rewrite(Rewrite),
+    /// As finished loop trees.
+    Loops,
     /// The kernel IR.
     Kernels,
     /// Cranelift's IR.
@@ -39,6 +55,23 @@ pub enum Stage {
     Asm,
     /// The steps of a run.
     Plan,
+}
+
+impl Stage {
+    /// The pass that ends this stage, if it is a rewrite of the graph.
+    pub(crate) fn pass(self) -> Option<Pass> {
+        Some(match self {
+            Self::Shapes => Pass::Shapes,
+            Self::Simplify => Pass::Simplify,
+            Self::Narrow => Pass::Narrow,
+            Self::Accumulators => Pass::Accumulators,
+            Self::IntegerProducts => Pass::IntegerProducts,
+            Self::Denormals => Pass::Denormals,
+            Self::Winograd => Pass::Winograd,
+            Self::Layout => Pass::Layout,
+            _ => return None,
+        })
+    }
 }
 
 /// A model after some [`Stage`], to display. `{:#}` leaves out the elements of large constants.
@@ -123,21 +156,23 @@ impl Model {
         if after == Stage::Import {
             return Ok(Dump(module(graphs)));
         }
-        let simple = job.simplify(graphs, after)?;
-        let listing = |kind| -> Result<_> {
-            Ok(Contents::Text(graphc_codegen::listing(&job.fuse(&simple)?, &job.backend(), kind)?))
-        };
+        if let Some(last) = after.pass() {
+            return self.unless_changed(Ok(Dump(module(job.run(&graphs, ..=last)?))));
+        }
+        let fused = job.fuse(&graphs, ..)?;
+        let listing =
+            |kind| graphc_codegen::listing(&fused, &job.backend(), kind).map(Contents::Text);
         let contents = match after {
-            Stage::Import | Stage::Shapes | Stage::Simplify => module(simple),
-            Stage::Layout => module(simple.iter().map(|x| job.lay_out(x)).collect::<Result<_>>()?),
-            Stage::Fuse => text(job.fuse(&simple)?.iter().map(ToString::to_string).collect()),
+            Stage::Rewrite(last) => listing(Listing::Loops(last))?,
+            Stage::Loops => listing(Listing::Loops(Rewrite::LAST))?,
             Stage::Kernels => listing(Listing::Kernels)?,
             Stage::Clif => listing(Listing::Clif)?,
             Stage::Asm => listing(Listing::Asm)?,
             Stage::Plan => {
-                let (artifact, _) = graphc_codegen::compile(&job.fuse(&simple)?, &job.backend())?;
+                let (artifact, _) = graphc_codegen::compile(&fused, &job.backend())?;
                 text(artifact.plans.iter().map(ToString::to_string).collect())
             }
+            _ => text(fused.iter().map(ToString::to_string).collect()),
         };
         self.unless_changed(Ok(Dump(contents)))
     }

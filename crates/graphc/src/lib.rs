@@ -42,6 +42,7 @@ pub use error::{Error, NameKind, Result};
 pub use explain::Unfused;
 pub use function::Function;
 pub use graphc_ir::{Builder, Value};
+pub use graphc_schedule::Rewrite;
 pub use graphc_tensor::{
     ArrayError, Dim, Element, InterleaveLayout, Layout, NDArray, NDArrayDescriptor, NDArrayView,
     NDArrayViewMut, Number, ScalarType, Shape, StridedShape, Symbol, bf16, f16,

@@ -31,12 +31,12 @@ impl Isa {
         graphc_codegen::supports(self.resolve())
     }
 
-    pub(crate) fn resolve(self) -> graphc_ir::Isa {
+    pub(crate) fn resolve(self) -> graphc_schedule::Isa {
         match self {
             Self::Native => graphc_codegen::native_isa(),
-            Self::Avx512 => graphc_ir::Isa::Avx512,
-            Self::Avx2 => graphc_ir::Isa::Avx2,
-            Self::Portable => graphc_ir::Isa::Portable,
+            Self::Avx512 => graphc_schedule::Isa::Avx512,
+            Self::Avx2 => graphc_schedule::Isa::Avx2,
+            Self::Portable => graphc_schedule::Isa::Portable,
         }
     }
 

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use graphc_ir::{Isa, Result, Target};
-use graphc_passes::{ArgumentLayouts, fuse, layout, narrow, shapes, simplify};
+use graphc_ir::Result;
+use graphc_passes::{ArgumentLayouts, Settings};
+use graphc_schedule::{Isa, Target};
 
 use super::{Case, QUICK_SEEDS, functions, generator, seeds};
 
@@ -36,11 +37,9 @@ fn check_all(seeds: Range<u64>, generate: fn(u64) -> Case) {
 
 fn kernels(case: &Case, triple: &str) -> Result<Vec<Vec<u8>>> {
     let target = Target { registers: 32, ..Target::new(Isa::Portable) };
-    let simple = simplify(&shapes(case.build()?.0.graph(), &Default::default())?)?;
-    let graph = simplify(&narrow(&simple)?)?;
-    let free = ArgumentLayouts {
-        inputs: vec![None; graph.inputs().len()],
-        outputs: vec![None; graph.outputs().len()],
-    };
-    graphc_codegen::cross_compile(&[fuse(layout(&graph, target, &free)?)], target, triple)
+    let layouts =
+        ArgumentLayouts { chooses_inputs: true, chooses_outputs: true, ..Default::default() };
+    let settings = Settings { layouts, ..Settings::new(target) };
+    let graph = graphc_passes::run(case.build()?.0.graph(), .., &settings)?;
+    graphc_codegen::cross_compile(&[graphc_schedule::fuse(graph)], target, triple)
 }

@@ -1,7 +1,7 @@
 //! Builds kernels. Each instruction is placed in the outermost loop that can hold it, and only
 //! once, so code that asks for the same thing at every point still comes out tidy.
 
-use graphc_ir::{Isa, Target};
+use graphc_schedule::{Isa, Target};
 use rustc_hash::FxHashMap;
 
 use super::{Binary, Compare, Dot, Inst, Kernel, Parameter, Reg, Statement, Type, Unary};

@@ -1,14 +1,12 @@
 //! Loads and stores of any element type and any arrangement of lanes, in terms of what the machine
 //! has.
 
+use graphc_schedule::LARGEST_PICKED_STRIDE;
 use graphc_tensor::ScalarType;
 
 use super::{
     Address, Binary, Builder, Cache, Compare, Inst, Parameter, Reg, Span, Statement, Type,
 };
-
-/// The largest stride at which whole vectors are loaded and picked apart, rather than gathered.
-pub(crate) const LARGEST_PICKED_STRIDE: i64 = 4;
 
 /// Where the lanes' elements lie, from an address.
 #[derive(Clone, Copy, Debug)]

@@ -14,7 +14,8 @@ mod memory;
 use graphc_tensor::ScalarType;
 
 pub(crate) use builder::{Builder, Machine};
-pub(crate) use memory::{LARGEST_PICKED_STRIDE, Lanes, Tail};
+pub(crate) use graphc_schedule::Dot;
+pub(crate) use memory::{Lanes, Tail};
 
 /// The type of a register. Narrower integers are held as `I32`, and narrower floats as `F32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -173,17 +174,6 @@ pub(crate) enum Binary {
     ShiftRightUnsigned,
     /// `a * 2ᵇ` for a whole float `b`, if [`Machine::scales`].
     Scale,
-}
-
-/// What the lanes of a dot product's operands hold. Only the wide emitter has these.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Dot {
-    /// Four `u8` in the first, and four `i8` in the second.
-    Bytes,
-    /// Two `i16`.
-    Halves,
-    /// Two `bf16`.
-    Bf16,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,14 +1,12 @@
 //! Turns index expressions into instructions.
 
+use graphc_schedule::flat::{Buffer, Element, FlatKernel, IndexPool, Storage};
+use graphc_schedule::tree::Tree;
 use graphc_tensor::dim::{Atom, Operator, Term};
 use graphc_tensor::{Dim, Symbol};
 use rustc_hash::FxHashMap;
 
-use super::{Buffer, Element, FlatKernel, Storage};
 use crate::kernel::{Address, Binary, Builder, Lanes, Parameter, Reg, Tail, Type, Unary};
-
-/// Lowering numbers its own indices from here, above those of any nest.
-const FIRST_ID: u32 = 1 << 16;
 
 /// An offset up to this many bytes goes into the instruction, with room left to pick lanes apart.
 const LARGEST_DISPLACEMENT: i64 = 1 << 30;
@@ -24,24 +22,19 @@ pub(super) struct Symbols {
     arguments: FxHashMap<Symbol, usize>,
     /// An `I64` is one value for all lanes, and an `I32` differs between them.
     registers: FxHashMap<Symbol, Reg>,
-    next_id: u32,
+    indices: IndexPool,
 }
 
 impl Symbols {
-    pub(super) fn new(kernel: &FlatKernel, lanes: usize) -> Self {
+    pub(super) fn new(tree: &Tree, kernel: &FlatKernel) -> Self {
+        let mut indices = tree.indices.clone();
         Self {
-            lane: Symbol::index(FIRST_ID, lanes.into()),
-            buffers: kernel.buffers.clone(),
+            lane: indices.fresh(&tree.lanes.into()),
+            buffers: tree.buffers.clone(),
             arguments: kernel.symbols.iter().cloned().collect(),
             registers: FxHashMap::default(),
-            next_id: FIRST_ID,
+            indices,
         }
-    }
-
-    /// A new index that stays under `extent`.
-    pub(super) fn fresh(&mut self, extent: &Dim) -> Symbol {
-        self.next_id += 1;
-        Symbol::index(self.next_id, extent.clone())
     }
 }
 
@@ -54,9 +47,14 @@ pub(super) struct Code<'a> {
 impl Code<'_> {
     /// A symbol for the value of `register`, which is from 0 to under `extent`.
     pub(super) fn name(&mut self, register: Reg, extent: &Dim) -> Dim {
-        let symbol = self.symbols.fresh(extent);
-        self.symbols.registers.insert(symbol.clone(), register);
+        let symbol = self.symbols.indices.fresh(extent);
+        self.bind(&symbol, register);
         symbol.into()
+    }
+
+    /// Makes `symbol` stand for the value of `register` from here on.
+    pub(super) fn bind(&mut self, symbol: &Symbol, register: Reg) {
+        self.symbols.registers.insert(symbol.clone(), register);
     }
 
     /// The `I64` value of `dim`, which is the same in all lanes.

@@ -1,180 +1,155 @@
-//! Loops that step through axes a tile at a time, with their tails, and their division into items
-//! of work for threads. Tiles don't depend on that division, so neither do results.
+//! Writes the loops, choices and definitions of a loop tree.
 
-use graphc_ir::fused::extent;
-use graphc_tensor::{Dim, Symbol};
+use graphc_schedule::tree::{Choice, Definition, Loop, Node, Order};
+use graphc_tensor::{Dim, ScalarType, Symbol};
 
 use super::indices::Code;
-use crate::kernel::Parameter;
+use crate::kernel::{Binary, Lanes, Parameter, Type};
 
-/// Outer loops are divided into items until there are this many, enough for threads to share evenly.
-const ENOUGH_ITEMS: i64 = 64;
-
-/// The size that is counted on for a symbol when items are counted. A batch is often 1.
-const CAUTIOUS_SIZE: i64 = 2;
-
-/// One loop.
+/// The piece of a loop that the code inside it works on.
 #[derive(Clone, Debug)]
-pub(super) struct Level {
-    pub(super) axis: Symbol,
-    /// The positions in a whole tile.
-    pub(super) step: usize,
-    pub(super) tiling: Tiling,
-}
-
-/// What a loop's body can take as the last tile of an axis whose size is symbolic.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Tiling {
-    /// Only a constant count.
-    Rows,
-    /// Any count up to one vector.
-    Vectors,
-    /// Any count.
-    Blocks,
-}
-
-/// The positions of one axis that a body works on.
-#[derive(Clone, Debug)]
-pub(super) struct Stretch {
+pub(super) struct Window {
     pub(super) axis: Symbol,
     pub(super) start: Dim,
     pub(super) count: Dim,
 }
 
-type Body<'a> = dyn FnMut(&mut Code, &[Stretch]) + 'a;
+/// Writes a statement that has no loops, choices or stages directly in it, at these windows.
+type Leaf<'a> = dyn FnMut(&mut Code, &Node, &[Window]) + 'a;
 
-/// Some of a loop's tiles, at least one: from the first up to the second.
+/// The pieces of a parallel loop that this call does, at least one: from the first up to the second.
 type Share = (Dim, Dim);
 
-impl Level {
-    fn tiles(&self) -> Dim {
-        extent(&self.axis).div_ceil(self.step)
+/// Where in the tree code is being written.
+#[derive(Clone, Copy)]
+struct Position<'a> {
+    windows: &'a [Window],
+    /// For the parallel loops from here in, outermost first.
+    shares: &'a [Share],
+}
+
+impl Position<'_> {
+    /// `dim` in terms of loop counters.
+    fn resolve(self, dim: &Dim) -> Dim {
+        let window = |index: &Symbol| self.windows.iter().find(|window| window.axis == *index);
+        dim.substitute(&|index| Some(window(index)?.start.clone()))
     }
 }
 
 impl Code<'_> {
-    /// Writes the loops around `body`.
-    pub(super) fn in_loops(&mut self, levels: &[Level], body: &mut Body) {
-        self.nest(levels, &[], &mut Vec::new(), body);
+    /// Writes `nodes`, which lie inside loops with these `windows`.
+    pub(super) fn walk(&mut self, nodes: &[Node], windows: &[Window], leaf: &mut Leaf) {
+        self.block(nodes, Position { windows, shares: &[] }, leaf);
     }
 
-    /// Writes the loops as a kernel that has one item of work, and returns that count.
-    pub(super) fn in_one_item(&mut self, levels: &[Level], body: &mut Body) -> Dim {
-        self.in_loops(levels, body);
-        Dim::ONE
-    }
-
-    /// Writes the loops as a kernel whose items are the tiles of the outer ones, in order, and
-    /// returns the number of items.
-    pub(super) fn in_items(&mut self, levels: &[Level], body: &mut Body) -> Dim {
-        let cautious = |dim: Dim| dim.evaluate(&|_| Some(CAUTIOUS_SIZE)).unwrap_or(i64::MAX);
-        let items = |depth: usize| levels[..depth].iter().map(Level::tiles).product::<Dim>();
-        let depth = (0..levels.len()).find(|&depth| cautious(items(depth)) >= ENOUGH_ITEMS);
-        let depth = depth.unwrap_or(levels.len());
-        if items(depth) == 1 {
-            return self.in_one_item(levels, body);
-        }
-        let (run, runs) = (levels[depth - 1].tiles(), items(depth - 1));
-        let [start, last] =
-            [Parameter::Start, Parameter::End].map(|parameter| self.b.parameter(parameter));
-        let last = self.b.with(crate::kernel::Binary::Add, last, -1);
-        let (start, last) = (self.name(start, &items(depth)), self.name(last, &items(depth)));
-        let touched =
-            if runs == 1 { (Dim::ZERO, Dim::ONE) } else { (&start / &run, &last / &run + 1) };
-        self.count(&touched, &runs, &mut |code, mut position| {
-            let first = code.named(&(&start - &position * &run).greater(0), &run);
-            let last = code.named(&(&last - &position * &run).lesser(&run - 1), &run);
-            let mut shares = vec![(first, last + 1)];
-            for (outer, level) in levels[..depth - 1].iter().enumerate().rev() {
-                let tile = if outer == 0 { position.clone() } else { &position % level.tiles() };
-                let tile = code.named(&tile, &level.tiles());
-                shares.insert(0, (tile.clone(), tile + 1));
-                position = position / level.tiles();
+    fn block(&mut self, nodes: &[Node], at: Position, leaf: &mut Leaf) {
+        for node in nodes {
+            match node {
+                Node::Loop(each) if each.order == Order::Parallel && at.shares.is_empty() => {
+                    self.items(each, at, leaf)
+                }
+                Node::Loop(each) => self.pieces(each, at, leaf),
+                Node::Choice(Choice { left, right, yes, no }) => {
+                    let (left, right) = (at.resolve(left), at.resolve(right));
+                    self.when_less(&left, &right, &mut |code| code.block(yes, at, leaf));
+                    if !no.is_empty() {
+                        self.when_less(&right, &(left + 1), &mut |code| code.block(no, at, leaf));
+                    }
+                }
+                Node::Let(index, definition) => self.define(index, definition, at),
+                Node::Stage(body) => {
+                    self.b.in_order(|b| Code { b, symbols: self.symbols }.block(body, at, leaf))
+                }
+                _ => leaf(self, node, at.windows),
             }
-            code.nest(levels, &shares, &mut Vec::new(), body);
+        }
+    }
+
+    fn define(&mut self, index: &Symbol, definition: &Definition, at: Position) {
+        let value = match definition {
+            Definition::Formula(value) => self.uniform(&at.resolve(value)),
+            Definition::Load(element) => {
+                let address = self.address(element.buffer, &at.resolve(&element.offset), 4);
+                let place = (address, Lanes::Strided(0));
+                let value =
+                    self.b.with_volatile_loads(|b| b.load(ScalarType::I32, place, None, false));
+                self.b.convert(value, Type::I64)
+            }
+        };
+        self.bind(index, value);
+    }
+
+    /// Writes the outermost parallel loop and all in it, for the items that the kernel is called with.
+    ///
+    /// The items number the pieces of the parallel loops in row-major order. So a call is a few runs
+    /// along the innermost of them, of which only the first and the last are partial.
+    fn items(&mut self, outermost: &Loop, at: Position, leaf: &mut Leaf) {
+        let pieces = outermost.parallel_pieces();
+        let (run, outer) = pieces.split_last().expect("the outermost loop is parallel");
+        let (items, runs): (Dim, Dim) = (pieces.iter().product(), outer.iter().product());
+        if items == 1 {
+            let whole = vec![(Dim::ZERO, Dim::ONE); pieces.len()];
+            return self.pieces(outermost, Position { shares: &whole, ..at }, leaf);
+        }
+        let [start, end] = [Parameter::Start, Parameter::End].map(|which| self.b.parameter(which));
+        let last = self.b.with(Binary::Add, end, -1);
+        let (start, last) = (self.name(start, &items), self.name(last, &items));
+        let touched =
+            if runs == 1 { (Dim::ZERO, Dim::ONE) } else { (&start / run, &last / run + 1) };
+        self.count(&touched, &runs, &mut |code, mut number| {
+            let first = code.named(&(&start - &number * run).greater(0), run);
+            let last = code.named(&(&last - &number * run).lesser(run - 1), run);
+            let mut shares = vec![(first, last + 1)];
+            for (depth, count) in outer.iter().enumerate().rev() {
+                let piece = if depth == 0 { number.clone() } else { &number % count };
+                let piece = code.named(&piece, count);
+                shares.insert(0, (piece.clone(), piece + 1));
+                number = number / count;
+            }
+            code.pieces(outermost, Position { shares: &shares, ..at }, leaf);
         });
-        items(depth)
     }
 
-    /// Runs `build`'s code after all before it.
-    pub(super) fn in_order(&mut self, build: impl FnOnce(&mut Code)) {
-        self.b.in_order(|b| build(&mut Code { b, symbols: self.symbols }));
-    }
-
-    fn nest(&mut self, levels: &[Level], shares: &[Share], at: &mut Vec<Stretch>, body: &mut Body) {
-        let Some(level) = levels.get(at.len()) else { return body(self, at) };
-        self.tiles(level, shares.get(at.len()), &mut |code, start, count| {
-            at.push(Stretch { axis: level.axis.clone(), start, count });
-            code.nest(levels, shares, at, body);
-            at.pop();
-        });
-    }
-
-    /// Calls `body` with the start and the count of each kind of tile.
-    fn tiles(
-        &mut self,
-        level: &Level,
-        share: Option<&Share>,
-        body: &mut dyn FnMut(&mut Code, Dim, Dim),
-    ) {
-        let (size, step) = (extent(&level.axis), Dim::from(level.step));
-        let (whole, rest) = (size / &step, size % &step);
-        let all = (Dim::ZERO, level.tiles());
+    /// Writes a loop over all its pieces, or over this call's share of them.
+    fn pieces(&mut self, each: &Loop, at: Position, leaf: &mut Leaf) {
+        let (start, length, step) =
+            (at.resolve(&each.start), at.resolve(&each.length()), each.step);
+        let (share, shares) = match at.shares.split_first() {
+            Some((share, inner)) if each.order == Order::Parallel => (Some(share), inner),
+            _ => (None, at.shares),
+        };
+        let all = (Dim::ZERO, length.div_ceil(step));
         let (first, end) = share.unwrap_or(&all);
-        if rest == 0 || level.tiling == Tiling::Blocks && rest.as_constant().is_none() {
-            let run = &mut |code: &mut Code| {
-                code.count(&(first.clone(), end.clone()), &all.1, &mut |code, tile| {
-                    let start = tile * &step;
-                    let last = if rest == 0 {
-                        &step - 1
-                    } else {
-                        code.named(&((size - &start).lesser(&step) - 1), &step)
-                    };
-                    body(code, start, last + 1);
-                });
+        let mut body = |code: &mut Code, range: &Share, extent: &Dim| {
+            code.count(range, extent, &mut |code, piece| {
+                let is_whole = !each.tail.is_empty() || &length % step == 0;
+                let done = piece * step;
+                let count = if is_whole { step.into() } else { (&length - &done).lesser(step) };
+                let window = Window { axis: each.index.clone(), start: &start + done, count };
+                let windows = &[at.windows, &[window]].concat();
+                code.block(&each.body, Position { windows, shares }, leaf);
+            });
+        };
+        if each.tail.is_empty() {
+            return match share {
+                Some(share) => body(self, share, &all.1),
+                None => self.when_less(first, end, &mut |code| body(code, &all, &all.1)),
             };
-            return if share.is_some() { run(self) } else { self.when_less(first, end, run) };
         }
+        let whole = &length / step;
         let whole_end = if share.is_some() { end.lesser(&whole) } else { whole.clone() };
-        self.when_less(first, &whole_end, &mut |code| {
-            let range =
-                (first.clone(), if end - first == 1 { end.clone() } else { whole_end.clone() });
-            code.count(&range, &whole, &mut |code, tile| body(code, tile * &step, step.clone()));
-        });
-        self.when_less(&whole, end, &mut |code| code.last_tile(level, &whole * &step, &rest, body));
-    }
-
-    fn last_tile(
-        &mut self,
-        level: &Level,
-        start: Dim,
-        rest: &Dim,
-        body: &mut dyn FnMut(&mut Code, Dim, Dim),
-    ) {
-        if rest.as_constant().is_some() {
-            return body(self, start, rest.clone());
-        }
-        if level.tiling == Tiling::Vectors {
-            let lanes = Dim::from(self.b.machine.lanes);
-            let (vectors, most) = (rest.div_ceil(&lanes), Dim::from(level.step) / &lanes);
-            return self.count(&(Dim::ZERO, vectors), &most, &mut |code, vector| {
-                let count = (rest - &vector * &lanes).lesser(&lanes);
-                body(code, &start + vector * &lanes, count);
-            });
-        }
-        // One tile for each binary digit of what is left.
-        for rows in (0..=(level.step - 1).ilog2()).rev().map(|digit| 1usize << digit) {
-            self.when_less(&Dim::ZERO, &(rest / rows % 2), &mut |code| {
-                let done = code.named(&(rest / (2 * rows) * (2 * rows)), &level.step.into());
-                body(code, &start + done, rows.into());
-            });
-        }
+        let range = (first.clone(), if end - first == 1 { end.clone() } else { whole_end.clone() });
+        self.when_less(first, &whole_end, &mut |code| body(code, &range, &whole));
+        let inside = Position { shares, ..at };
+        self.when_less(&whole, end, &mut |code| code.block(&each.tail, inside, leaf));
     }
 
     /// A loop over a range that is not empty and lies under `extent`.
     fn count(&mut self, (first, end): &Share, extent: &Dim, body: &mut dyn FnMut(&mut Code, Dim)) {
-        if end - first == 1 || *extent == 1 {
+        if end - first == 1 {
             return body(self, first.clone());
+        } else if extent.bounds().1 <= 1 {
+            return body(self, Dim::ZERO);
         }
         let (first, end) = (self.uniform(first), self.uniform(end));
         self.b.repeat(first, end, |b, counter| {

@@ -1,8 +1,8 @@
 //! The steps for the nodes that the runtime carries out. Bodies are written in line, with jumps.
 
-use graphc_ir::fused::Fused;
 use graphc_ir::{If, Loop, NodeId, Op, Routine};
 use graphc_runtime::{Array, Formula, RoutineCall, Slot, Step};
+use graphc_schedule::fused::Fused;
 use graphc_tensor::{Dim, Symbol};
 
 use super::writer::Writer;

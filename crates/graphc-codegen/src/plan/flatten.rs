@@ -1,15 +1,16 @@
 //! Binds a fused kernel to memory: each access becomes an offset into a buffer.
 
-use graphc_ir::fused::{Access, Expr, Kernel, Nest, extent};
-use graphc_ir::{Graph, Op, Target, Value};
+use graphc_ir::{Graph, Op, Value};
 use graphc_runtime::{ALIGNMENT, KernelCall, Slot, Step};
+use graphc_schedule::Target;
+use graphc_schedule::flat::{Buffer, Element, FlatKernel, FlatLookup, FlatNest, Storage};
+use graphc_schedule::fused::{Access, Expr, Kernel, Nest, extent};
 use graphc_tensor::{Dim, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::writer::Writer;
 use super::{Owner, Place, Scope};
 use crate::library::Library;
-use crate::lower::{Buffer, Element, FlatKernel, FlatLookup, FlatNest, Storage};
 
 /// About how many elements each nest of a row loop works on at a time. A few such stay in L1.
 const BLOCK_ELEMENTS: usize = 2048;
@@ -34,17 +35,7 @@ pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope
         kernel.nests.iter().map(|nest| flattener.nest(writer, scope, nest)).collect();
     let Flattener { block, buffers, mut arguments, failures, .. } = flattener;
 
-    let scratch = (scratch_bytes != 0).then(|| {
-        let for_all_threads = &scratch_bytes * &writer.threads;
-        let room = writer.room(&for_all_threads);
-        writer.reserve(room, &for_all_threads);
-        (room.slot, writer.formula(&scratch_bytes))
-    });
-    arguments
-        .iter()
-        .chain(scratch.iter().map(|(slot, _)| slot))
-        .for_each(|&slot| writer.touch(slot));
-
+    let arrays = arguments.clone();
     let mut symbols = sizes(&nests, &scratch_bytes);
     symbols.retain(|symbol| writer.is_bound(symbol));
     let first_symbol = arguments.len();
@@ -52,8 +43,23 @@ pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope
     let symbols = symbols.into_iter().zip(first_symbol..).collect();
     let is_vector = kernel.nests.iter().all(Nest::is_vectorizable);
     let label = label(graph, kernel);
-    let flat = FlatKernel { nests, shared: kernel.shared, block, buffers, symbols, is_vector };
+    let flat = FlatKernel {
+        nests,
+        shared: kernel.shared,
+        block,
+        buffers,
+        scratch_bytes,
+        symbols,
+        is_vector,
+    };
     let (number, lowered) = library.add(flat, &label);
+    let scratch = (lowered.scratch_bytes != 0).then(|| {
+        let for_all_threads = &lowered.scratch_bytes * &writer.threads;
+        let room = writer.room(&for_all_threads);
+        writer.reserve(room, &for_all_threads);
+        (room.slot, writer.formula(&lowered.scratch_bytes))
+    });
+    arrays.iter().chain(scratch.iter().map(|(slot, _)| slot)).for_each(|&slot| writer.touch(slot));
     let (items, cycles) = (writer.formula(&lowered.items), writer.formula(&lowered.cycles));
     writer.push(Step::Kernel(KernelCall {
         offset: number,
@@ -163,7 +169,8 @@ impl Flattener<'_> {
             exprs,
             lookups,
             stores,
-            is_serial: nest.is_serial,
+            serial_axes: nest.serial_axes.clone(),
+            is_running: nest.is_running,
             dot: None,
         }
     }
@@ -216,14 +223,7 @@ fn block(graph: &Graph, kernel: &Kernel) -> usize {
 
 /// Every symbol that the kernel's code may need, its own indices among them.
 fn sizes(nests: &[FlatNest], scratch_bytes: &Dim) -> Vec<Symbol> {
-    let dims = nests.iter().flat_map(|nest| {
-        let indices = nest
-            .axes
-            .iter()
-            .chain(nest.inner_axes())
-            .chain(nest.lookups.iter().map(|lookup| &lookup.symbol));
-        indices.map(extent).chain(nest.dims())
-    });
+    let dims = nests.iter().flat_map(|nest| nest.indices().map(extent).chain(nest.dims()));
     let mut symbols: Vec<_> = dims.chain([scratch_bytes]).flat_map(Dim::symbols).collect();
     symbols.sort_unstable();
     symbols.dedup();

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
-use graphc_ir::Target;
 use graphc_runtime::{ALIGNMENT, Formula, Region, Slot};
+use graphc_schedule::Target;
 use graphc_tensor::Dim;
 
 /// An array takes no region that is more than this many times too large, which it would keep from

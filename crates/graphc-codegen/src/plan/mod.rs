@@ -7,9 +7,9 @@ mod weights;
 mod work;
 mod writer;
 
-use graphc_ir::fused::{Fused, Step as FusedStep};
 use graphc_ir::{Graph, Relation, Requirement, Value};
 use graphc_runtime::{Argument, Plan, Setup, Slot, StateStorage};
+use graphc_schedule::fused::{Fused, Step as FusedStep};
 use graphc_tensor::{Dim, InterleaveLayout, MAX_ELEMENTS, NDArrayDescriptor, ScalarType, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -1,9 +1,9 @@
 //! The set-up plan, which makes each weight once, from the constants, in the layout that kernels
 //! read. Functions that derive the same weight in the same way share it.
 
-use graphc_ir::fused::{Fused, Nest, Step as FusedStep};
 use graphc_ir::{Constant, Graph, Op, Value};
 use graphc_runtime::{ALIGNMENT, Setup, Slot, Step};
+use graphc_schedule::fused::{Fused, Nest, Step as FusedStep};
 use graphc_tensor::{Blob, Layout};
 use rustc_hash::{FxHashMap, FxHashSet};
 

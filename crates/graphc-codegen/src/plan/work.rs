@@ -1,7 +1,7 @@
 //! What a profile needs to know of a kernel call.
 
-use graphc_ir::fused::Kernel;
 use graphc_runtime::Work;
+use graphc_schedule::fused::Kernel;
 
 use super::Scope;
 use super::writer::Writer;

@@ -1,6 +1,7 @@
 //! The layout in which a value's elements arrive most cheaply.
 
-use graphc_ir::{Graph, Op, Target, Value};
+use graphc_ir::{Graph, Op, Value};
+use graphc_schedule::Target;
 use graphc_tensor::{Dim, Layout};
 
 /// How many views are looked through for the array behind them.

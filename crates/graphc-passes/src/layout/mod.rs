@@ -10,30 +10,31 @@ mod operands;
 mod products;
 mod quantized;
 
-use graphc_ir::{Builder, Graph, NodeId, Op, Result, Rule, Target, Value, ensure, rewrite};
+use std::collections::BTreeMap;
+
+use graphc_ir::{Builder, Graph, NodeId, Op, Result, Rule, Value, ensure, rewrite};
+use graphc_schedule::Target;
 use graphc_tensor::{Layout, NDArrayDescriptor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use bytes::aligned;
 pub(crate) use operands::is_small_integer;
 
-/// The layouts that the caller insists on. The pass chooses for an argument that has `None`.
-#[derive(Clone, Debug)]
+/// What the caller asks of the layouts of a function's arguments. A state is always row-major.
+#[derive(Clone, Debug, Default)]
 pub struct ArgumentLayouts {
-    /// One for each input. A state is row-major whatever this says.
-    pub inputs: Vec<Option<Layout>>,
-    /// One for each output. A state is row-major whatever this says.
-    pub outputs: Vec<Option<Layout>>,
+    /// The layouts of the arguments with these names.
+    pub named: BTreeMap<String, Layout>,
+    /// Whether the pass may choose for the other inputs, which are otherwise row-major.
+    pub chooses_inputs: bool,
+    /// The same for the other outputs.
+    pub chooses_outputs: bool,
 }
 
 impl ArgumentLayouts {
-    /// Row-major throughout.
-    pub fn row_major(graph: &Graph) -> Self {
-        let fixed = |value| Some(Layout::row_major(graph.descriptor(value).rank()));
-        Self {
-            inputs: graph.inputs().iter().map(|input| fixed(input.value)).collect(),
-            outputs: graph.outputs().iter().map(|output| fixed(output.value)).collect(),
-        }
+    /// The layout that an argument must have, unless the pass is free to choose.
+    fn fixed(&self, name: &str, rank: usize, is_free: bool) -> Option<Layout> {
+        self.named.get(name).cloned().or_else(|| (!is_free).then(|| Layout::row_major(rank)))
     }
 }
 
@@ -42,15 +43,21 @@ impl ArgumentLayouts {
 /// Afterwards each output, each result of a body and each first value of a loop is computed by a
 /// node that serves no other such role, so that it can be stored straight where it belongs.
 pub fn layout(graph: &Graph, target: Target, arguments: &ArgumentLayouts) -> Result<Graph> {
-    let mut arguments = arguments.clone();
-    let row_major = ArgumentLayouts::row_major(graph);
+    let rank = |value| graph.descriptor(value).rank();
+    let inputs = graph.inputs().iter();
+    let inputs = inputs.map(|x| arguments.fixed(&x.name, rank(x.value), arguments.chooses_inputs));
+    let outputs = graph.outputs().iter();
+    let outputs =
+        outputs.map(|y| arguments.fixed(&y.name, rank(y.value), arguments.chooses_outputs));
+    let (mut inputs, mut outputs): (Vec<_>, Vec<_>) = (inputs.collect(), outputs.collect());
     for state in graph.states() {
-        arguments.inputs[state.input] = row_major.inputs[state.input].clone();
-        arguments.outputs[state.output] = row_major.outputs[state.output].clone();
+        let row_major = Some(Layout::row_major(rank(graph.inputs()[state.input].value)));
+        (inputs[state.input], outputs[state.output]) = (row_major.clone(), row_major);
     }
     let mut chooser = Chooser {
         target,
-        arguments,
+        inputs,
+        outputs,
         appended: graph.appends(),
         free_inputs: FxHashSet::default(),
         claimed: FxHashSet::default(),
@@ -60,9 +67,11 @@ pub fn layout(graph: &Graph, target: Target, arguments: &ArgumentLayouts) -> Res
 
 struct Chooser {
     target: Target,
-    arguments: ArgumentLayouts,
+    /// The layout of each input and output, or `None` where the pass chooses.
+    inputs: Vec<Option<Layout>>,
+    outputs: Vec<Option<Layout>>,
     /// In the old graph.
-    appended: Vec<graphc_ir::fused::Append>,
+    appended: Vec<graphc_ir::Append>,
     /// The inputs with one user, which may choose their layout.
     free_inputs: FxHashSet<Value>,
     /// The values that are stored in an output or a body's result already.
@@ -108,7 +117,7 @@ impl Rule for Chooser {
         (old, position): (&Graph, usize),
         descriptor: NDArrayDescriptor,
     ) -> Result<Value> {
-        let (input, wish) = (&old.inputs()[position], &self.arguments.inputs[position]);
+        let (input, wish) = (&old.inputs()[position], &self.inputs[position]);
         let layout = wish.clone().unwrap_or_else(|| Layout::row_major(descriptor.rank()));
         check_fits(&layout, &descriptor, &input.name)?;
         let value = b.input(&input.name, descriptor.with_layout(layout))?;
@@ -128,8 +137,7 @@ impl Rule for Chooser {
             return Ok(value);
         }
         let descriptor = b.descriptor(value);
-        let layout =
-            self.arguments.outputs[position].clone().unwrap_or_else(|| descriptor.layout());
+        let layout = self.outputs[position].clone().unwrap_or_else(|| descriptor.layout());
         check_fits(&layout, descriptor, &old.outputs()[position].name)?;
         self.claim(b, value, layout)
     }

@@ -3,7 +3,8 @@
 //!
 //! A narrow operand is stored narrow and cast last, and fusion keeps that cast inside the tile.
 
-use graphc_ir::{Builder, Graph, Isa, MapFn, Op, Result, Target, Value};
+use graphc_ir::{Builder, Graph, MapFn, Op, Result, Value};
+use graphc_schedule::{Isa, Target};
 use graphc_tensor::{Dim, InterleaveLayout, Layout, ScalarType};
 
 use super::{Chooser, follow, quantized};

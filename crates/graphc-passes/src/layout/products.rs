@@ -3,7 +3,8 @@
 //! A register tile broadcasts elements of one operand, which may lie anyhow, and loads vectors of
 //! the other along an axis of the result. That operand is packed into panels one tile wide.
 
-use graphc_ir::{Builder, Contraction, Convolution, Graph, NodeId, Op, Result, Target, Value};
+use graphc_ir::{Builder, Contraction, Convolution, Graph, NodeId, Op, Result, Value};
+use graphc_schedule::Target;
 use graphc_tensor::{Dim, InterleaveLayout, Layout};
 
 use super::operands::Operands;

@@ -3,7 +3,8 @@
 //! The nodes between the stored integers and the product are built again on top of packed sources.
 //! Fusion keeps whatever follows a packed weight inside the tile.
 
-use graphc_ir::{Builder, Graph, MapFn, Op, Result, Target, Value};
+use graphc_ir::{Builder, Graph, MapFn, Op, Result, Value};
+use graphc_schedule::Target;
 use graphc_tensor::{Dim, InterleaveLayout, Layout};
 
 /// The most nodes between a source and the product. Each map costs an instruction in every step.

@@ -4,7 +4,8 @@
 //! transform of a later tile, so the image is still transformed only once. A dilated convolution is
 //! as many plain ones as it has phases.
 
-use graphc_ir::{Builder, Op, Result, Target, Value};
+use graphc_ir::{Builder, Op, Result, Value};
+use graphc_schedule::Target;
 use graphc_tensor::Dim;
 
 use super::transforms::MOST_TAPS;

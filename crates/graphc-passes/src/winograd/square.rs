@@ -1,6 +1,7 @@
 //! A 3×3 convolution of an image, in tiles of 4×4 results and 36 points.
 
-use graphc_ir::{Builder, Constant, Result, Target, Value};
+use graphc_ir::{Builder, Constant, Result, Value};
+use graphc_schedule::Target;
 use graphc_tensor::{Dim, ScalarType};
 
 use super::{FEWEST_TILES, Form, OUTPUTS, contract, extended, matrix, tiles};

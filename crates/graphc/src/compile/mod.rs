@@ -4,13 +4,14 @@ mod declaration;
 mod guard;
 mod interface;
 
+use std::ops::RangeBounds;
 use std::sync::Arc;
 
-use graphc_ir::fused::Fused;
 use graphc_ir::{Graph, Guard, Imported, Module};
-use graphc_passes::{ArgumentLayouts, fuse, has_storage_types, narrow};
+use graphc_passes::{ArgumentLayouts, Pass, Settings};
 use graphc_runtime::{Executable, Plan, Pool};
-use graphc_tensor::Layout;
+use graphc_schedule::fuse;
+use graphc_schedule::fused::Fused;
 
 pub(crate) use declaration::{Declaration, declare};
 pub(crate) use guard::{Given, Key, VariantCache, unanswered};
@@ -18,7 +19,7 @@ pub(crate) use interface::{Interface, Port};
 
 use crate::model::Source;
 use crate::options::thread_count;
-use crate::{CompileOptions, Error, Model, NameKind, Precision, Result, Stage};
+use crate::{CompileOptions, Error, Model, NameKind, Precision, Result};
 
 /// One function, compiled for all arguments or for those that match its key.
 pub(crate) struct Variant {
@@ -79,8 +80,10 @@ impl Job<'_> {
     }
 
     fn compile_graphs(&self, graphs: Vec<Graph>, pool: &Pool) -> Result<Vec<Variant>> {
-        let simple = self.simplify(graphs, Stage::Simplify)?;
-        let (mut artifact, setup) = graphc_codegen::compile(&self.fuse(&simple)?, &self.backend())?;
+        let simple = self.run(&graphs, ..=Pass::Simplify)?;
+        drop(graphs);
+        let (mut artifact, setup) =
+            graphc_codegen::compile(&self.fuse(&simple, Pass::Narrow..)?, &self.backend())?;
         let plans = simple.into_iter().zip(&mut artifact.plans);
         let interfaces = plans.map(|(graph, plan)| Interface::new(&graph, plan, self.key));
         let interfaces = interfaces.collect::<Result<Vec<_>>>()?;
@@ -100,43 +103,25 @@ impl Job<'_> {
         Ok(interfaces.into_iter().enumerate().map(variant).collect())
     }
 
-    /// Runs the passes that know no target, up to `last`.
-    pub fn simplify(&self, graphs: Vec<Graph>, last: Stage) -> Result<Vec<Graph>> {
-        let simplify = |(mut graph, function): (Graph, &Declaration)| {
-            if self.options.watch_non_finite {
-                graph = verified(graphc_passes::watch(&graph))?;
-            }
-            graph = verified(graphc_passes::shapes(&graph, &function.dims))?;
-            match last {
-                Stage::Shapes => Ok(graph),
-                _ => verified(graphc_passes::simplify(&graph)),
-            }
+    /// Runs a range of the passes on each function's graph.
+    pub fn run(
+        &self,
+        graphs: &[Graph],
+        passes: impl RangeBounds<Pass> + Clone,
+    ) -> Result<Vec<Graph>> {
+        let run = |(graph, function)| {
+            Ok(graphc_passes::run(graph, passes.clone(), &self.settings(function))?)
         };
-        graphs.into_iter().zip(self.functions).map(simplify).collect()
+        graphs.iter().zip(self.functions).map(run).collect()
     }
 
-    pub fn lay_out(&self, simple: &Graph) -> Result<Graph> {
-        let narrowed = match has_storage_types(simple) {
-            true => Some(verified(graphc_passes::simplify(&verified(narrow(simple))?))?),
-            false => None,
-        };
-        let graph = narrowed.as_ref().unwrap_or(simple);
-        let target = self.backend().target;
-        let integral =
-            if target.byte_dots { graphc_passes::integer_products(graph)? } else { None };
-        let graph = integral.as_ref().unwrap_or(graph);
-        let may_stall = target.slow_denormals && !self.options.flush_denormals && !target.bf16_dots;
-        let lifted = if may_stall { graphc_passes::lift_denormals(graph)? } else { None };
-        let graph = lifted.as_ref().unwrap_or(graph);
-        // Its transforms would magnify the rounding to `bf16`.
-        let may_transform = !self.options.direct_convolutions && !target.bf16_dots;
-        let transformed = if may_transform { graphc_passes::winograd(graph)? } else { None };
-        let graph = transformed.as_ref().unwrap_or(graph);
-        verified(graphc_passes::layout(graph, target, &self.layouts(graph)))
-    }
-
-    pub fn fuse(&self, simple: &[Graph]) -> Result<Vec<Fused>> {
-        simple.iter().map(|graph| self.lay_out(graph).map(fuse)).collect()
+    /// Runs a range of the passes that ends with the last, and fuses the graphs.
+    pub fn fuse(
+        &self,
+        graphs: &[Graph],
+        passes: impl RangeBounds<Pass> + Clone,
+    ) -> Result<Vec<Fused>> {
+        Ok(self.run(graphs, passes)?.into_iter().map(fuse).collect())
     }
 
     pub fn backend(&self) -> graphc_codegen::Options {
@@ -150,20 +135,20 @@ impl Job<'_> {
         }
     }
 
-    /// The layouts that the options fix. A guarded variant chooses none, since the caller has
-    /// been told of its arguments before it exists.
-    fn layouts(&self, graph: &Graph) -> ArgumentLayouts {
+    fn settings(&self, function: &Declaration) -> Settings {
+        // A guarded variant chooses no layout: the caller is told of its arguments before it exists.
         let (options, is_general) = (self.options, *self.key == Key::default());
-        let fixed = |name: &str, value, is_free: bool| {
-            let row_major = || Layout::row_major(graph.descriptor(value).rank());
-            options.layouts.get(name).cloned().or_else(|| (!is_free || !is_general).then(row_major))
-        };
-        let (inputs, outputs) = (graph.inputs().iter(), graph.outputs().iter());
-        ArgumentLayouts {
-            inputs: inputs.map(|x| fixed(&x.name, x.value, !options.row_major_inputs)).collect(),
-            outputs: outputs
-                .map(|x| fixed(&x.name, x.value, options.preferred_output_layouts))
-                .collect(),
+        Settings {
+            target: self.backend().target,
+            dims: function.dims.clone(),
+            layouts: ArgumentLayouts {
+                named: options.layouts.clone(),
+                chooses_inputs: is_general && !options.row_major_inputs,
+                chooses_outputs: is_general && options.preferred_output_layouts,
+            },
+            watch_non_finite: options.watch_non_finite,
+            flush_denormals: options.flush_denormals,
+            direct_convolutions: options.direct_convolutions,
         }
     }
 
@@ -192,14 +177,4 @@ fn add_output(module: &mut Module, name: &str) -> Result<()> {
         true => Ok(()),
         false => Err(Error::unknown(NameKind::Value, name, known)),
     }
-}
-
-/// A pass's result, which a debug build verifies.
-fn verified(graph: graphc_ir::Result<Graph>) -> Result<Graph> {
-    let graph = graph?;
-    if cfg!(debug_assertions) {
-        let blame = |error| Error::Internal(format!("a bug in graphc: after a pass, {error}"));
-        graphc_ir::verify(&graph).map_err(blame)?;
-    }
-    Ok(graph)
 }

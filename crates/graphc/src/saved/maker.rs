@@ -6,13 +6,14 @@
 use crate::frontend::Format;
 
 /// Every crate that has a part in making or running a program, except the importers.
-const SOURCES: [(&str, u64); 7] = [
+const SOURCES: [(&str, u64); 8] = [
     ("graphc", graphc_digest::of_sources!()),
     ("graphc-codegen", graphc_codegen::SOURCE_DIGEST),
     ("graphc-ir", graphc_ir::SOURCE_DIGEST),
     ("graphc-passes", graphc_passes::SOURCE_DIGEST),
     ("graphc-routines", graphc_routines::SOURCE_DIGEST),
     ("graphc-runtime", graphc_runtime::SOURCE_DIGEST),
+    ("graphc-schedule", graphc_schedule::SOURCE_DIGEST),
     ("graphc-tensor", graphc_tensor::SOURCE_DIGEST),
 ];
 

@@ -10,7 +10,8 @@ mod scalars;
 mod select;
 mod vectors;
 
-use graphc_ir::{Isa, Result};
+use graphc_ir::Result;
+use graphc_schedule::Isa;
 use iced_x86::{Code, Register};
 
 use super::MachineCode;

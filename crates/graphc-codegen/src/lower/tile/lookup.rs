@@ -1,12 +1,12 @@
 //! The indices that a tile reads from data, each checked before it is used.
 
-use graphc_ir::fused::{Expr, ExprId, extent};
+use graphc_schedule::flat::{Element, FlatLookup};
+use graphc_schedule::fused::{Expr, ExprId, extent};
 use graphc_tensor::{Dim, ScalarType};
 
 use super::{Point, Tile};
 use crate::kernel::{Binary, Compare, Reg, Type};
 use crate::lower::indices::Code;
-use crate::lower::{Element, FlatLookup};
 
 impl Tile<'_> {
     /// Checks the idle lookups of the reduction's steps, or the others.

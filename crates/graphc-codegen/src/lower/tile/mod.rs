@@ -4,30 +4,38 @@ mod lookup;
 mod reduce;
 
 use graphc_ir::MapFn;
-use graphc_ir::fused::{Expr, ExprId};
+use graphc_schedule::flat::{Element, FlatLookup, FlatNest};
+use graphc_schedule::fused::{Expr, ExprId};
+use graphc_schedule::tree::{self, TilePlan};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::indices::Code;
-use super::loops::Stretch;
-use super::schedule::Schedule;
-use super::{Element, FlatLookup, FlatNest};
+use super::loops::Window;
 use crate::kernel::{Reg, Tail};
 
 /// Writes the code for the tile that `at` gives on each of the nest's axes.
-pub(super) fn write(code: &mut Code, facts: &Facts, at: &[Stretch]) {
-    let mut tile = Tile::new(code, facts, at.to_vec());
-    if facts.nest.is_serial {
-        code.b.with_volatile_loads(|b| tile.store(&mut Code { b, symbols: code.symbols }));
-    } else {
-        tile.store(code);
+pub(super) fn write(code: &mut Code, node: &tree::Tile, at: &[Window]) {
+    let facts = Facts::of(&node.plan);
+    let mut tile = Tile::new(code, &facts, at.to_vec());
+    let mut compute = |code: &mut Code| {
+        if let Some((id, ..)) = facts.nest.reduction() {
+            tile.reduce(code, id, node);
+        }
+        if !facts.nest.is_running {
+            tile.store(code);
+        }
+    };
+    match facts.nest.serial_axes.is_empty() {
+        true => compute(code),
+        false => code.b.with_volatile_loads(|b| compute(&mut Code { b, symbols: code.symbols })),
     }
 }
 
-/// What all tiles of a nest have in common.
-pub(super) struct Facts<'a> {
+/// What is the same in every step of a tile.
+struct Facts<'a> {
     nest: &'a FlatNest,
-    schedule: &'a Schedule,
+    plan: &'a TilePlan,
     /// For each expression: whether it differs between rows, and between lanes, and how many read it.
     by_row: Vec<bool>,
     by_lane: Vec<bool>,
@@ -38,7 +46,8 @@ pub(super) struct Facts<'a> {
 }
 
 impl<'a> Facts<'a> {
-    pub(super) fn of(nest: &'a FlatNest, schedule: &'a Schedule) -> Self {
+    fn of(plan: &'a TilePlan) -> Self {
+        let nest = &plan.nest;
         let dependents = |axis: &Option<Symbol>| {
             axis.as_ref().map_or(vec![false; nest.exprs.len()], |axis| nest.dependents(axis))
         };
@@ -52,9 +61,9 @@ impl<'a> Facts<'a> {
         Self {
             idle_lookups: idle.collect(),
             nest,
-            schedule,
-            by_row: dependents(&schedule.row),
-            by_lane: dependents(&schedule.vector),
+            plan,
+            by_row: dependents(&plan.row),
+            by_lane: dependents(&plan.vector),
             uses,
         }
     }
@@ -73,7 +82,7 @@ impl Point {
 
 struct Tile<'a> {
     facts: &'a Facts<'a>,
-    at: Vec<Stretch>,
+    at: Vec<Window>,
     rows: usize,
     columns: usize,
     /// That of the last column.
@@ -82,27 +91,25 @@ struct Tile<'a> {
 }
 
 impl<'a> Tile<'a> {
-    fn new(code: &mut Code, facts: &'a Facts<'a>, at: Vec<Stretch>) -> Self {
+    fn new(code: &mut Code, facts: &'a Facts<'a>, at: Vec<Window>) -> Self {
         let count = |axis: &Option<Symbol>| {
-            at.iter()
-                .find(|stretch| Some(&stretch.axis) == axis.as_ref())
-                .map(|stretch| &stretch.count)
+            at.iter().find(|window| Some(&window.axis) == axis.as_ref()).map(|window| &window.count)
         };
-        let rows = count(&facts.schedule.row).and_then(Dim::as_size).unwrap_or(1);
+        let rows = count(&facts.plan.row).and_then(Dim::as_size).unwrap_or(1);
         let lanes = code.b.machine.lanes;
-        let (columns, last) =
-            match count(&facts.schedule.vector).map(|count| (count, count.as_size())) {
-                Some((_, Some(count))) => (count.div_ceil(lanes), Dim::from(count % lanes)),
-                Some((count, None)) => (1, count.clone()),
-                None => (1, Dim::ZERO),
-            };
+        let (columns, last) = match count(&facts.plan.vector).map(|count| (count, count.as_size()))
+        {
+            Some((_, Some(count))) => (count.div_ceil(lanes), Dim::from(count % lanes)),
+            Some((count, None)) => (1, count.clone()),
+            None => (1, Dim::ZERO),
+        };
         let tail = (last != 0 && lanes > 1).then(|| Tail { count: code.uniform(&last) });
         Self { facts, at, rows, columns, tail, values: FxHashMap::default() }
     }
 
     fn points(&self) -> impl Iterator<Item = Point> + use<> {
         // A product keeps a row's element in a register, and a transposition a column's vectors.
-        let (rows, columns, by_column) = (self.rows, self.columns, self.facts.schedule.transposes);
+        let (rows, columns, by_column) = (self.rows, self.columns, self.facts.plan.transposes);
         (0..rows * columns).map(move |at| match by_column {
             true => Point { row: at % rows, column: at / rows },
             false => Point { row: at / columns, column: at % columns },
@@ -115,9 +122,6 @@ impl<'a> Tile<'a> {
 
     fn store(&mut self, code: &mut Code) {
         let nest = self.facts.nest;
-        if let Some((id, ..)) = nest.reduction() {
-            self.reduce(code, id);
-        }
         for point in self.points() {
             self.check_idle_lookups(code, point, false);
             // A result may take the place of an operand, so all are computed before any is stored.
@@ -195,14 +199,14 @@ impl<'a> Tile<'a> {
     }
 
     fn is_transposed(&self, element: &Element, id: ExprId, point: Point) -> bool {
-        let Facts { nest, schedule, by_lane, .. } = self.facts;
-        schedule.transposes
+        let Facts { nest, plan, by_lane, .. } = self.facts;
+        plan.transposes
             && self.rows >= 4
             && by_lane[id.0]
             && self.tail(point).is_none()
             && nest.exprs[id.0].1 != ScalarType::Bool
             && nest.lookups_in(&element.offset).next().is_none()
-            && schedule.row.as_ref().is_some_and(|row| element.offset.slope(row) == Some(Dim::ONE))
+            && plan.row.as_ref().is_some_and(|row| element.offset.slope(row) == Some(Dim::ONE))
     }
 
     /// Loads a vector along the rows for each lane, and returns a vector for each row.
@@ -228,22 +232,22 @@ impl<'a> Tile<'a> {
 
     /// `dim` at the point, in terms of loop counters, the lane, and indices from data.
     fn resolve(&mut self, code: &mut Code, dim: &Dim, point: Point) -> Dim {
-        let Facts { nest, schedule, .. } = self.facts;
+        let Facts { nest, plan, .. } = self.facts;
         let lookups =
             nest.lookups_in(dim).map(|lookup| (&lookup.symbol, self.look_up(code, lookup, point)));
         let lookups: Vec<_> = lookups.collect();
         dim.substitute(&|symbol| {
-            let Some(Stretch { axis, start, .. }) =
-                self.at.iter().find(|stretch| stretch.axis == *symbol)
+            let Some(Window { axis, start, .. }) =
+                self.at.iter().find(|window| window.axis == *symbol)
             else {
                 return lookups
                     .iter()
                     .find(|(own, _)| *own == symbol)
                     .map(|(_, index)| index.clone());
             };
-            Some(if Some(axis) == schedule.vector.as_ref() {
+            Some(if Some(axis) == plan.vector.as_ref() {
                 start + point.column * code.b.machine.lanes + &code.symbols.lane
-            } else if Some(axis) == schedule.row.as_ref() {
+            } else if Some(axis) == plan.row.as_ref() {
                 start + point.row
             } else {
                 start.clone()

@@ -1,68 +1,140 @@
 //! The reduction of a tile: its accumulators, and the loops that feed them.
 
-use graphc_ir::fused::{Expr, ExprId};
 use graphc_ir::{Combine, MapFn};
+use graphc_schedule::fused::{Expr, ExprId};
+use graphc_schedule::tree::{self, Node};
 use graphc_tensor::{Dim, ScalarType};
 
 use super::{Facts, Point, Tile};
-use crate::kernel::Reg;
+use crate::kernel::{Binary, Compare, Reg};
 use crate::lower::indices::Code;
-use crate::lower::loops::Stretch;
+use crate::lower::loops::Window;
 use crate::lower::prefetch::Site;
+
+/// The registers of a reduction, row by row.
+struct Accumulators {
+    reducer: Reducer,
+    /// How many each row has.
+    columns: usize,
+    /// What has been joined since the last flush.
+    partials: Vec<Reg>,
+    /// What has been flushed. It is empty if the tile never flushes.
+    totals: Vec<Reg>,
+}
+
+impl Accumulators {
+    /// Moves each partial sum into its total.
+    ///
+    /// With compensation the next partial sum starts from what the addition lost. That is NaN once the
+    /// total is infinite, and must not spoil it.
+    fn flush(&self, code: &mut Code, is_compensated: bool) {
+        let b = &mut *code.b;
+        for (&partial, &total) in self.partials.iter().zip(&self.totals) {
+            let (sum, mut next) = (b.binary(Binary::Add, total, partial), b.number(total, 0));
+            if is_compensated {
+                let added = b.binary(Binary::Sub, sum, total);
+                let lost = b.binary(Binary::Sub, partial, added);
+                let size = b.apply(MapFn::Abs, ScalarType::F32, &[lost]);
+                let is_finite = b.compare_with(Compare::Less, size, f32::INFINITY);
+                next = b.select(is_finite, lost, next);
+            }
+            b.assign(partial, next);
+            b.assign(total, sum);
+        }
+    }
+
+    /// All that has been joined so far.
+    fn read(&self, code: &mut Code) -> Vec<Reg> {
+        let whole = |(position, &partial)| match self.totals.get(position) {
+            Some(&total) => code.b.binary(Binary::Add, partial, total),
+            None => code.b.read(partial),
+        };
+        self.partials.iter().enumerate().map(whole).collect()
+    }
+}
+
+fn flushes(nodes: &[Node]) -> bool {
+    nodes.iter().any(|node| matches!(node, Node::Flush) || node.bodies().iter().any(|x| flushes(x)))
+}
 
 impl Tile<'_> {
     /// Computes the reduction for all points at once, so that they share its loads.
-    pub(super) fn reduce(&mut self, code: &mut Code, id: ExprId) {
-        let Facts { nest, schedule, .. } = *self.facts;
-        let (Expr::Reduce(combine, axes, body), ty) = &nest.exprs[id.0] else { return };
-        let lanes = code.b.machine.lanes;
-        let along = schedule
-            .inner_levels
-            .iter()
-            .find(|level| Some(&level.axis) == schedule.vector.as_ref());
-        let columns = along.map_or(self.columns, |level| level.step / lanes);
+    pub(super) fn reduce(&mut self, code: &mut Code, id: ExprId, node: &tree::Tile) {
+        let Facts { nest, plan, .. } = *self.facts;
+        let (Expr::Reduce(combine, _, body), ty) = &nest.exprs[id.0] else { return };
+        let columns = if self.has_lanes_along_reduction() { plan.vectors } else { self.columns };
         let reducer = Reducer { combine: *combine, ty: *ty };
         let identity = reducer.identity(code);
-        let sums: Vec<_> = (0..self.rows * columns).map(|_| code.b.variable(identity)).collect();
+        let mut variables = |count| (0..count).map(|_| code.b.variable(identity)).collect();
+        let totals = variables(if flushes(&node.reduction) { self.rows * columns } else { 0 });
+        let sums =
+            Accumulators { reducer, columns, partials: variables(self.rows * columns), totals };
 
-        code.in_loops(&schedule.inner_levels, &mut |code, inner| {
-            let mut steps = self.unrolled(code, inner, axes.len() - 1);
-            let count = steps.len();
-            for (step, point) in terms(&steps, schedule.slide) {
-                let (tile, sum) = (&mut steps[step], sums[point.row * columns + point.column]);
-                if schedule.slide.is_none() && point == Point::FIRST {
-                    code.b.forget_loads();
-                    tile.prefetch(code, (step == 0).then_some(count));
-                }
-                tile.check_idle_lookups(code, point, true);
-                let mut next = tile.accumulate(code, reducer, sum, *body, point);
-                if let Some(tail) = tile.tail(point).filter(|_| along.is_some()) {
-                    let mask = code.b.mask(tail);
-                    next = code.b.select(mask, next, sum);
-                }
-                code.b.assign(sum, next);
+        code.walk(&node.reduction, &self.at, &mut |code, statement, at| {
+            if let Node::Flush = statement {
+                return sums.flush(code, node.is_compensated);
             }
-            code.b.forget_loads();
+            let mut steps = self.unrolled(code, at);
+            Self::take_steps(code, &mut steps, &sums, *body);
+            if let ([tile], true) = (&mut steps[..], nest.is_running) {
+                tile.finish(code, id, &sums);
+                tile.store(code);
+            }
         });
+        self.finish(code, id, &sums);
+    }
 
-        let sums: Vec<_> = sums.into_iter().map(|sum| code.b.read(sum)).collect();
+    fn has_lanes_along_reduction(&self) -> bool {
+        let Facts { nest, plan, .. } = self.facts;
+        plan.vector.as_ref().is_some_and(|axis| nest.inner_axes().contains(axis))
+    }
+
+    /// Joins the terms of one turn of the reduction's loops.
+    fn take_steps(code: &mut Code, steps: &mut [Self], sums: &Accumulators, body: ExprId) {
+        let (slide, count) = (steps[0].facts.plan.slide, steps.len());
+        for (step, point) in terms(steps, slide) {
+            let (tile, sum) =
+                (&mut steps[step], sums.partials[point.row * sums.columns + point.column]);
+            if slide.is_none() && point == Point::FIRST {
+                code.b.forget_loads();
+                tile.prefetch(code, (step == 0).then_some(count));
+            }
+            tile.check_idle_lookups(code, point, true);
+            let mut next = tile.accumulate(code, sums.reducer, sum, body, point);
+            if let Some(tail) = tile.tail(point).filter(|_| tile.has_lanes_along_reduction()) {
+                let mask = code.b.mask(tail);
+                next = code.b.select(mask, next, sum);
+            }
+            code.b.assign(sum, next);
+        }
+        code.b.forget_loads();
+    }
+
+    /// Takes what has been joined so far as the value of the reduction at each point.
+    fn finish(&mut self, code: &mut Code, id: ExprId, sums: &Accumulators) {
+        let (&Accumulators { reducer, columns, .. }, joined) = (sums, sums.read(code));
         for point in self.points() {
-            let row = &sums[point.row * columns..][..columns];
-            let total =
-                if along.is_some() { reducer.across_lanes(code, row) } else { row[point.column] };
+            let row = &joined[point.row * columns..][..columns];
+            let total = match self.has_lanes_along_reduction() {
+                true => reducer.across_lanes(code, row),
+                false => row[point.column],
+            };
             let total = reducer.result(code, total);
             self.values.insert((id, point), total);
         }
     }
 
-    /// This tile at each step of the reduction that one turn of its loops takes. They stand at
-    /// `inner`, whose stretch at position `last` is unrolled unless the lanes run along it.
-    fn unrolled(&self, code: &mut Code, inner: &[Stretch], last: usize) -> Vec<Self> {
-        let Stretch { axis, start, count } = &inner[last];
-        let count = count.as_size().filter(|_| Some(axis) != self.facts.schedule.vector.as_ref());
+    /// This tile at each step of the reduction that one turn of its loops takes. The innermost of
+    /// the windows `at` is unrolled, unless the lanes run along it.
+    fn unrolled(&self, code: &mut Code, at: &[Window]) -> Vec<Self> {
+        let Facts { nest, plan, .. } = self.facts;
+        let is_unrolled = |window: &&Window| {
+            nest.inner_axes().contains(&window.axis) && Some(&window.axis) != plan.vector.as_ref()
+        };
+        let count = at.last().filter(is_unrolled).and_then(|window| window.count.as_size());
         let tile_at = |step| {
-            let mut at = [&self.at, inner].concat();
-            at[self.at.len() + last].start = start + step;
+            let mut at = at.to_vec();
+            at.last_mut().into_iter().for_each(|window| window.start = &window.start + step);
             Tile::new(code, self.facts, at)
         };
         (0..count.unwrap_or(1)).map(tile_at).collect()
@@ -92,7 +164,7 @@ impl Tile<'_> {
 
     /// Writes one step's prefetches. The first of the steps in a turn of the loop has their count.
     fn prefetch(&mut self, code: &mut Code, count: Option<usize>) {
-        let (Facts { nest, schedule, .. }, lane) = (self.facts, code.symbols.lane.clone());
+        let (Facts { nest, plan, .. }, lane) = (self.facts, code.symbols.lane.clone());
         let site = &mut Site {
             steps: nest.inner_axes(),
             height: self.rows,
@@ -101,9 +173,9 @@ impl Tile<'_> {
                 dim.substitute(&|symbol| (*symbol == lane).then_some(Dim::ZERO))
             },
         };
-        schedule.prefetch.panel.iter().for_each(|panel| panel.write(code, site));
+        plan.prefetch.panel.iter().for_each(|panel| site.panel(code, panel));
         if let Some(count) = count {
-            schedule.prefetch.streams.iter().for_each(|stream| stream.write(code, site, count));
+            plan.prefetch.streams.iter().for_each(|stream| site.stream(code, stream, count));
         }
     }
 }

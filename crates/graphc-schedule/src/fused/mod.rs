@@ -10,12 +10,13 @@ mod work;
 
 use std::sync::Arc;
 
+use graphc_ir::{Combine, Graph, MapFn, NodeId, Value};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
 pub use self::boundaries::Boundary;
+pub(crate) use self::display::{expression_texts, ranges};
 pub use self::dot::{Drawn, dot};
-use crate::{Combine, Graph, MapFn, NodeId, Op, State, Value};
 
 /// A graph, and how to compute it.
 #[derive(Clone, Debug)]
@@ -65,8 +66,12 @@ pub struct Nest {
     pub lookups: Vec<Lookup>,
     /// Where each result goes.
     pub stores: Vec<(Access, ExprId)>,
-    /// Whether points must be visited in order, as one may read or overwrite what another stored.
-    pub is_serial: bool,
+    /// Those of its axes whose positions must be visited in order, as one may read or overwrite what
+    /// another has stored.
+    pub serial_axes: Vec<Symbol>,
+    /// Whether the results are stored after every step of the reduction, as a scan's are. The
+    /// reduction's one axis is then an axis of the results too, though not one of `axes`.
+    pub is_running: bool,
     /// The nodes that it computes.
     pub nodes: Vec<NodeId>,
 }
@@ -113,48 +118,6 @@ pub struct Lookup {
     pub is_inner: bool,
 }
 
-/// A state whose next value is the old one with more appended, or the end of that.
-#[derive(Clone, Copy, Debug)]
-pub struct Append {
-    /// The state.
-    pub state: State,
-    /// The concatenation, which is built in the state's own storage.
-    pub joined: Value,
-    /// The axis of the concatenation.
-    pub axis: usize,
-}
-
-impl Graph {
-    /// The states that can be updated by writing only their new part.
-    pub fn appends(&self) -> Vec<Append> {
-        self.states().iter().filter_map(|&state| self.append(state)).collect()
-    }
-
-    fn append(&self, state: State) -> Option<Append> {
-        let next = self.outputs()[state.output].value;
-        let (joined, cut_axis) = match self.producer(next) {
-            node @ crate::Node { op: Op::Slice { axis, start, step: 1, count }, .. } => {
-                let whole = node.operands[0];
-                (start + count == self.shape(whole)[*axis]).then_some((whole, Some(*axis)))?
-            }
-            _ => (next, None),
-        };
-        let node = self.producer(joined);
-        let Op::Concat(axis) = node.op else { return None };
-        let extends_state = node.operands[0] == self.inputs()[state.input].value;
-        // The caller makes room before the run, so no size may depend on data.
-        let given = || self.inputs().iter().flat_map(|input| self.shape(input.value));
-        let mut symbols =
-            [joined, next].into_iter().flat_map(|x| self.shape(x)).flat_map(Dim::symbols);
-        let is_known = symbols.all(|symbol| given().any(|dim| dim.mentions(&symbol)));
-        (extends_state && is_known && cut_axis.is_none_or(|cut| cut == axis)).then_some(Append {
-            state,
-            joined,
-            axis,
-        })
-    }
-}
-
 /// The number of values that an [index](Symbol::index) takes.
 pub fn extent(index: &Symbol) -> &Dim {
     index.as_index().expect("the axes of a nest are indices").1
@@ -180,9 +143,7 @@ impl Nest {
             Expr::Reduce(..) => ty.bits() <= 32,
             Expr::Number(_) | Expr::Index(_) | Expr::Load(_) => true,
         };
-        !self.is_serial
-            && self.exprs.iter().all(fits)
-            && self.stores.iter().all(|(_, id)| is_narrow(id))
+        self.exprs.iter().all(fits) && self.stores.iter().all(|(_, id)| is_narrow(id))
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::fmt::{self, Write};
 
+use graphc_ir::{Graph, NodeId, Op};
 use graphc_tensor::dim::Name;
 use rustc_hash::FxHashMap;
 
 use super::{Fused, Step};
-use crate::{Graph, NodeId, Op};
 
 /// A longer line of a label is cut short.
 const LONGEST_LINE: usize = 100;

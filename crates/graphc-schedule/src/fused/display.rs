@@ -2,12 +2,12 @@
 
 use std::fmt::{self, Write};
 
+use graphc_ir::{MapFn, Value};
 use graphc_tensor::dim::{List, Name};
-use graphc_tensor::{Number, Symbol};
+use graphc_tensor::{Number, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::{Access, Expr, ExprId, Fused, Kernel, Nest, Step, extent};
-use crate::{MapFn, Value};
 
 impl fmt::Display for Fused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -66,41 +66,17 @@ impl Printer<'_> {
     fn nest(&self, f: &mut fmt::Formatter<'_>, nest: &Nest, shared: usize) -> fmt::Result {
         match &nest.axes[shared..] {
             [] => writeln!(f, "  once")?,
-            axes if nest.is_serial => writeln!(f, "  in order, for {}", ranges(axes))?,
             axes => writeln!(f, "  for {}", ranges(axes))?,
         }
-        let mut uses = vec![0; nest.exprs.len()];
-        for (expr, _) in &nest.exprs {
-            if let Expr::Map(_, operands) = expr {
-                operands.iter().for_each(|operand| uses[operand.0] += 1);
-            }
+        if !nest.serial_axes.is_empty() {
+            writeln!(f, "    in order along {}", List(&nest.serial_axes))?;
         }
-        nest.stores.iter().for_each(|(_, expr)| uses[expr.0] += 1);
-
-        // An expression with several uses gets a line of its own.
-        let mut texts: Vec<String> = Vec::new();
-        for (position, (expr, ty)) in nest.exprs.iter().enumerate() {
-            let text = match expr {
-                Expr::Number(bits) => match ty.decode(*bits) {
-                    Number::Int(number) => number.to_string(),
-                    Number::Float(number) if ty.bits() < 64 => format!("{:?}", number as f32),
-                    Number::Float(number) => format!("{number:?}"),
-                },
-                Expr::Index(dim) => dim.to_string(),
-                Expr::Load(access) => self.access(access),
-                Expr::Map(function, operands) => call(*function, operands, &texts),
-                Expr::Reduce(combine, axes, body) => {
-                    let combine = format!("{combine:?}").to_lowercase();
-                    format!("{combine}({} for {})", texts[body.0], ranges(axes))
-                }
-            };
-            if uses[position] > 1 && matches!(expr, Expr::Map(..) | Expr::Reduce(..)) {
-                writeln!(f, "    e{position} = {text}")?;
-                texts.push(format!("e{position}"));
-            } else {
-                texts.push(text);
-            }
+        if nest.is_running {
+            writeln!(f, "    storing each step")?;
         }
+        let results = nest.stores.iter().map(|&(_, id)| id);
+        let (shared, texts) = expression_texts(&nest.exprs, results, |access| self.access(access));
+        shared.iter().try_for_each(|line| writeln!(f, "    {line}"))?;
         for lookup in &nest.lookups {
             writeln!(f, "    {} = {}", lookup.symbol, texts[lookup.index.0])?;
         }
@@ -113,6 +89,46 @@ impl Printer<'_> {
     }
 }
 
+/// A line that names each expression with several uses, and the text of every expression.
+pub(crate) fn expression_texts<A>(
+    exprs: &[(Expr<A>, ScalarType)],
+    results: impl Iterator<Item = ExprId>,
+    load: impl Fn(&A) -> String,
+) -> (Vec<String>, Vec<String>) {
+    let mut uses = vec![0; exprs.len()];
+    for (expr, _) in exprs {
+        if let Expr::Map(_, operands) = expr {
+            operands.iter().for_each(|operand| uses[operand.0] += 1);
+        }
+    }
+    results.for_each(|id| uses[id.0] += 1);
+
+    let (mut shared, mut texts) = (Vec::new(), Vec::<String>::new());
+    for (position, (expr, ty)) in exprs.iter().enumerate() {
+        let text = match expr {
+            Expr::Number(bits) => match ty.decode(*bits) {
+                Number::Int(number) => number.to_string(),
+                Number::Float(number) if ty.bits() < 64 => format!("{:?}", number as f32),
+                Number::Float(number) => format!("{number:?}"),
+            },
+            Expr::Index(dim) => dim.to_string(),
+            Expr::Load(access) => load(access),
+            Expr::Map(function, operands) => call(*function, operands, &texts),
+            Expr::Reduce(combine, axes, body) => {
+                let combine = format!("{combine:?}").to_lowercase();
+                format!("{combine}({} for {})", texts[body.0], ranges(axes))
+            }
+        };
+        if uses[position] > 1 && matches!(expr, Expr::Map(..) | Expr::Reduce(..)) {
+            shared.push(format!("e{position} = {text}"));
+            texts.push(format!("e{position}"));
+        } else {
+            texts.push(text);
+        }
+    }
+    (shared, texts)
+}
+
 fn call(function: MapFn, operands: &[ExprId], texts: &[String]) -> String {
     let operands: Vec<_> = operands.iter().map(|operand| &*texts[operand.0]).collect();
     match function {
@@ -121,7 +137,7 @@ fn call(function: MapFn, operands: &[ExprId], texts: &[String]) -> String {
     }
 }
 
-fn ranges(axes: &[Symbol]) -> String {
+pub(crate) fn ranges(axes: &[Symbol]) -> String {
     axes.iter().fold(String::new(), |mut text, axis| {
         let joint = if text.is_empty() { "" } else { ", " };
         let _ = write!(text, "{joint}{axis} < {}", extent(axis));

@@ -194,6 +194,7 @@ impl Placer<'_> {
         match node.op {
             Op::Concat(_) if self.is_only_padded(id, routes) => None,
             Op::Pad(_) | Op::Concat(_) => Some("it is written piece by piece"),
+            Op::Scan { .. } if self.is_only_cast(routes) => None,
             Op::Scatter { .. } | Op::Scan { .. } => Some("its elements depend on one another"),
             Op::Relayout(_) => Some("its users need it in another layout"),
             _ if self.placement.overwrites.readers.contains(&id) => {
@@ -214,6 +215,13 @@ impl Placer<'_> {
         let [route] = routes else { return false };
         let root = self.graph.node(route.nest.0);
         matches!(root.op, Op::Pad(_)) && root.operands[0] == id.result(0)
+    }
+
+    /// Whether a node's only reader is a cast that is stored, and so can follow each of its steps.
+    fn is_only_cast(&self, routes: &[Route]) -> bool {
+        let [route] = routes else { return false };
+        let (root, budget) = (self.graph.node(route.nest.0), &self.budgets[&route.nest]);
+        matches!(root.op, Op::Map(MapFn::Cast(_))) && budget.nodes == 1 && route.turn.is_none()
     }
 
     /// Why the node had better be stored, though it could be an expression.
@@ -347,7 +355,7 @@ fn unpacking_nodes(graph: &Graph) -> Vec<bool> {
 }
 
 fn is_reduction(op: &Op) -> bool {
-    matches!(op, Op::Reduce { .. } | Op::Contraction(_) | Op::Convolution(_))
+    matches!(op, Op::Reduce { .. } | Op::Scan { .. } | Op::Contraction(_) | Op::Convolution(_))
 }
 
 /// The axis of `shape` along which neighbours lie side by side.

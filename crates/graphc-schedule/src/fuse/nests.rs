@@ -1,12 +1,12 @@
 //! Writes out the nests that store a value.
 
-use graphc_ir::fused::{Access, Expr, ExprId, Lookup, Nest, extent};
 use graphc_ir::{Combine, Constant, Contraction, Convolution, Graph, MapFn, NodeId, Op, Value};
-use graphc_tensor::{Dim, Number, ScalarType, Symbol};
+use graphc_tensor::{Dim, Layout, Number, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::index::{through_broadcast, through_view};
 use super::placement::Placement;
+use crate::fused::{Access, Expr, ExprId, Lookup, Nest, extent};
 
 /// The nests that store the result of `root`, in the order in which they must run.
 pub(super) fn of_root(graph: &Graph, placement: &Placement, root: NodeId) -> Vec<Nest> {
@@ -17,11 +17,13 @@ pub(super) fn of_root(graph: &Graph, placement: &Placement, root: NodeId) -> Vec
             Op::Concat(axis) => writer.concat(writer.origin(), *axis, &node.operands),
             Op::Pad(amounts) => writer.pad(amounts, node.operands[0], node.operands[1]),
             Op::Scatter { axis, combine } => writer.scatter(*axis, *combine, &node.operands),
-            Op::Scan { combine, axis } => vec![writer.scan(*combine, *axis, node.operands[0])],
             _ => vec![writer.piece(&writer.origin(), graph.shape(value), |nest, index| {
                 nest.compute(root, index)
             })],
         };
+    if graph.descriptor(value).count() == 0 {
+        nests.clear();
+    }
     nests.retain(|nest| nest.axes.iter().all(|axis| *extent(axis) != 0));
     nests
 }
@@ -110,8 +112,13 @@ impl<'a> Writer<'a> {
 
     fn scatter(&self, axis: usize, combine: Option<Combine>, operands: &[Value]) -> Vec<Nest> {
         let (value, updates) = (self.root.result(0), operands[1]);
-        let (mut nest, index) = NestBuilder::serial(*self, self.graph.shape(updates));
+        let shape = self.graph.shape(updates);
+        let (mut nest, index) =
+            NestBuilder::new(*self, shape, &Layout::row_major(shape.len()).order);
         let target = Access { value, index: nest.indexed(self.root, axis, &operands[2..], &index) };
+        // Updates that differ in an axis which is also one of the target's can't meet.
+        let may_collide = |axis: &&Symbol| !target.index.contains(&Dim::from(*axis));
+        nest.nest.serial_axes = nest.nest.axes.iter().filter(may_collide).cloned().collect();
         let mut update = nest.element(updates, index);
         if let Some(combine) = combine {
             let old = nest.load(target.clone());
@@ -120,19 +127,6 @@ impl<'a> Writer<'a> {
         let is_copied = !self.placement.is_in_place(self.root);
         let copy = is_copied.then(|| self.copy(&self.origin(), operands[0]));
         copy.into_iter().chain([nest.finish(target, update)]).collect()
-    }
-
-    fn scan(&self, combine: Combine, axis: usize, x: Value) -> Nest {
-        let value = self.root.result(0);
-        let (mut nest, index) = NestBuilder::serial(*self, self.graph.shape(x));
-        let mut previous = index.clone();
-        previous[axis] = (&index[axis] - 1).greater(0);
-        let own = nest.element(x, index.clone());
-        let so_far = nest.load(Access { value, index: previous });
-        let joined = nest.map(combine.function(), vec![so_far, own]);
-        let is_first = nest.is_at(&index[axis], 0);
-        let result = nest.map(MapFn::Select, vec![is_first, own, joined]);
-        nest.finish(Access { value, index }, result)
     }
 }
 
@@ -155,12 +149,6 @@ impl<'a> NestBuilder<'a> {
             index[axis] = builder.axis(&shape[axis], &mut axes);
         }
         builder.nest.axes = axes;
-        (builder, index)
-    }
-
-    fn serial(writer: Writer<'a>, shape: &[Dim]) -> (Self, Vec<Dim>) {
-        let (mut builder, index) = Self::new(writer, shape, &(0..shape.len()).collect::<Vec<_>>());
-        builder.nest.is_serial = true;
         (builder, index)
     }
 
@@ -295,6 +283,16 @@ impl<'a> NestBuilder<'a> {
                 }
                 nest.element(operands[0], source)
             }),
+            Op::Scan { combine, axis } => {
+                let term = self.element(operands[0], index.to_vec());
+                let Some(axis) = index[*axis].as_symbol() else { return term };
+                self.nest.axes.retain(|own| own != axis);
+                self.nest.is_running = true;
+                // The steps may never run, and then no index is needed.
+                self.nest.lookups.iter_mut().for_each(|lookup| lookup.is_inner = true);
+                let scan = Expr::Reduce(*combine, vec![axis.clone()], term);
+                self.push(scan, node.results[0].scalar_type())
+            }
             Op::Contraction(labels) => self.reduce(Combine::Sum, |nest, inner| {
                 nest.contraction_term(labels, operands, index, inner)
             }),

@@ -1,95 +1,143 @@
-//! Chooses a nest's vector axis, its register tile and the order of its loops.
+//! Gives each nest its loops: chooses the axis that lanes run along, the shape of the register tile,
+//! and the order of the loops.
 
 mod across;
 
-use graphc_ir::fused::{Expr, ExprId, extent};
-use graphc_ir::{MapFn, Target};
+use std::sync::Arc;
+
 use graphc_tensor::{Dim, Symbol};
 
-use super::loops::{Level, Tiling};
-use super::prefetch::Prefetch;
-use super::{Element, FlatKernel, FlatNest, reshape};
-use crate::kernel::LARGEST_PICKED_STRIDE;
+use super::straighten;
+use crate::flat::{Buffer, Element, FlatNest};
+use crate::fused::{Expr, ExprId, extent};
+use crate::tree::{Loop, Node, Order, Piece, Prefetch, Tile, TilePlan, Tree, rewrite_nests};
+use crate::{LARGEST_PICKED_STRIDE, Target};
 
-/// What one vector's load or store costs, in instructions, when its lanes lie apart.
+/// What a load and a store of 16 lanes that lie apart cost, in simple instructions. A gather takes
+/// over a cycle for each lane, and a scatter goes through the stack.
 const GATHER_COST: f64 = 40.0;
 const SCATTER_COST: f64 = 80.0;
 
-/// What it costs, in instructions, to combine the lanes of a vector.
+/// What it costs to combine the lanes of a vector, in simple instructions: a shuffle and an addition
+/// for each halving, none of which overlap.
 const LANE_SUM_COST: f64 = 12.0;
 
-/// Independent chains of additions that keep both vector pipes busy.
+/// Independent chains of additions that keep the vector units busy: two units, with a latency of four.
 const CHAINS: usize = 8;
 
-pub(super) struct Schedule {
-    /// The loops over the nest's own axes, outermost first.
-    pub(super) levels: Vec<Level>,
-    /// The loops of its reduction.
-    pub(super) inner_levels: Vec<Level>,
-    /// The axis that lanes run along, of the nest or of its reduction.
-    pub(super) vector: Option<Symbol>,
-    /// The axis that a tile has several rows of.
-    pub(super) row: Option<Symbol>,
-    /// Whether a load that runs along the rows is made so, and transposed in registers.
-    pub(super) transposes: bool,
-    /// By how many steps of the reduction the elements that a row reads lie after the last row's.
-    pub(super) slide: Option<usize>,
-    pub(super) prefetch: Prefetch,
+/// A map of up to this many instructions is unrolled four times, and a longer one twice. Its own
+/// independent instructions then fill the pipeline, and more would spill.
+const LIGHT_MAP: usize = 24;
+
+/// The same for the step of a reduction, which is not unrolled at all if it is longer.
+const LIGHT_STEP: usize = 8;
+
+pub(super) fn apply(tree: &mut Tree, target: Target) {
+    rewrite_nests(&mut tree.body, |nest| {
+        let (inner, outer) = nest.inner_and_outer();
+        Tiler { nest: &nest, buffers: &tree.buffers, target, inner, outer }.schedule().into_nodes()
+    });
+}
+
+/// The choices for one nest.
+struct Schedule {
+    /// The loops over the nest's own axes, outermost first, without their bodies.
+    loops: Vec<Loop>,
+    /// The same for its reduction.
+    inner_loops: Vec<Loop>,
+    plan: TilePlan,
 }
 
 impl Schedule {
-    pub(super) fn new(nest: &FlatNest, kernel: &FlatKernel, target: Target) -> Self {
-        let (inner, outer) = nest.inner_and_outer();
-        let planner = Planner { nest, kernel, target, inner, outer };
-        let single = |axis: &Symbol| Level { axis: axis.clone(), step: 1, tiling: Tiling::Rows };
-        let mut schedule = Self {
-            levels: nest.axes.iter().map(single).collect(),
-            inner_levels: nest.inner_axes().iter().map(single).collect(),
+    /// Loops in the nest's own order, over one element at a time.
+    fn scalar(nest: &FlatNest) -> Self {
+        let over = |axis: &Symbol| {
+            let is_scanned = nest.is_running && nest.inner_axes().contains(axis);
+            let is_serial = is_scanned || nest.serial_axes.contains(axis);
+            let whole = Loop::new(axis.clone(), (Dim::ZERO, extent(axis).clone()), Vec::new());
+            Loop { order: if is_serial { Order::Serial } else { Order::Free }, ..whole }
+        };
+        let plan = TilePlan {
+            nest: nest.clone(),
             vector: None,
+            vectors: 1,
             row: None,
             transposes: false,
             slide: None,
             prefetch: Prefetch::default(),
         };
-        let cost = |axis: &&Symbol| (planner.cost(axis) * 1024.0) as u64;
-        // The last axis wins a tie.
-        let best = nest.inner_axes().iter().chain(&nest.axes).rev().min_by_key(cost);
-        match best.filter(|_| !nest.is_serial) {
-            None => {}
-            Some(axis) if nest.inner_axes().contains(axis) => {
-                planner.along_reduction(&mut schedule, axis)
-            }
-            Some(axis) if nest.inner_axes().is_empty() => planner.map(&mut schedule, axis),
-            Some(axis) => planner.across_reduction(&mut schedule, axis),
-        }
-        schedule
+        let inner_loops = nest.inner_axes().iter().map(over).collect();
+        Self { loops: nest.axes.iter().map(over).collect(), inner_loops, plan }
     }
 
-    fn set_step(&mut self, axis: &Symbol, step: usize, tiling: Tiling) {
-        let mut levels = self.levels.iter_mut().chain(&mut self.inner_levels);
-        let level = levels.find(|level| level.axis == *axis).expect("the axis is the nest's");
-        (level.step, level.tiling) = (step, tiling);
+    fn into_nodes(self) -> Vec<Node> {
+        let nested = |loops: Vec<Loop>, innermost: Node| {
+            let wrap = |body, each| vec![Node::Loop(Loop { body, ..each })];
+            loops.into_iter().rev().fold(vec![innermost], wrap)
+        };
+        let reduction = match self.plan.nest.reduction() {
+            Some(_) => nested(self.inner_loops, Node::Accumulate),
+            None => Vec::new(),
+        };
+        let tile = Tile { plan: Arc::new(self.plan), reduction, is_compensated: false };
+        nested(self.loops, Node::Tile(tile))
+    }
+
+    fn set_step(&mut self, axis: &Symbol, step: usize, piece: Piece) {
+        let mut loops = self.loops.iter_mut().chain(&mut self.inner_loops);
+        let each = loops.find(|each| each.index == *axis).expect("the axis is the nest's");
+        (each.step, each.piece) = (step, piece);
     }
 
     fn set_rows(&mut self, axis: &Symbol, rows: usize) {
-        self.set_step(axis, rows, Tiling::Rows);
-        self.row = Some(axis.clone());
+        self.set_step(axis, rows, Piece::Unrolled);
+        self.plan.row = Some(axis.clone());
     }
 }
 
-struct Planner<'a> {
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Load,
+    Store,
+}
+
+struct Tiler<'a> {
     nest: &'a FlatNest,
-    kernel: &'a FlatKernel,
+    buffers: &'a [Buffer],
     target: Target,
     /// What each step of the reduction computes, and what each point computes once.
     inner: Vec<ExprId>,
     outer: Vec<ExprId>,
 }
 
-impl Planner<'_> {
+impl Tiler<'_> {
+    fn schedule(&self) -> Schedule {
+        let (nest, mut schedule) = (self.nest, Schedule::scalar(self.nest));
+        // The last axis wins a tie, also one that only the rounding of the costs breaks.
+        let cost = |axis: &&Symbol| (self.cost(axis) * 1024.0) as u64;
+        let axes = nest.inner_axes().iter().chain(&nest.axes).rev();
+        match axes.filter(|axis| nest.allows_lanes(axis)).min_by_key(cost) {
+            None => self.without_lanes(&mut schedule),
+            Some(axis) if nest.is_serial() => _ = self.set_vectors(&mut schedule, axis, CHAINS / 2),
+            Some(axis) if nest.inner_axes().contains(axis) => {
+                self.along_reduction(&mut schedule, axis)
+            }
+            Some(axis) if nest.inner_axes().is_empty() => self.map(&mut schedule, axis),
+            Some(axis) => self.across_reduction(&mut schedule, axis),
+        }
+        schedule
+    }
+
+    /// Scalar scans take a few rows at a time, so that their chains of additions overlap.
+    fn without_lanes(&self, schedule: &mut Schedule) {
+        if let Some(row) = self.nest.axes.last().filter(|_| self.nest.is_running) {
+            schedule.set_rows(row, size(row).min(CHAINS / 2));
+        }
+    }
+
     /// A few vectors at a time, so that their long chains of arithmetic overlap.
     fn map(&self, schedule: &mut Schedule, vector: &Symbol) {
-        let is_light = self.nest.instructions(&self.outer) <= 24;
+        let is_light = self.nest.instructions(&self.outer) <= LIGHT_MAP;
         let across = self.loads(&self.outer).find_map(|load| self.transposed_along(load, vector));
         let vectors = if across.is_some() {
             1
@@ -101,7 +149,7 @@ impl Planner<'_> {
         self.set_vectors(schedule, vector, self.panel(vector).unwrap_or(vectors));
         if let Some(row) = across {
             schedule.set_rows(row, self.target.lanes);
-            schedule.transposes = true;
+            schedule.plan.transposes = true;
         }
     }
 
@@ -125,7 +173,7 @@ impl Planner<'_> {
             rows = size(axis).min(4);
             schedule.set_rows(axis, rows);
         }
-        let is_light = self.nest.instructions(&self.inner) <= 8;
+        let is_light = self.nest.instructions(&self.inner) <= LIGHT_STEP;
         self.set_vectors(schedule, vector, if is_light { (CHAINS / rows).min(4) } else { 1 });
     }
 
@@ -133,8 +181,8 @@ impl Planner<'_> {
     fn set_vectors(&self, schedule: &mut Schedule, axis: &Symbol, wanted: usize) -> usize {
         let lanes = self.target.lanes;
         let vectors = wanted.min((extent(axis).bounds().1 as usize).div_ceil(lanes)).max(1);
-        schedule.set_step(axis, vectors * lanes, Tiling::Vectors);
-        schedule.vector = Some(axis.clone());
+        schedule.set_step(axis, vectors * lanes, Piece::Vector);
+        (schedule.plan.vector, schedule.plan.vectors) = (Some(axis.clone()), vectors);
         vectors
     }
 
@@ -158,10 +206,10 @@ impl Planner<'_> {
     /// The vectors in one panel of an array that is interleaved along `axis`.
     fn panel(&self, axis: &Symbol) -> Option<usize> {
         let lanes = self.target.lanes;
-        let divisions = reshape::divisions(self.nest);
+        let divisions = straighten::divisions(self.nest);
         let widths = divisions.iter().filter(|(dividend, _)| dividend.as_symbol() == Some(axis));
         let widths = widths.filter_map(|(_, divisor)| divisor.as_size());
-        let whole_axis = extent(axis).as_size().filter(|_| self.is_product());
+        let whole_axis = extent(axis).as_size().filter(|_| self.nest.is_product());
         let fits = |width: &usize| {
             width.is_multiple_of(lanes) && width / lanes <= self.target.registers / 4
         };
@@ -172,21 +220,24 @@ impl Planner<'_> {
     fn cost(&self, axis: &Symbol) -> f64 {
         let lanes = self.target.lanes;
         let share = size(axis).div_ceil(lanes) as f64 / size(axis) as f64;
-        let step = |element: &Element, far: f64| match self.stride(element, axis) {
+        let step = |element: &Element, direction: Direction| match self.stride(element, axis) {
             Some(0) => 0.5,
             Some(1) => 1.0,
-            Some(stride) if far == GATHER_COST && stride.abs() <= LARGEST_PICKED_STRIDE => {
+            Some(stride)
+                if direction == Direction::Load && stride.abs() <= LARGEST_PICKED_STRIDE =>
+            {
                 2.0 * stride.abs() as f64
             }
-            _ => far * lanes as f64 / 16.0,
+            _ if direction == Direction::Load => GATHER_COST * lanes as f64 / 16.0,
+            _ => SCATTER_COST * lanes as f64 / 16.0,
         };
         let total = |exprs: &[ExprId]| {
             self.nest.instructions(exprs) as f64
-                + self.loads(exprs).map(|load| step(load, GATHER_COST)).sum::<f64>()
+                + self.loads(exprs).map(|load| step(load, Direction::Load)).sum::<f64>()
         };
         let depth: f64 = self.nest.inner_axes().iter().map(|axis| size(axis) as f64).product();
         let stores: f64 =
-            self.nest.stores.iter().map(|(element, _)| step(element, SCATTER_COST)).sum();
+            self.nest.stores.iter().map(|(element, _)| step(element, Direction::Store)).sum();
         match self.nest.inner_axes().contains(axis) {
             true => {
                 depth * total(&self.inner) * share + LANE_SUM_COST + total(&self.outer) + stores
@@ -225,11 +276,6 @@ impl Planner<'_> {
             Expr::Load(element) => Some(element),
             _ => None,
         })
-    }
-
-    fn is_product(&self) -> bool {
-        let body = self.nest.reduction().map(|(_, _, body)| &self.nest.exprs[body.0].0);
-        matches!(body, Some(Expr::Map(MapFn::Mul, _))) && self.loads(&self.inner).count() >= 2
     }
 }
 

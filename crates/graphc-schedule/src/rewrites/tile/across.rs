@@ -1,13 +1,12 @@
 //! The schedule of products, convolutions and pools, in which each lane has a reduction of its own.
 
-use graphc_ir::fused::{Expr, extent};
-use graphc_ir::{Isa, Target};
 use graphc_tensor::{Dim, Symbol};
 
-use super::{CHAINS, Planner, Schedule, size};
-use crate::lower::Element;
-use crate::lower::loops::Tiling;
-use crate::lower::prefetch::{Array, Panel, Stream};
+use super::{CHAINS, Schedule, Tiler, size};
+use crate::flat::Element;
+use crate::fused::{Expr, extent};
+use crate::tree::{Panel, Piece, Stream};
+use crate::{Isa, Target};
 
 /// A product's vector operand of more elements than this doesn't stay in L2 beside the rest.
 const RESIDENT_ELEMENTS: usize = 96 << 10;
@@ -30,7 +29,7 @@ const MOST_TAPS: usize = 7;
 /// In a tile of up to this many sums, the loop's own instructions are a fifth of each step's.
 const SMALL_TILE: usize = 16;
 
-impl Planner<'_> {
+impl Tiler<'_> {
     pub(super) fn across_reduction(&self, schedule: &mut Schedule, vector: &Symbol) {
         let vector_loads: Vec<_> =
             self.loads(&self.inner).filter(|load| self.depends(load, vector)).collect();
@@ -44,7 +43,7 @@ impl Planner<'_> {
             .iter()
             .copied()
             .max_by_key(changes)
-            .filter(|_| self.is_product() && vector_loads.iter().all(is_shared));
+            .filter(|_| self.nest.is_product() && vector_loads.iter().all(is_shared));
         let row_stride = |load: &Element| Some(Target::typical(&load.offset.slope(row?)?));
         let stride = self.loads(&self.inner).filter_map(row_stride).max().unwrap_or(0);
         let ty = self.nest.exprs[self.inner[self.inner.len() - 1].0].1;
@@ -71,7 +70,7 @@ impl Planner<'_> {
         self.unroll(schedule, shared.map(|_| rows * vectors));
         match (shared, row) {
             (Some(shared), _) => self.order_product(schedule, shared, vector, (rows, vectors)),
-            (None, Some(row)) => schedule.slide = self.slide(row),
+            (None, Some(row)) => schedule.plan.slide = self.slide(row),
             (None, None) => {}
         }
     }
@@ -88,7 +87,7 @@ impl Planner<'_> {
             }
             _ => 1,
         };
-        schedule.set_step(last, steps, Tiling::Rows);
+        schedule.set_step(last, steps, Piece::Unrolled);
     }
 
     /// By how many taps a window moves from row to row, if rows read the same elements.
@@ -126,7 +125,7 @@ impl Planner<'_> {
         let depth = Target::typical(&self.nest.inner_axes().iter().map(extent).product());
         let elements = count(&is_column).saturating_mul(depth);
         let columns_first = elements > RESIDENT_ELEMENTS || count(&is_column) > count(&is_row);
-        schedule.levels.sort_by_key(|level| match (is_column(&level.axis), is_row(&level.axis)) {
+        schedule.loops.sort_by_key(|each| match (is_column(&each.index), is_row(&each.index)) {
             (true, _) => 2,
             (_, true) if columns_first => 3,
             (_, true) => 1,
@@ -134,11 +133,12 @@ impl Planner<'_> {
         });
         let width = vectors * self.target.lanes;
         if columns.offset.slope(self.last_step()) == Some(width.into()) {
-            let is_weight = self.kernel.buffers[columns.buffer].is_weight;
+            let is_weight = self.buffers[columns.buffer].is_weight;
             let is_far = columns_first && is_weight && elements >= PREFETCHED_ELEMENTS;
             let row_axes = || self.nest.axes.iter().filter(|axis| is_row(axis)).cloned().collect();
-            schedule.prefetch.panel = Some(Panel {
-                array: self.array(columns),
+            schedule.plan.prefetch.panel = Some(Panel {
+                element: columns.clone(),
+                element_bytes: self.element_bytes(columns),
                 width,
                 next_steps: self.target.isa == Isa::Avx512
                     && rows >= FEWEST_ROWS_TO_FETCH
@@ -146,12 +146,12 @@ impl Planner<'_> {
                 next_panel: is_far.then(row_axes),
             });
         }
-        if let Some(row) = schedule.row.as_ref().filter(|_| !columns_first) {
+        if let Some(row) = schedule.plan.row.as_ref().filter(|_| !columns_first) {
             let results = self.nest.stores.iter().map(|(element, _)| element);
             let sides = self.loads(&self.outer).chain(results).map(|side| (side, 2 * width));
             let all = others.iter().map(|&load| (load, depth)).chain(sides);
             let stream = |(element, widest)| self.stream(element, row, (count(&is_row), widest));
-            schedule.prefetch.streams = all.filter_map(stream).collect();
+            schedule.plan.prefetch.streams = all.filter_map(stream).collect();
         }
     }
 
@@ -166,10 +166,14 @@ impl Planner<'_> {
         let stride = element.offset.slope(row)?.as_size().filter(|&stride| stride <= widest)?;
         let is_direct = self.nest.lookups_in(&element.offset).next().is_none();
         let is_large = rows.saturating_mul(stride) >= STREAMED_ELEMENTS;
-        (is_direct && is_large).then(|| Stream { array: self.array(element), stride })
+        (is_direct && is_large).then(|| Stream {
+            element: element.clone(),
+            element_bytes: self.element_bytes(element),
+            stride,
+        })
     }
 
-    fn array(&self, element: &Element) -> Array {
+    fn element_bytes(&self, element: &Element) -> usize {
         let loads = self.nest.exprs.iter().filter_map(|(expr, ty)| match expr {
             Expr::Load(load) => Some((load, *ty)),
             _ => None,
@@ -177,6 +181,6 @@ impl Planner<'_> {
         let stores = self.nest.stores.iter().map(|(store, id)| (store, self.nest.exprs[id.0].1));
         let (_, ty) =
             loads.chain(stores).find(|(own, _)| *own == element).expect("it is the nest's");
-        Array { element: element.clone(), bytes: ty.bits() / 8 }
+        ty.bits() / 8
     }
 }

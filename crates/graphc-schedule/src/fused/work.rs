@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use graphc_ir::{Graph, MapFn};
 use graphc_tensor::{Dim, Symbol};
 use rustc_hash::FxHashSet;
 
 use super::{Access, Expr, Kernel, Nest, extent};
-use crate::{Graph, MapFn};
 
 impl Kernel {
     /// The origins of the nodes that it computes, each once, in the graph's order.

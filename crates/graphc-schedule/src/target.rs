@@ -1,9 +1,14 @@
 //! What passes and the backend know of the CPU that they compile for.
 
+use std::fmt;
+
 use graphc_tensor::{Dim, ScalarType};
 
 /// The size that tuning assumes for a symbol: a typical sequence or image side.
 const TYPICAL_SIZE: i64 = 64;
+
+/// The largest stride at which whole vectors are loaded and picked apart. Beyond it a gather is quicker.
+pub const LARGEST_PICKED_STRIDE: i64 = 4;
 
 /// The most rows in a register tile. Each may need an address register of its own.
 const MOST_TILE_ROWS: usize = 12;
@@ -23,6 +28,27 @@ pub enum Isa {
     Avx2,
     /// x86-64 with AVX-512 F, BW and DQ.
     Avx512,
+}
+
+/// A dot-product instruction, by what each 32-bit lane of its operands holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dot {
+    /// Four `u8` in the first, and four `i8` in the second.
+    Bytes,
+    /// Two `i16`.
+    Halves,
+    /// Two `bf16`.
+    Bf16,
+}
+
+impl fmt::Display for Dot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Bytes => "4 u8 by 4 i8",
+            Self::Halves => "2 i16",
+            Self::Bf16 => "2 bf16",
+        })
+    }
 }
 
 /// A CPU to tune for. Passes take it as a parameter and never ask the host.
@@ -62,6 +88,11 @@ impl Target {
             bf16_dots: false,
             slow_denormals: false,
         }
+    }
+
+    /// The target of a kernel that uses no vectors.
+    pub fn scalar(self) -> Self {
+        Self { lanes: 1, ..Self::new(Isa::Portable) }
     }
 
     /// The target as the tile of a product of `ty` sees it, whose rows lie `stride` elements apart.

@@ -13,10 +13,11 @@ mod placement;
 
 use std::sync::Arc;
 
-use graphc_ir::fused::{Fused, Step};
 use graphc_ir::{Graph, Op};
 
-/// Fuses a graph that has been through [`layout`](crate::layout()).
+use crate::fused::{Fused, Step};
+
+/// Fuses a graph that has been through the layout pass.
 pub fn fuse(graph: Graph) -> Fused {
     fuse_shared(Arc::new(graph), 0)
 }

@@ -1,26 +1,34 @@
 //! Changes a nest's axes, but not the order of its points, until its offsets are as linear and its
 //! axes as long as they can be.
 
-use graphc_ir::fused::{Expr, extent};
+use graphc_tensor::Dim;
 use graphc_tensor::dim::{Atom, Operator};
-use graphc_tensor::{Dim, Symbol};
 
-use super::FlatNest;
-use super::indices::Symbols;
+use super::dots;
+use crate::Target;
+use crate::flat::{FlatNest, IndexPool};
+use crate::fused::extent;
+use crate::tree::{Node, Tree, rewrite_nests};
 
-pub(super) fn straightened(nest: &FlatNest, symbols: &mut Symbols) -> FlatNest {
-    let mut nest = nest.clone();
+pub(super) fn apply(tree: &mut Tree, target: Target) {
+    rewrite_nests(&mut tree.body, |nest| {
+        let nest = straightened(nest, &mut tree.indices);
+        vec![Node::Nest(dots::in_words(&nest, target).unwrap_or(nest))]
+    });
+}
+
+fn straightened(mut nest: FlatNest, indices: &mut IndexPool) -> FlatNest {
     // Merging first lets a panel's width divide an axis that a reshape had cut up.
-    while merge(&mut nest, symbols) {}
-    if split(&mut nest, symbols) {
-        while split(&mut nest, symbols) {}
-        while merge(&mut nest, symbols) {}
+    while merge(&mut nest, indices) {}
+    if split(&mut nest, indices) {
+        while split(&mut nest, indices) {}
+        while merge(&mut nest, indices) {}
     }
     nest
 }
 
 /// Joins two neighbouring axes that every offset runs through as one.
-fn merge(nest: &mut FlatNest, symbols: &mut Symbols) -> bool {
+fn merge(nest: &mut FlatNest, indices: &mut IndexPool) -> bool {
     let pairs = nest.axes.windows(2).chain(nest.inner_axes().windows(2));
     let merged = pairs.rev().find_map(|pair| {
         let (outer, inner) = (&pair[0], &pair[1]);
@@ -28,20 +36,21 @@ fn merge(nest: &mut FlatNest, symbols: &mut Symbols) -> bool {
             (Some(far), Some(near)) => far == near * extent(inner),
             _ => true,
         };
-        if !nest.dims().all(runs_on) {
+        let are_alike = nest.serial_axes.contains(outer) == nest.serial_axes.contains(inner);
+        if !are_alike || !nest.dims().all(runs_on) {
             return None;
         }
-        let joint = symbols.fresh(&(extent(outer) * extent(inner)));
+        let joint = indices.fresh(&(extent(outer) * extent(inner)));
         let rest = Dim::from(&joint) - Dim::from(outer) * extent(inner);
         let merged = nest.substituted(&|symbol| (symbol == inner).then(|| rest.clone()));
         let is_gone = !merged.dims().any(|dim| dim.mentions(outer));
-        is_gone.then(|| with_axes_replaced(merged, pair, &[joint]))
+        is_gone.then(|| merged.with_axes_replaced(pair, &[joint]))
     });
     merged.map(|merged| *nest = merged).is_some()
 }
 
 /// Cuts an axis in two where an offset divides it evenly.
-fn split(nest: &mut FlatNest, symbols: &mut Symbols) -> bool {
+fn split(nest: &mut FlatNest, indices: &mut IndexPool) -> bool {
     let divisions = divisions(nest);
     let candidates = divisions.iter().flat_map(|(dividend, divisor)| {
         nest.axes.iter().chain(nest.inner_axes()).filter_map(move |axis| {
@@ -52,11 +61,11 @@ fn split(nest: &mut FlatNest, symbols: &mut Symbols) -> bool {
         })
     });
     let split = candidates.into_iter().find_map(|(axis, factor)| {
-        let parts = [symbols.fresh(&(extent(axis) / &factor)), symbols.fresh(&factor)];
+        let parts = [indices.fresh(&(extent(axis) / &factor)), indices.fresh(&factor)];
         let joint = factor * &parts[0] + &parts[1];
         let split = nest.substituted(&|symbol| (symbol == axis).then(|| joint.clone()));
         let is_simpler = self::divisions(&split).len() < divisions.len();
-        is_simpler.then(|| with_axes_replaced(split, std::slice::from_ref(axis), &parts))
+        is_simpler.then(|| split.with_axes_replaced(std::slice::from_ref(axis), &parts))
     });
     split.map(|split| *nest = split).is_some()
 }
@@ -74,17 +83,4 @@ pub(super) fn divisions(nest: &FlatNest) -> Vec<(Dim, Dim)> {
         });
     }
     found
-}
-
-fn with_axes_replaced(mut nest: FlatNest, old: &[Symbol], new: &[Symbol]) -> FlatNest {
-    let inner = nest.exprs.iter_mut().filter_map(|(expr, _)| match expr {
-        Expr::Reduce(_, axes, _) => Some(axes),
-        _ => None,
-    });
-    for axes in inner.chain([&mut nest.axes]) {
-        if let Some(start) = axes.iter().position(|axis| *axis == old[0]) {
-            axes.splice(start..start + old.len(), new.iter().cloned());
-        }
-    }
-    nest
 }

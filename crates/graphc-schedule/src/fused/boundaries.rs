@@ -1,9 +1,9 @@
 //! Where one step of a run ends and another begins, and why.
 
+use graphc_ir::{Graph, Node, NodeId, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Fused, Step};
-use crate::{Graph, Node, NodeId, Op};
 
 /// A node whose result each run stores for other steps to read.
 #[derive(Clone, Debug)]

@@ -1,12 +1,13 @@
 //! Lets nests that work on the same rows share a kernel, so that what passes between them stays in
 //! the cache and never exists whole.
 
-use graphc_ir::fused::{Kernel, Nest, Step, extent};
-use graphc_ir::{Graph, Op, Target, Value};
+use graphc_ir::{Graph, Op, Value};
 use graphc_tensor::Dim;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::placement::Placement;
+use crate::Target;
+use crate::fused::{Kernel, Nest, Step, extent};
 
 /// The most elements that a nest may visit for one index of the shared axes. Larger rows would
 /// leave the cache anyway.

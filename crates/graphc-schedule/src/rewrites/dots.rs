@@ -1,11 +1,11 @@
 //! Finds the sums that a dot-product instruction can take several steps at a time.
 
-use graphc_ir::fused::{Expr, ExprId, extent};
-use graphc_ir::{Combine, Isa, MapFn, Target};
+use graphc_ir::{Combine, MapFn};
 use graphc_tensor::{Dim, ScalarType};
 
-use super::{Element, FlatNest};
-use crate::kernel::Dot;
+use crate::flat::{Element, FlatNest};
+use crate::fused::{Expr, ExprId, extent};
+use crate::{Dot, Isa, Target};
 
 /// If the nest sums products of widened loads, and its innermost axis runs through the parts of one
 /// 32-bit word in both, drops that axis and loads whole words.

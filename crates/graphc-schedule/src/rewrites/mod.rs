@@ -1,0 +1,76 @@
+//! A schedule is a few rewrites of the loop tree, each with one purpose. [`Rewrite`] lists them.
+
+mod block_sums;
+mod dots;
+mod parallelize;
+mod peel_tails;
+mod row_blocks;
+mod straighten;
+mod tile;
+
+use graphc_tensor::Symbol;
+
+use crate::Target;
+use crate::flat::{FlatKernel, FlatNest, IndexPool};
+use crate::tree::{Node, Tree};
+
+/// A rewrite of the loop tree. The order of the variants is the order in which they run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Rewrite {
+    /// Lets the nests of a kernel take turns on a few rows at a time.
+    RowBlocks,
+    /// Merges and splits each nest's axes until its offsets are linear.
+    Straighten,
+    /// Gives each nest its loops, in the best order, split for a register tile.
+    Tile,
+    /// Adds long sums in blocks, so that their error doesn't grow with their length.
+    BlockSums,
+    /// Lets threads share the outer loops.
+    Parallelize,
+    /// Gives the short last piece of each loop code of its own.
+    PeelTails,
+}
+
+impl Rewrite {
+    /// Every rewrite, in order.
+    pub const ALL: &[Self] = &[
+        Self::RowBlocks,
+        Self::Straighten,
+        Self::Tile,
+        Self::BlockSums,
+        Self::Parallelize,
+        Self::PeelTails,
+    ];
+
+    /// The rewrite that leaves a finished tree.
+    pub const LAST: Self = Self::PeelTails;
+}
+
+/// The tree of `kernel` after all rewrites up to `last`. A debug build verifies a finished one.
+pub fn schedule(kernel: &FlatKernel, target: Target, last: Rewrite) -> Tree {
+    let has_vectors = kernel.is_vector && kernel.nests.iter().all(FlatNest::can_use_vectors);
+    let target = if has_vectors { target } else { target.scalar() };
+    let mut tree = Tree {
+        body: kernel.nests.iter().cloned().map(Node::Nest).collect(),
+        buffers: kernel.buffers.clone(),
+        scratch_bytes: kernel.scratch_bytes.clone(),
+        lanes: target.lanes,
+        indices: IndexPool::after(&kernel.nests),
+    };
+    for rewrite in Rewrite::ALL.iter().copied().filter(|&rewrite| rewrite <= last) {
+        match rewrite {
+            Rewrite::RowBlocks => row_blocks::apply(&mut tree, kernel),
+            Rewrite::Straighten => straighten::apply(&mut tree, target),
+            Rewrite::Tile => tile::apply(&mut tree, target),
+            Rewrite::BlockSums => block_sums::apply(&mut tree),
+            Rewrite::Parallelize => parallelize::apply(&mut tree),
+            Rewrite::PeelTails => peel_tails::apply(&mut tree),
+        }
+    }
+    if cfg!(debug_assertions) && last == Rewrite::LAST {
+        let sizes: Vec<Symbol> = kernel.symbols.iter().map(|(size, _)| size.clone()).collect();
+        tree.verify(&sizes).unwrap_or_else(|why| panic!("a bug in graphc: {why}, in\n{tree}"));
+    }
+    tree
+}

@@ -1,0 +1,85 @@
+//! Runs the nests of a kernel in turn on each block of the axes that they share, so that what passes
+//! between them stays in the cache.
+
+use graphc_tensor::{Dim, Symbol};
+
+use crate::flat::{FlatKernel, FlatNest, IndexPool};
+use crate::fused::extent;
+use crate::tree::{Definition, Loop, Node, Tree};
+
+/// Some adjacent positions of an axis.
+#[derive(Clone)]
+pub(super) struct Block {
+    pub(super) axis: Symbol,
+    pub(super) start: Dim,
+    /// At least 1.
+    pub(super) count: Dim,
+}
+
+/// Builds what is done for one block of each of some axes.
+pub(super) type Body<'a> = dyn FnMut(&mut IndexPool, &[Block]) -> Vec<Node> + 'a;
+
+pub(super) fn apply(tree: &mut Tree, kernel: &FlatKernel) {
+    let shared = &kernel.nests[0].axes[..kernel.shared];
+    let Some((last, outer)) = shared.split_last() else { return };
+    let sizes: Vec<_> = outer.iter().map(|axis| (axis, 1)).chain([(last, kernel.block)]).collect();
+    tree.body = in_blocks(&mut tree.indices, &sizes, &mut |indices, blocks| {
+        kernel.nests.iter().map(|nest| stage(nest, blocks, indices)).collect()
+    });
+}
+
+/// The part of `nest` that lies in `blocks`, after all that comes before it.
+pub(super) fn stage(nest: &FlatNest, blocks: &[Block], indices: &mut IndexPool) -> Node {
+    let part = blocks.iter().fold(nest.clone(), |nest, Block { axis, start, count }| {
+        let inner = (*count != 1).then(|| indices.fresh(count));
+        let position = start + inner.as_ref().map_or(Dim::ZERO, Dim::from);
+        let part = nest.substituted(&|symbol| (symbol == axis).then(|| position.clone()));
+        part.with_axes_replaced(std::slice::from_ref(axis), inner.as_slice())
+    });
+    Node::Stage(vec![Node::Nest(part)])
+}
+
+/// Loops over the blocks of each axis, outermost first, which have the size that is given with it.
+pub(super) fn in_blocks(
+    indices: &mut IndexPool,
+    sizes: &[(&Symbol, usize)],
+    body: &mut Body,
+) -> Vec<Node> {
+    let Some((&(axis, size), inner)) = sizes.split_first() else { return body(indices, &[]) };
+    let all = (Dim::ZERO, extent(axis).div_ceil(size));
+    some_blocks(indices, (axis, size), all, &mut |indices, own| {
+        in_blocks(indices, inner, &mut |indices, blocks| body(indices, &[own, blocks].concat()))
+    })
+}
+
+/// A loop over the blocks of `axis` with these numbers. The last block of the axis may be short.
+pub(super) fn some_blocks(
+    indices: &mut IndexPool,
+    (axis, size): (&Symbol, usize),
+    numbers: (Dim, Dim),
+    body: &mut Body,
+) -> Vec<Node> {
+    let (length, number) = (extent(axis), indices.fresh(&extent(axis).div_ceil(size)));
+    let start = Dim::from(&number) * size;
+    let mut block = |indices: &mut IndexPool, count: Dim| {
+        body(indices, &[Block { axis: axis.clone(), start: start.clone(), count }])
+    };
+    let (whole, rest) = (length / size, length % size);
+    let nodes = match rest.as_constant() {
+        Some(0) => block(indices, size.into()),
+        Some(_) if whole == 0 => block(indices, rest),
+        // A constant count makes better code, which is worth a second copy.
+        Some(_) => {
+            let (yes, no) = (block(indices, size.into()), block(indices, rest));
+            Node::choice(((&number).into(), whole), yes, no)
+        }
+        // Naming the block's last position tells the index algebra that the count is at least 1.
+        None => {
+            let last = indices.fresh(&size.into());
+            let definition = Definition::Formula((length - &start).lesser(size) - 1);
+            let rest = block(indices, Dim::from(&last) + 1);
+            [Node::Let(last, definition)].into_iter().chain(rest).collect()
+        }
+    };
+    vec![Node::Loop(Loop::new(number, numbers, nodes))]
+}

@@ -1,0 +1,76 @@
+//! The leaves of a loop tree.
+
+use std::sync::Arc;
+
+use graphc_tensor::Symbol;
+
+use super::Node;
+use crate::flat::{Element, FlatNest};
+
+/// Computes and stores a nest at the current pieces of its axes, with every value in a register.
+#[derive(Clone, Debug)]
+pub struct Tile {
+    /// What it computes, and how. The tiles for a loop's whole pieces and for its tail share this.
+    pub plan: Arc<TilePlan>,
+    /// The loops over the axes of the nest's reduction, around [`Node::Accumulate`].
+    pub reduction: Vec<Node>,
+    /// Whether [`Node::Flush`] carries its own rounding error over into the accumulators, as in
+    /// Kahan's summation, so that any number of flushes adds no error.
+    pub is_compensated: bool,
+}
+
+/// How a nest is laid over registers.
+#[derive(Clone, Debug)]
+pub struct TilePlan {
+    /// What is computed.
+    pub nest: FlatNest,
+    /// The axis that lanes run along, of the nest or of its reduction.
+    pub vector: Option<Symbol>,
+    /// The vectors in a whole piece of that axis.
+    pub vectors: usize,
+    /// The axis that a tile has several rows of.
+    pub row: Option<Symbol>,
+    /// Whether a load that runs along the rows is made so, and transposed in registers.
+    pub transposes: bool,
+    /// For a sliding window: by how many steps of the reduction the elements that a row reads lie
+    /// after those of the row before.
+    pub slide: Option<usize>,
+    /// What is fetched ahead.
+    pub prefetch: Prefetch,
+}
+
+/// The arrays of a product that are asked for before its tiles need them.
+#[derive(Clone, Debug, Default)]
+pub struct Prefetch {
+    /// The packed operand.
+    pub panel: Option<Panel>,
+    /// Arrays that are too large for the cache.
+    pub streams: Vec<Stream>,
+}
+
+/// The operand of a product that is packed in panels one tile wide.
+#[derive(Clone, Debug)]
+pub struct Panel {
+    /// Its load.
+    pub element: Element,
+    /// The size of an element.
+    pub element_bytes: usize,
+    /// Its elements for each step of the reduction.
+    pub width: usize,
+    /// Whether what a later step reads is brought into L1.
+    pub next_steps: bool,
+    /// The axes of the rows, outermost first, if the next panel is brought into L2 while they pass
+    /// over this one.
+    pub next_panel: Option<Vec<Symbol>>,
+}
+
+/// An array that tiles pass through from end to end. Each brings the next one's rows into L2.
+#[derive(Clone, Debug)]
+pub struct Stream {
+    /// Its load or its store.
+    pub element: Element,
+    /// The size of an element.
+    pub element_bytes: usize,
+    /// The elements from row to row.
+    pub stride: usize,
+}
