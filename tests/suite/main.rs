@@ -1,8 +1,12 @@
 //! Tests of graphc as a whole, with a module for each topic.
 
+#[cfg(unix)]
+mod accuracy;
 mod api;
 #[cfg(unix)]
 mod elementary;
+#[cfg(unix)]
+mod numbers;
 #[cfg(unix)]
 mod products;
 #[cfg(unix)]

@@ -25,6 +25,11 @@ impl Product {
         format!("{:#}", self.model.dump(after, &options.isa(Isa::Avx2), &[]).unwrap())
     }
 
+    /// Whether a convolution has Winograd's form, which is made of contractions.
+    fn is_transformed(&self, options: CompileOptions) -> bool {
+        self.dump(Stage::Winograd, options).contains("contract")
+    }
+
     /// Compares on each instruction set. `tolerance` is a share of the largest result.
     fn agrees(&self, options: &CompileOptions, tolerance: f32) {
         let arguments = [("x", self.x.view())];
@@ -66,8 +71,8 @@ fn a_large_3x3_convolution_takes_winograds_form_unless_told_not_to() {
     let product =
         Product::new(text, floats(&[2, 64, 14, 13], |x| x), &floats(&[70, 64, 3, 3], |x| x));
     let direct = CompileOptions::default().direct_convolutions(true);
-    assert!(!product.dump(Stage::Layout, CompileOptions::default()).contains("convolve"));
-    assert!(product.dump(Stage::Layout, direct).contains("convolve"));
+    assert!(product.is_transformed(CompileOptions::default()));
+    assert!(!product.is_transformed(direct));
     product.agrees(&CompileOptions::default(), 2e-5);
 }
 
@@ -77,7 +82,7 @@ fn winograds_form_serves_images_of_any_size() {
     for [height, width] in [[1, 1], [4, 7]] {
         let x = floats(&[1, 128, height, width], |x| x);
         let product = Product::new(text, x, &floats(&[128, 128, 3, 3], |x| x));
-        assert!(!product.dump(Stage::Layout, CompileOptions::default()).contains("convolve"));
+        assert!(product.is_transformed(CompileOptions::default()));
         product.agrees(&CompileOptions::default(), 2e-5);
     }
 }
@@ -93,7 +98,7 @@ fn a_convolution_along_a_line_takes_winograds_form_for_any_taps_and_dilation() {
         );
         let (x, weights) = (floats(&[2, 96, length], |x| x), floats(&[100, 96, taps], |x| x));
         let product = Product::new(&text, x, &weights);
-        assert!(!product.dump(Stage::Layout, CompileOptions::default()).contains("convolve"));
+        assert!(product.is_transformed(CompileOptions::default()));
         product.agrees(&CompileOptions::default(), 2e-5);
     }
 }

@@ -41,7 +41,7 @@ fn every_function_agrees_with_the_interpreter_on_awkward_values() {
     process::alone(|| check_all("function", seeds(functions::one_round()), functions::generate));
 }
 
-fn seeds(quick: Range<u64>) -> Range<u64> {
+pub fn seeds(quick: Range<u64>) -> Range<u64> {
     let Ok(range) = std::env::var("GRAPHC_SEEDS") else { return quick };
     let (start, end) = range.split_once("..").expect("GRAPHC_SEEDS is START..END");
     start.parse().unwrap()..end.parse().unwrap()

@@ -8,8 +8,9 @@ use graphc_ir::{Builder, Op, Result, Value};
 use graphc_schedule::Target;
 use graphc_tensor::Dim;
 
+use super::guard::{self, Reach};
 use super::transforms::MOST_TAPS;
-use super::{FEWEST_TILES, Form, OUTPUTS, contract, extended, matrix, tiles};
+use super::{FEWEST_TILES, Form, OUTPUTS, contract, either, extended, matrix, tiles};
 
 /// What it costs to transform one element of the image or the result, in multiply-adds. Most of it
 /// is the trip through memory.
@@ -55,8 +56,36 @@ impl Line {
         let steps = &whole + groups * form.taps - 1;
         let image = extended(b, image, &[(axis, &steps * phases)])?;
         let image = b.reshape(image, &[batch.clone(), inputs.clone(), steps, phases.into()])?;
+        let taps = b.shape(weights)[axis].as_size().expect("weights have a fixed shape");
+        let reach = Reach { axis: 2, taps, tile: OUTPUTS + groups * form.taps - 1 };
+        let suits = guard::suits_results(b, image, weights, &[reach])?;
+        let suits = b.merge_axes(suits, 2..4)?;
+        let suits = b.slice(suits, 2, 0, &shape[axis])?;
+
+        // Both arms give whole tiles, with channels last.
+        let tiled = [batch.clone(), whole * phases, outputs.clone()];
+        let fast = |b: &mut Builder| {
+            let y = self.by_tiles(b, image, weights)?;
+            b.reshape(y, &tiled)
+        };
+        let direct = |b: &mut Builder| {
+            let image = b.merge_axes(image, 2..4)?;
+            let image = b.slice(image, 2, 0, &tiled[1] + (taps - 1) * phases)?;
+            let weights = b.reshape(weights, &[outputs.clone(), inputs.clone(), taps.into()])?;
+            let y = super::convolve(b, [image, weights], &[phases])?;
+            b.transpose(y, &[0, 2, 1])
+        };
+        let y = either(b, (suits, weights), fast, direct)?;
+        let y = b.slice(y, 1, 0, &shape[axis])?;
+        let y = b.transpose(y, &[0, 2, 1])?;
+        b.reshape(y, shape)
+    }
+
+    /// `image` is `[batch, channels, steps, phases]`.
+    fn by_tiles(&self, b: &mut Builder, image: Value, weights: Value) -> Result<Value> {
+        let Self { axis, groups, form, .. } = *self;
         let weights = extended(b, weights, &[(axis, (groups * form.taps).into())])?;
-        let grouped = [outputs.clone(), inputs.clone(), groups.into(), form.taps.into()];
+        let grouped = [&b.shape(weights)[..2], &[groups.into(), form.taps.into()]].concat();
         let weights = b.reshape(weights, &grouped)?;
 
         // n: batch; t: tile; d: phase; p: point; i, j: position in a tile; g: group of taps; c, o:
@@ -70,11 +99,6 @@ impl Line {
         let x = b.transpose(x, &[0, 1, 2, 3, 5, 4])?;
         let weights = contract(b, (from_kernel, "pj"), (weights, "ocgj"), "pgco")?;
         let y = contract(b, (x, "pntdgc"), (weights, "pgco"), "pntdo")?;
-        let y = contract(b, (to_result, "ip"), (y, "pntdo"), "ntido")?;
-
-        let y = b.reshape(y, &[batch.clone(), whole * phases, outputs.clone()])?;
-        let y = b.slice(y, 1, 0, &shape[axis])?;
-        let y = b.transpose(y, &[0, 2, 1])?;
-        b.reshape(y, shape)
+        contract(b, (to_result, "ip"), (y, "pntdo"), "ntido")
     }
 }

@@ -2,12 +2,16 @@
 //!
 //! Each tile of the image and each kernel are taken to a few points, where the convolution is one
 //! matrix product for each point, and the results are taken back. All of these are contractions.
+//! They lie in one arm of a branch, whose other arm is the direct convolution: see [`guard`].
 
+mod guard;
 mod line;
 mod square;
 mod transforms;
 
-use graphc_ir::{Builder, Constant, Contraction, Graph, NodeId, Op, Result, Rule, Value, rewrite};
+use graphc_ir::{
+    Builder, Constant, Contraction, Convolution, Graph, NodeId, Op, Result, Rule, Value, rewrite,
+};
 use graphc_tensor::{Dim, ScalarType};
 
 use self::line::Line;
@@ -16,8 +20,7 @@ use self::transforms::{Form, Matrix, OUTPUTS};
 /// With fewer tiles, reading the larger weights takes longer than the arithmetic that is saved.
 const FEWEST_TILES: usize = 16;
 
-/// Rewrites the convolutions for which it pays, and returns `None` if there are none. An infinity
-/// in the image may then turn its whole tile into NaN.
+/// Rewrites the convolutions for which it pays, and returns `None` if there are none.
 pub fn winograd(graph: &Graph) -> Result<Option<Graph>> {
     let any = graph.nodes().any(|(id, _)| choice(graph, id).is_some());
     any.then(|| rewrite(graph, Builder::new(), Default::default(), &mut Winograd)).transpose()
@@ -61,6 +64,26 @@ impl Rule for Winograd {
             Choice::Square => square::convolve(b, image, weights, shape)?,
         }])
     }
+}
+
+/// The result of `fast` if it is accurate, as `suits` says of each element, and else that of `direct`.
+fn either(
+    b: &mut Builder,
+    (suits, weights): (Value, Value),
+    fast: impl FnOnce(&mut Builder) -> Result<Value>,
+    direct: impl FnOnce(&mut Builder) -> Result<Value>,
+) -> Result<Value> {
+    let (image_suits, weights_suit) = (guard::all(b, suits)?, guard::suits_weights(b, weights)?);
+    let is_accurate = b.and(image_suits, weights_suit)?;
+    let fast = b.body(|b| fast(b).map(|y| vec![y]))?;
+    let direct = b.body(|b| direct(b).map(|y| vec![y]))?;
+    Ok(b.branch(is_accurate, fast, direct)?[0])
+}
+
+/// A convolution with these dilations, no stride and one group.
+fn convolve(b: &mut Builder, operands: [Value; 2], dilations: &[usize]) -> Result<Value> {
+    let (strides, dilations) = (vec![1; dilations.len()], dilations.into());
+    b.node(Op::Convolution(Convolution { strides, dilations, groups: 1 }), &operands)
 }
 
 /// `x` with zeros at the end of these axes, up to these sizes. It is padded only once.

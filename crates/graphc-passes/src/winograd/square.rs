@@ -4,7 +4,8 @@ use graphc_ir::{Builder, Constant, Result, Value};
 use graphc_schedule::Target;
 use graphc_tensor::{Dim, ScalarType};
 
-use super::{FEWEST_TILES, Form, OUTPUTS, contract, extended, matrix, tiles};
+use super::guard::{self, Reach};
+use super::{FEWEST_TILES, Form, OUTPUTS, contract, either, extended, matrix, tiles};
 
 const FORM: Form = Form { taps: 3 };
 
@@ -35,6 +36,30 @@ pub(super) fn convolve(
     let [height, width] = [2, 3].map(|axis| shape[axis].div_ceil(OUTPUTS) * OUTPUTS);
     let image = extended(b, image, &[(2, &height + 2), (3, &width + 2)])?;
 
+    let crop = |b: &mut Builder, y: Value| {
+        let y = b.slice(y, 2, 0, &shape[2])?;
+        b.slice(y, 3, 0, &shape[3])
+    };
+    let reaches = [2, 3].map(|axis| Reach { axis, taps: FORM.taps, tile: FORM.points() });
+    let suits = guard::suits_results(b, image, weights, &reaches)?;
+    let suits = crop(b, suits)?;
+
+    // Both arms give whole tiles, with channels last.
+    let tiled = [shape[0].clone(), height, width, shape[1].clone()];
+    let fast = |b: &mut Builder| {
+        let y = by_tiles(b, image, weights)?;
+        b.reshape(y, &tiled)
+    };
+    let direct = |b: &mut Builder| {
+        let y = super::convolve(b, [image, weights], &[1, 1])?;
+        b.transpose(y, &[0, 2, 3, 1])
+    };
+    let y = either(b, (suits, weights), fast, direct)?;
+    let y = b.transpose(y, &[0, 3, 1, 2])?;
+    crop(b, y)
+}
+
+fn by_tiles(b: &mut Builder, image: Value, weights: Value) -> Result<Value> {
     // n: batch; t, s: tile; p, q: point; i, j: position in a tile; c, o: channel in, out.
     let image = b.transpose(image, &[0, 2, 3, 1])?;
     let (from_image, to_result) = (matrix(b, FORM.image())?, matrix(b, FORM.result())?);
@@ -45,12 +70,7 @@ pub(super) fn convolve(
     let weights = kernel_at_points(b, weights)?;
     let y = contract(b, (x, "pqntsc"), (weights, "pqco"), "pqntso")?;
     let y = contract(b, (to_result, "ip"), (y, "pqntso"), "ntiqso")?;
-    let y = contract(b, (to_result, "jq"), (y, "ntiqso"), "ntisjo")?;
-
-    let y = b.reshape(y, &[shape[0].clone(), height, width, shape[1].clone()])?;
-    let y = b.slice(y, 1, 0, &shape[2])?;
-    let y = b.slice(y, 2, 0, &shape[3])?;
-    b.transpose(y, &[0, 3, 1, 2])
+    contract(b, (to_result, "jq"), (y, "ntiqso"), "ntisjo")
 }
 
 /// Both axes are transformed at once, as this runs only at set-up.

@@ -102,7 +102,8 @@ impl<'a> Scope<'a> {
         scope.bound.extend(nest.lookups.iter().map(|lookup| lookup.symbol.clone()));
         let (inner, outer) = nest.inner_and_outer();
         for id in inner.into_iter().chain(outer) {
-            if let Expr::Index(dim) | Expr::Load(Element { offset: dim, .. }) = &nest.exprs[id.0].0 {
+            if let Expr::Index(dim) | Expr::Load(Element { offset: dim, .. }) = &nest.exprs[id.0].0
+            {
                 scope.defines([dim])?;
             }
         }
