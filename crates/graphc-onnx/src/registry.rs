@@ -8,6 +8,7 @@ use graphc_ir::{Builder, Result, Value};
 
 use crate::import::{Item, Node};
 use crate::ops::FAMILIES;
+use crate::proto::{AttributeProto, AttributeType};
 
 /// An ONNX operator that graphc supports.
 #[derive(Clone, Copy, Debug)]
@@ -15,6 +16,7 @@ pub struct Operator {
     domain: &'static str,
     name: &'static str,
     /// Names with spaces between them. One that takes few values lists them, as in `mode=avg|max`.
+    /// One that is supported only at its default lists that alone, and needs no reading.
     attributes: &'static str,
     pub(crate) build: Build,
 }
@@ -82,6 +84,12 @@ impl Operator {
     pub(crate) fn values_of(&self, attribute: &str) -> Option<Vec<Text>> {
         let mut listed = self.attributes.split_whitespace().filter_map(|x| x.split_once('='));
         listed.find(|(name, _)| *name == attribute).map(|(_, values)| values.split('|').collect())
+    }
+
+    /// Whether the row allows one number alone for the attribute `name`, and `value` is that.
+    pub(crate) fn is_fixed_at(&self, name: &str, value: &AttributeProto) -> bool {
+        let is_number = value.kind == AttributeType::Int as i32;
+        is_number && self.values_of(name).is_some_and(|values| values == [value.i.to_string()])
     }
 }
 

@@ -2,7 +2,7 @@
 
 use graphc_tensor::Dim;
 
-use crate::{Builder, Result, Value, ensure};
+use crate::{Builder, Combine, Result, Value, ensure};
 
 /// A function of each element.
 pub type Activation<'a> = &'a dyn Fn(&mut Builder, Value) -> Result<Value>;
@@ -105,6 +105,17 @@ impl Builder {
         let states = if matches!(layer.cell, Cell::Lstm { .. }) { 2 } else { 1 };
         ensure!(initial.len() == states, "the layer has {states} states, not {}", initial.len());
         let [time, ..] = self.extents::<3>(x)?;
+        // A quantised layer takes one scale for the whole batch, so it matters which steps of
+        // sequences of different lengths meet. As in ONNX Runtime, all start together.
+        let ragged = layer.lengths.filter(|_| layer.rounding.is_some());
+        if let Some(lengths) = ragged.filter(|_| layer.reverse) {
+            let x = self.reverse_sequences(x, lengths)?;
+            let mut results =
+                self.recurrent(x, &Recurrent { reverse: false, ..*layer }, initial)?;
+            results[states] = self.reverse_sequences(results[states], lengths)?;
+            return Ok(results);
+        }
+        let x = ragged.map_or(Ok(x), |lengths| self.up_to_longest(x, lengths))?;
         let mut driven = layer.product(self, x, layer.input_weights)?;
         if let Some([bias, hidden_bias]) = layer.biases {
             let is_apart = matches!(layer.cell, Cell::Gru { reset_after: true, .. });
@@ -114,7 +125,13 @@ impl Builder {
         let mut results = self.for_each_step(&time, initial, |b, index, before| {
             let now = if layer.reverse { &time - 1 - index } else { index.clone() };
             let driven = b.pick(driven, 0, &now)?;
-            let mut after = b.cell_step(layer, driven, before)?;
+            let mut fed_back = before.to_vec();
+            if let Some(lengths) = ragged {
+                // What is fed back is the output of the step before.
+                let previous = &now - 1;
+                fed_back[0] = b.unless_ended(lengths, &previous, &before[..1], &[])?[0];
+            }
+            let mut after = b.cell_step(layer, driven, &fed_back)?;
             after.push(after[0]);
             match layer.lengths {
                 Some(lengths) => b.unless_ended(lengths, &now, &after, before),
@@ -125,6 +142,14 @@ impl Builder {
             results[states] = self.reverse(results[states], 0)?;
         }
         Ok(results)
+    }
+
+    /// `x` with zeros for the steps that no sequence reaches.
+    fn up_to_longest(&mut self, x: Value, lengths: Value) -> Result<Value> {
+        let longest = self.reduce(Combine::Max, lengths, &[0])?;
+        let steps = self.positions(self.scalar_type(lengths), &self.shape(x), 0)?;
+        let (is_reached, zero) = (self.lt(steps, longest)?, self.scalar_like(x, 0)?);
+        self.select(is_reached, x, zero)
     }
 
     /// The results of a step for the sequences that reach it, and the old states for the others.

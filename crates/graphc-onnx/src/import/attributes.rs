@@ -19,6 +19,13 @@ impl<'a> Node<'a> {
         Ok(Some(attribute))
     }
 
+    /// Accepts attributes that can't change the results, named with spaces between them.
+    pub fn ignore(&self, names: &str) {
+        let is_named = |name: &str| names.split_whitespace().any(|ignored| ignored == name);
+        let named = self.attributes.iter().filter(|each| is_named(each.content.0));
+        named.for_each(|each| each.is_read.set(true));
+    }
+
     /// An attribute that must be there, as in `n.required("axis", Node::maybe_int)`.
     pub fn required<T>(
         &self,

@@ -8,7 +8,7 @@ use graphc_tensor::Dim;
 
 use super::Scope;
 use crate::proto::{AttributeProto, GraphProto, NodeProto, canonical_domain};
-use crate::registry;
+use crate::{Operator, registry};
 
 /// What a name stands for. Sequences and optionals exist only during the import.
 #[derive(Clone, Debug)]
@@ -44,7 +44,7 @@ impl From<Value> for Item {
 }
 
 /// One node, with its inputs looked up. An input or an attribute that the operator's function
-/// never reads is an error, so that nothing in a model is ignored.
+/// never reads is an error, so that nothing in a model is ignored by accident.
 pub(crate) struct Node<'a> {
     /// The version of the node's domain.
     pub opset: i64,
@@ -154,19 +154,26 @@ impl<'a> Node<'a> {
 
     /// Whether the row of the node's operator has this attribute, and not this value of it.
     pub(super) fn row_omits(&self, attribute: &str, value: &str) -> bool {
-        let operator = registry::find(canonical_domain(&self.proto.domain), &self.proto.op_type);
-        operator.is_some_and(|row| {
+        self.row().is_some_and(|row| {
             row.attributes().any(|name| name == attribute)
                 && !row.values_of(attribute).unwrap_or_default().contains(&value)
         })
     }
 
+    fn row(&self) -> Option<&Operator> {
+        registry::find(canonical_domain(&self.proto.domain), &self.proto.op_type)
+    }
+
     pub(super) fn check_all_read(&self) -> Result<()> {
+        let is_unread = |attribute: &&Tracked<(&str, &AttributeProto)>| {
+            let (name, value) = attribute.content;
+            !attribute.is_read.get() && !self.row().is_some_and(|row| row.is_fixed_at(name, value))
+        };
         let ignored =
             |input: &Tracked<Item>| !input.is_read.get() && !matches!(input.content, Item::Absent);
         let unread = if let Some(position) = self.inputs.iter().position(ignored) {
             format!("input {position}")
-        } else if let Some(attribute) = self.attributes.iter().find(|x| !x.is_read.get()) {
+        } else if let Some(attribute) = self.attributes.iter().find(is_unread) {
             format!("the attribute `{}`", attribute.content.0)
         } else {
             return Ok(());

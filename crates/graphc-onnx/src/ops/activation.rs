@@ -7,7 +7,7 @@ use crate::import::Node;
 use crate::registry::{one, wide};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide("Celu", "alpha", celu),
+    wide("Celu", "alpha", |b, n| celu(b, n.input(0)?, n.float("alpha", 1.0)?)),
     wide("Elu", "alpha", |b, n| b.elu(n.input(0)?, n.float("alpha", 1.0)?)),
     wide("GeGLU", "approximate=none|tanh", |b, n| gated(b, n, gelu)),
     wide("Gelu", "approximate=none|tanh", gelu),
@@ -21,7 +21,9 @@ pub(super) const OPERATORS: &[Operator] = &[
     wide("Mish", "", |b, n| b.mish(n.input(0)?)),
     wide("PRelu", "", |b, n| b.prelu(n.input(0)?, n.input(1)?)),
     wide("Relu", "", |b, n| b.relu(n.input(0)?)),
-    wide("Selu", "alpha gamma", selu),
+    wide("Selu", "alpha gamma", |b, n| {
+        selu(b, n.input(0)?, n.float("alpha", 1.673_263_2)?, n.float("gamma", 1.050_701)?)
+    }),
     wide("Shrink", "bias lambd", shrink),
     wide("Sigmoid", "", |b, n| n.map(b, MapFn::Sigmoid)),
     wide("Softmax", "axis", |b, n| along_rows(b, n, Builder::softmax)),
@@ -33,8 +35,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("ThresholdedRelu", "alpha", |b, n| b.thresholded_relu(n.input(0)?, n.float("alpha", 1.0)?)),
 ];
 
-fn celu(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (x, alpha) = (n.input(0)?, n.float("alpha", 1.0)?);
+pub(super) fn celu(b: &mut Builder, x: Value, alpha: f64) -> Result<Value> {
     let scaled = b.map_with(MapFn::Div, x, alpha)?;
     let decay = b.map(MapFn::Expm1, &[scaled])?;
     let below = b.map_with(MapFn::Mul, decay, alpha)?;
@@ -42,9 +43,16 @@ fn celu(b: &mut Builder, n: &Node) -> Result<Value> {
     b.select(is_negative, below, x)
 }
 
-fn selu(b: &mut Builder, n: &Node) -> Result<Value> {
-    let elu = b.elu(n.input(0)?, n.float("alpha", 1.673_263_2)?)?;
-    b.scale(elu, n.float("gamma", 1.050_701)?)
+pub(super) fn selu(b: &mut Builder, x: Value, alpha: f64, gamma: f64) -> Result<Value> {
+    let elu = b.elu(x, alpha)?;
+    b.scale(elu, gamma)
+}
+
+/// `alpha · tanh(beta · x)`.
+pub(super) fn scaled_tanh(b: &mut Builder, x: Value, alpha: f64, beta: f64) -> Result<Value> {
+    let scaled = b.scale(x, beta)?;
+    let squashed = b.tanh(scaled)?;
+    b.scale(squashed, alpha)
 }
 
 fn gelu(b: &mut Builder, n: &Node) -> Result<Value> {

@@ -41,7 +41,7 @@ pub(super) fn appended(b: &mut Builder, past: Option<Value>, new: Value) -> Resu
 /// Scores are in `f32` at least, so only `f64` is a change.
 fn at_softmax_precision(b: &mut Builder, n: &Node, scores: Value) -> Result<Value> {
     let precision = n.scalar_type("softmax_precision")?.filter(|&ty| ty == ScalarType::F64);
-    b.cast(scores, precision.unwrap_or(b.scalar_type(scores)))
+    b.convert(scores, precision.unwrap_or(b.scalar_type(scores)))
 }
 
 fn attention(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
@@ -63,7 +63,7 @@ fn attention(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     ensure!((0..4).contains(&mode), "`qk_matmul_output_mode` can't be {mode}");
     let ty = b.scalar_type(original);
     let y = shaped_like(b, attended, original)?;
-    Ok(vec![b.cast(y, ty)?, keys, values, b.cast(stages[mode as usize], ty)?])
+    Ok(vec![b.convert(y, ty)?, keys, values, b.convert(stages[mode as usize], ty)?])
 }
 
 /// Applies the node's mask, its lengths and its band.
@@ -101,10 +101,10 @@ fn flex_attention(b: &mut Builder, n: &Node) -> Result<Value> {
     let modified = |b: &mut Builder, name: &str, x: Value| {
         let Some(graph) = n.graph(name)? else { return Ok(x) };
         let ty = b.scalar_type(x);
-        let argument = b.cast(x, n.scalar_type("softmax_precision")?.unwrap_or(ty))?;
+        let argument = b.convert(x, n.scalar_type("softmax_precision")?.unwrap_or(ty))?;
         let results = Item::tensors(&n.inline(b, graph, &[argument.into()], None)?)?;
         ensure!(results.len() == 1, "`{name}` must give one result");
-        b.cast(results[0], ty)
+        b.convert(results[0], ty)
     };
     let [queries, keys, values] = n.first()?;
     let scores = b.attention_scores(queries, keys, n.maybe_float("scale")?)?;
@@ -123,7 +123,7 @@ fn rotary_embedding(b: &mut Builder, n: &Node) -> Result<Value> {
 }
 
 /// Turns `heads` by the rows of the two tables that `positions` name, or by all of them.
-pub(super) fn rotate(
+fn rotate(
     b: &mut Builder,
     n: &Node,
     heads: Value,

@@ -15,7 +15,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("MatMul", "", |b, n| b.matmul(n.input(0)?, n.input(1)?)),
 ];
 
-fn gemm(b: &mut Builder, n: &Node) -> Result<Value> {
+pub(super) fn gemm(b: &mut Builder, n: &Node) -> Result<Value> {
     let [mut left, mut right] = n.first()?;
     ensure!(b.rank(right) == 2, "{} is no matrix", b.descriptor(right));
     for (operand, name) in [(&mut left, "transA"), (&mut right, "transB")] {

@@ -1,10 +1,12 @@
-//! ONNX Runtime's attention operators.
+//! ONNX Runtime's attention with one length for the whole batch, and its rotary embedding.
 
-use graphc_ir::{Band, Builder, Error, MapFn, Result, Value};
-use graphc_tensor::ScalarType::{Bool, I32};
+use graphc_ir::{Builder, Error, MapFn, Relation, Result, Value};
+use graphc_tensor::ScalarType::I32;
 use graphc_tensor::{Dim, MAX_ELEMENTS};
 
-use super::attention::{appended, by_head, rotate, shaped_like};
+use super::attention::{appended, by_head, shaped_like};
+use super::microsoft_quantization::rescale;
+use super::quantization::integer_matmul;
 use super::scalar;
 use super::slicing::split_into;
 use crate::Operator;
@@ -12,34 +14,82 @@ use crate::import::Node;
 use crate::registry::{MICROSOFT, many, one};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    many("Attention", "mask_filter_value num_heads qkv_hidden_sizes scale unidirectional", projected).of(MICROSOFT),
     many(
-        "GroupQueryAttention",
-        "causal do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale smooth_softmax softcap",
-        group_query,
+        "Attention",
+        "do_rotary=0 mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes \
+         rotary_embedding_dim scale unidirectional",
+        attention,
     )
     .of(MICROSOFT),
-    many("MultiHeadAttention", "mask_filter_value num_heads scale unidirectional", multi_head).of(MICROSOFT),
-    one("RotaryEmbedding", "interleaved is_packed_batching num_heads rotary_embedding_dim scale", rotary_embedding).of(MICROSOFT),
+    many("MultiHeadAttention", "mask_filter_value num_heads scale unidirectional", multi_head)
+        .of(MICROSOFT),
+    many(
+        "QAttention",
+        "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
+        quantized_attention,
+    )
+    .of(MICROSOFT),
+    one(
+        "RotaryEmbedding",
+        "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
+        rotary_embedding,
+    )
+    .of(MICROSOFT),
 ];
 
 /// The node's scale, where 0 stands for the default.
-fn scale(n: &Node) -> Result<Option<f64>> {
+pub(super) fn scale(n: &Node) -> Result<Option<f64>> {
     Ok(n.maybe_float("scale")?.filter(|&scale| scale != 0.0))
 }
 
-/// Attention with its input's projection. Keys and values are cached in one array.
-fn projected(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
+/// ONNX Runtime takes every number but 1 for "off".
+pub(super) fn is_on(n: &Node, name: &str) -> Result<bool> {
+    Ok(n.int(name, 0)? == 1)
+}
+
+/// What is added to the scores.
+struct Masks {
+    /// Which keys are real: see [`unpadded`].
+    padding: Option<Value>,
+    bias: Option<Value>,
+}
+
+fn attention(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
+    // These serve only `do_rotary` and `past_present_share_buffer`.
+    n.ignore("rotary_embedding_dim");
+    n.optional(6)?;
     let mut all = b.matmul(n.input(0)?, n.input(1)?)?;
     if let Some(bias) = n.optional(2)? {
         all = b.add(all, bias)?;
     }
+    projected(b, n, all, Masks { padding: n.optional(3)?, bias: n.optional(5)? }, n.optional(4)?)
+}
+
+fn quantized_attention(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
+    // The CPU kernel accepts it, and turns nothing.
+    n.ignore("do_rotary");
+    let sums = integer_matmul(b, n, [(0, 6), (1, 7)])?;
+    let all = rescale(b, sums, [n.input(3)?, n.input(4)?], Some(n.input(2)?))?;
+    projected(b, n, all, Masks { padding: n.optional(5)?, bias: None }, n.optional(8)?)
+}
+
+/// Attention on queries, keys and values that lie side by side. The cache of both is one array.
+fn projected(
+    b: &mut Builder,
+    n: &Node,
+    all: Value,
+    mut masks: Masks,
+    past: Option<Value>,
+) -> Result<Vec<Value>> {
+    if n.flag("past_present_share_buffer", false)? && past.is_some() {
+        return Err(Error::unsupported("`past_present_share_buffer` must be 0 with a past"));
+    }
     let sizes = match n.counts("qkv_hidden_sizes")?.as_deref() {
         Some(&[queries, keys, values]) => [queries, keys, values].map(Dim::from).into(),
+        None | Some([]) => vec![b.extent(all, 2)? / 3; 3],
         Some(_) => return Err(Error::invalid("`qkv_hidden_sizes` must have three sizes")),
-        None => vec![b.extent(all, 2)? / 3; 3],
     };
-    let (parts, past) = (split_into(b, all, 2, &sizes)?, n.optional(4)?);
+    let parts = split_into(b, all, 2, &sizes)?;
     let queries = by_head(b, n, parts[0], "num_heads")?;
     let [keys, values] = [0, 1].map(|which| {
         let new = by_head(b, n, parts[1 + which], "num_heads")?;
@@ -47,7 +97,11 @@ fn projected(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
         appended(b, past, new)
     });
     let (keys, values) = (keys?, values?);
-    let mut results = vec![attend(b, n, [queries, keys, values], n.optional(3)?)?];
+    // One flag for all keys of a sequence counts as no mask, whatever its value.
+    masks.padding = masks.padding.filter(|&mask| !matches!(&b.shape(mask)[..], [_, x] if *x == 1));
+    let cached = past.map(|past| b.extent(past, 3)).transpose()?.unwrap_or_default();
+    let scores = scores(b, n, [queries, keys], &masks, &cached)?;
+    let mut results = vec![attend(b, scores, values)?];
     if n.wants(1) {
         results.push(b.stack(&[keys, values], 0)?);
     }
@@ -55,177 +109,193 @@ fn projected(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
 }
 
 fn multi_head(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
-    let mut operands: [_; 3] = n.first()?;
+    let (mut operands, bias) = (unpacked(b, n)?, n.optional(3)?);
     let mut start = Dim::ZERO;
     for x in &mut operands {
         // Keys and values that come split into heads are cached ones, which have their bias.
-        if let Some(bias) = n.optional(3)?.filter(|_| b.rank(*x) == 3) {
+        if let Some(bias) = bias.filter(|_| b.rank(*x) == 3) {
             let width = b.extent(*x, 2)?;
             let own = b.slice(bias, 0, &start, &width)?;
             (*x, start) = (b.add(*x, own)?, start + width);
         }
         *x = by_head(b, n, *x, "num_heads")?;
     }
-    let [queries, keys, values] = operands;
-    let (keys, values) = (appended(b, n.optional(6)?, keys)?, appended(b, n.optional(7)?, values)?);
-    Ok(vec![attend(b, n, [queries, keys, values], n.optional(4)?)?, keys, values])
+    let [queries, new_keys, new_values] = operands;
+    let [keys, present_keys] = after_past(b, n, n.optional(6)?, new_keys)?;
+    let [values, present_values] = after_past(b, n, n.optional(7)?, new_values)?;
+    let cached = b.extent(keys, 2)? - b.extent(new_keys, 2)?;
+    let masks = Masks { padding: n.optional(4)?, bias: n.optional(5)? };
+    let scores = scores(b, n, [queries, keys], &masks, &cached)?;
+    let mut results = vec![attend(b, scores, values)?, present_keys, present_values];
+    if n.wants(3) {
+        results.push(b.convert(scores, b.scalar_type(values))?);
+    }
+    Ok(results)
 }
 
-/// What Attention and MultiHeadAttention share. `padding` is lengths, or flags for the keys.
-fn attend(
+/// The queries, keys and values. An input `[batch, length, heads, parts, features]` packs several.
+fn unpacked(b: &mut Builder, n: &Node) -> Result<[Value; 3]> {
+    let mut operands = Vec::new();
+    for position in 0..3 {
+        match n.optional(position)? {
+            Some(packed) if b.rank(packed) == 5 => {
+                let count = 3 - position;
+                let why = format!("{} doesn't pack {count} operands", b.descriptor(packed));
+                b.require(b.extent(packed, 3)?, Relation::Equal, count.into(), &why)?;
+                for part in 0..count {
+                    let part = b.pick(packed, 3, part)?;
+                    operands.push(b.merge_axes(part, 2..4)?);
+                }
+            }
+            plain => operands.extend(plain),
+        }
+    }
+    operands.try_into().map_err(|_| Error::invalid("it needs one each of queries, keys and values"))
+}
+
+/// The keys or values to attend to, and the cache for the next step. With a stated length of the
+/// past, the cache is a buffer that keeps its size.
+fn after_past(b: &mut Builder, n: &Node, past: Option<Value>, new: Value) -> Result<[Value; 2]> {
+    let (length, beams) = (n.optional(8)?, n.optional(9)?);
+    let (Some(buffer), Some(length)) = (past, length) else {
+        return Ok([appended(b, past, new)?; 2]);
+    };
+    let length = b.bind(length, "past", (0, MAX_ELEMENTS))?;
+    let end = &length + b.extent(new, 2)?;
+    let (before, room) = (b.slice(buffer, 2, 0, &length)?, b.extent(buffer, 2)? - &end);
+    let after = b.slice(buffer, 2, end, room)?;
+    let history = beams.map_or(Ok(before), |beams| of_beams(b, before, beams))?;
+    Ok([b.concat(&[history, new], 2)?, b.concat(&[before, new, after], 2)?])
+}
+
+/// Each beam's own history. `beams` is `[groups, width, positions]`, and names the beam of the same
+/// group whose cache holds each position.
+fn of_beams(b: &mut Builder, past: Value, beams: Value) -> Result<Value> {
+    let (shape, [groups, width, _]) = (b.shape(past), b.extents(beams)?);
+    let (group, width) =
+        (b.positions(I32, &[groups, Dim::ONE, Dim::ONE], 0)?, b.size(I32, &width)?);
+    let (first, beams) = (b.mul(group, width)?, b.slice(beams, 2, 0, &shape[2])?);
+    let sources = b.add(first, beams)?;
+    let sources = b.reshape(sources, &[shape[0].clone(), Dim::ONE, shape[2].clone()])?;
+    let [heads, positions] = [1, 2].map(|axis| b.positions(I32, &shape[..3], axis));
+    b.gather(past, 0, &[sources, heads?, positions?])
+}
+
+/// The masked scores. `cached` keys are older than the first query.
+///
+/// Masks are finite, and are summed before they meet the products. That decides the weights of a
+/// query whose keys are all masked.
+fn scores(
     b: &mut Builder,
     n: &Node,
-    [queries, keys, values]: [Value; 3],
-    padding: Option<Value>,
+    [queries, keys]: [Value; 2],
+    masks: &Masks,
+    cached: &Dim,
 ) -> Result<Value> {
-    let mut scores = b.attention_scores(queries, keys, scale(n)?)?;
-    let ([batch, _, count, total], penalty) =
-        (b.extents(scores)?, n.float("mask_filter_value", -10_000.0)?);
-    if let Some(padding) = padding {
-        let is_kept = match b.rank(padding) {
-            1 => {
-                let lengths = b.reshape(padding, &[batch])?;
-                b.keys_within(scores, lengths)?
-            }
-            rank @ (2 | 3) => {
-                let flags = b.cast(padding, Bool)?;
-                b.unsqueeze(flags, if rank == 2 { &[1, 2] } else { &[1] })?
-            }
-            _ => return Err(Error::unsupported("the mask must have one to three axes")),
-        };
-        let (zero, penalty) = (b.scalar_like(scores, 0)?, b.scalar_like(scores, penalty)?);
-        let bias = b.select(is_kept, zero, penalty)?;
-        scores = b.mask_scores(scores, bias)?;
+    let products = b.attention_scores(queries, keys, scale(n)?)?;
+    let ty = b.scalar_type(products);
+    let plus = |b: &mut Builder, x: Value, term: Option<Value>| term.map_or(Ok(x), |y| b.add(x, y));
+    let bias = masks.bias.map(|bias| b.convert(bias, ty)).transpose()?;
+    let (penalty, mut offsets) = (n.float("mask_filter_value", -10_000.0)?, bias);
+    if let Some(padding) = masks.padding {
+        let (zero, penalty) = (b.scalar(ty, 0)?, b.scalar(ty, penalty)?);
+        let is_real = unpadded(b, products, padding)?;
+        let penalties = b.select(is_real, zero, penalty)?;
+        offsets = Some(plus(b, penalties, bias)?);
     }
-    if let Some(bias) = n.optional(5)? {
-        scores = b.mask_scores(scores, bias)?;
+    let scores = plus(b, products, offsets)?;
+    if !is_on(n, "unidirectional")? {
+        return Ok(scores);
     }
-    if n.flag("unidirectional", false)? {
-        let cached = b.size(I32, &(total - count))?;
-        scores = b.mask_band(scores, cached, Band { before: None, after: Some(0) })?;
+    let lowest = b.scalar(ty, f64::from(f32::MIN))?;
+    let (is_visible, hidden) = (causal(b, scores, cached)?, plus(b, lowest, bias)?);
+    b.select(is_visible, scores, hidden)
+}
+
+/// Whether each key is real. The mask has a flag for each key, or for each query and key, that is
+/// positive if so. Or it is a vector: see [`within_limits`].
+fn unpadded(b: &mut Builder, scores: Value, mask: Value) -> Result<Value> {
+    let new_axes: &[usize] = match b.rank(mask) {
+        1 => return within_limits(b, scores, mask),
+        2 => &[1, 2],
+        3 => &[1],
+        _ => return Err(Error::unsupported("the mask must have one to three axes")),
+    };
+    let zero = b.scalar_like(mask, 0)?;
+    let flags = b.lt(zero, mask)?;
+    b.unsqueeze(flags, new_axes)
+}
+
+/// `limits` begins with where each sequence ends. If it is twice as long as the batch, it goes on
+/// with where each starts. The form of `3 · batch + 2` elements has nothing more for a CPU.
+fn within_limits(b: &mut Builder, scores: Value, limits: Value) -> Result<Value> {
+    let (batch, count) = (b.extent(scores, 0)?, b.extent(limits, 0)?);
+    if count == batch {
+        return b.keys_within(scores, limits);
     }
+    let distance = |form: Dim| (&count - &form).greater(form - &count);
+    let nearest = distance(batch.clone()).lesser(distance(&batch * 2));
+    let why = format!("{} is no mask for a batch of {batch}", b.descriptor(limits));
+    b.require(nearest.lesser(distance(&batch * 3 + 2)), Relation::Equal, Dim::ZERO, &why)?;
+    let (ends, zero) = (b.slice(limits, 0, 0, &batch)?, b.scalar_like(limits, 0)?);
+    let extended = b.pad_axis(limits, 0, (Dim::ZERO, batch.clone()), zero)?;
+    let (next, surplus) =
+        (b.slice(extended, 0, &batch, &batch)?, b.size(I32, &(count - batch * 2))?);
+    let has_starts = b.map_with(MapFn::Eq, surplus, 0)?;
+    let starts = b.select(has_starts, next, zero)?;
+    let (is_before_end, is_early) = (b.keys_within(scores, ends)?, b.keys_within(scores, starts)?);
+    let has_started = b.not(is_early)?;
+    b.and(is_before_end, has_started)
+}
+
+/// Whether each query sees each key. Query `i` sees `cached + i + 1` keys, but the last sees all.
+fn causal(b: &mut Builder, scores: Value, cached: &Dim) -> Result<Value> {
+    let shape = b.shape(scores);
+    let (queries, keys) = (b.positions(I32, &shape, 2)?, b.positions(I32, &shape, 3)?);
+    let offset = b.size(I32, cached)?;
+    let mut newest = b.add(queries, offset)?;
+    if cached + &shape[2] != shape[3] {
+        let (last, all) = (b.size(I32, &(&shape[2] - 1))?, b.size(I32, &shape[3])?);
+        let is_last = b.eq(queries, last)?;
+        newest = b.select(is_last, all, newest)?;
+    }
+    b.le(keys, newest)
+}
+
+fn attend(b: &mut Builder, scores: Value, values: Value) -> Result<Value> {
     let weights = b.softmax(scores, 3)?;
     let attended = b.weigh_values(weights, values)?;
     b.merge_heads(attended)
 }
 
-/// Each sequence has its own length, and its new tokens go right after its cached ones.
-fn group_query(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
-    let [mut queries, mut keys, values] = group_operands(b, n)?;
-    let [batch, _, count, _] = b.extents(queries)?;
-    let last_positions = b.reshape(n.input(5)?, &[batch.clone(), Dim::ONE])?;
-    let (lengths, new) = (b.map_with(MapFn::Add, last_positions, 1)?, b.size(I32, &count)?);
-    // A first prompt that is padded on the right is shorter than its new tokens.
-    let cached = b.sub(lengths, new)?;
-    let (cached, steps) = (b.relu(cached)?, b.iota(I32, &count)?);
-    let positions = b.add(cached, steps)?;
-    let (tables, stated) = ([n.optional(7)?, n.optional(8)?], n.optional(9)?);
-    let interleaved = n.flag("rotary_interleaved", false)?;
-    if n.flag("do_rotary", false)? {
-        let [cos, sin] = tables.map(|table| {
-            let table =
-                table.ok_or_else(|| Error::invalid("`do_rotary` needs the cosines and sines"))?;
-            b.gather(table, 0, &[stated.unwrap_or(positions)])
-        });
-        let angles = [cos?, sin?];
-        queries = b.rotate_features(queries, angles, interleaved)?;
-        keys = b.rotate_features(keys, angles, interleaved)?;
-    }
-    let total = b.bind(n.input(6)?, "total", (0, MAX_ELEMENTS))?;
-    let keys = cache(b, n.optional(3)?, keys, positions, &total)?;
-    let values = cache(b, n.optional(4)?, values, positions, &total)?;
-    let (used_keys, used_values) = (b.slice(keys, 2, 0, &total)?, b.slice(values, 2, 0, &total)?);
-    let scores = b.attention_scores(queries, used_keys, scale(n)?)?;
-    let weights = group_weights(b, n, scores, cached, lengths)?;
-    let attended = b.weigh_values(weights, used_values)?;
-    Ok(vec![b.merge_heads(attended)?, keys, values])
-}
-
-/// The queries, keys and values by head. They may come side by side in the first input.
-fn group_operands(b: &mut Builder, n: &Node) -> Result<[Value; 3]> {
-    let (heads, shared) =
-        (n.required("num_heads", Node::count)?, n.required("kv_num_heads", Node::count)?);
-    if n.optional(1)?.is_some() {
-        let [queries, keys, values] = n.first()?;
-        return Ok([
-            b.split_heads(queries, heads)?,
-            b.split_heads(keys, shared)?,
-            b.split_heads(values, shared)?,
-        ]);
-    }
-    let all = b.split_heads(n.input(0)?, heads + 2 * shared)?;
-    let parts = split_into(b, all, 1, &[heads, shared, shared].map(Dim::from))?;
-    Ok([parts[0], parts[1], parts[2]])
-}
-
-/// The cache, grown to `total` if it is shorter, with `new` at these positions `[batch, tokens]`.
-fn cache(
-    b: &mut Builder,
-    past: Option<Value>,
-    new: Value,
-    positions: Value,
-    total: &Dim,
-) -> Result<Value> {
-    let ([batch, heads, count, features], zero) = (b.extents(new)?, b.scalar_like(new, 0)?);
-    let room = match past {
-        Some(past) => {
-            b.pad_axis(past, 2, (Dim::ZERO, (total - b.extent(past, 2)?).greater(0)), zero)?
-        }
-        None => b.broadcast(zero, &[batch.clone(), heads.clone(), total.clone(), features])?,
-    };
-    let shape = [batch, heads, count];
-    let indices =
-        [b.positions(I32, &shape, 0)?, b.positions(I32, &shape, 1)?, b.unsqueeze(positions, &[1])?];
-    b.scatter(room, 0, &indices, new, None)
-}
-
-fn group_weights(
-    b: &mut Builder,
-    n: &Node,
-    scores: Value,
-    cached: Value,
-    lengths: Value,
-) -> Result<Value> {
-    let mut scores = b.soft_cap(scores, n.float("softcap", 0.0)?)?;
-    if let Some(bias) = n.optional(10)? {
-        scores = b.mask_scores(scores, bias)?;
-    }
-    // The window counts the query's own position.
-    let before = usize::try_from(n.int("local_window_size", -1)?.saturating_sub(1)).ok();
-    let scores =
-        b.mask_band(scores, cached, Band { before, after: n.flag("causal", true)?.then_some(0) })?;
-    let is_valid = b.keys_within(scores, lengths)?;
-    let scores = b.mask_scores(scores, is_valid)?;
-    let sink = match (n.optional(11)?, n.int("smooth_softmax", 0)? == 1) {
-        (Some(sinks), _) => b.along_axis(sinks, 1, 4)?,
-        (None, true) => b.scalar_like(scores, 0)?,
-        (None, false) => return b.attention_weights(scores),
-    };
-    // A sink is one more score, whose weight goes to no value.
-    let ([batch, heads, count, total], sink) =
-        (b.extents(scores)?, b.cast(sink, b.scalar_type(scores))?);
-    let sink = b.broadcast(sink, &[batch, heads, count, Dim::ONE])?;
-    let with_sink = b.concat(&[scores, sink], 3)?;
-    let weights = b.softmax(with_sink, 3)?;
-    b.slice(weights, 3, 0, total)
-}
-
 fn rotary_embedding(b: &mut Builder, n: &Node) -> Result<Value> {
-    if n.flag("is_packed_batching", false)? || n.float("scale", 1.0)? != 1.0 {
-        return Err(Error::unsupported(
-            "`is_packed_batching` and `scale` must have their defaults",
-        ));
-    }
+    // The CPU kernel's results depend on neither.
+    n.ignore("is_packed_batching scale");
     let [x, mut positions, cos, sin] = n.first()?;
     let heads = match n.int("num_heads", 0)? {
         0 if b.rank(x) == 3 => b.split_heads(x, b.extent(x, 2)? / (b.extent(cos, 1)? * 2))?,
         _ => by_head(b, n, x, "num_heads")?,
     };
+    let [.., length, features] = b.extents::<4>(heads)?;
     if b.rank(positions) < 2 {
-        let (first, shape) = (scalar(b, positions)?, [Dim::ONE, b.extent(heads, 2)?]);
-        let steps = b.positions(b.scalar_type(first), &shape, 1)?;
+        let first = scalar(b, positions)?;
+        let steps = b.positions(b.scalar_type(first), &[Dim::ONE, length], 1)?;
         positions = b.add(first, steps)?;
     }
-    let turned = rotate(b, n, heads, [cos, sin], Some(positions))?;
+    let turning = Some(n.int("rotary_embedding_dim", 0)?).filter(|&stated| stated != 0);
+    let turning = turning.map_or(features, Dim::from);
+    let (pairs, why) =
+        (&turning / 2, format!("{} can't turn {turning} features", b.descriptor(cos)));
+    b.require(&pairs * 2, Relation::Equal, turning, &why)?;
+    b.require(pairs.clone(), Relation::AtMost, b.extent(cos, 1)?, &why)?;
+    // Tables may be as wide as half a head though fewer features turn. The kernel then still takes
+    // their elements as rows of `pairs`.
+    let [cos, sin] = [cos, sin].map(|table| {
+        let (rows, flat) = (b.extent(table, 0)?, b.merge_axes(table, 0..2)?);
+        let used = b.slice(flat, 0, 0, &rows * &pairs)?;
+        let narrow = b.reshape(used, &[rows, pairs.clone()])?;
+        b.gather(narrow, 0, &[positions])
+    });
+    let turned = b.rotate_features(heads, [cos?, sin?], is_on(n, "interleaved")?)?;
     shaped_like(b, turned, x)
 }

@@ -1,19 +1,20 @@
-//! ONNX Runtime's fused activations, norms and products.
+//! ONNX Runtime's fused activations, norms and embeddings.
 
-use graphc_ir::{Builder, Combine, Result, Value};
-use graphc_tensor::ScalarType::I32;
+use graphc_ir::{Builder, Combine, MapFn, Result, Value};
+use graphc_tensor::ScalarType::{F32, I32};
 
 use super::normalization::{Centre, normalize, scale_and_shift};
+use super::scalar;
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::{MICROSOFT, many, one, wide};
+use crate::registry::{MICROSOFT, many, wide};
 
 pub(super) const OPERATORS: &[Operator] = &[
     wide("BiasGelu", "", |b, n| biased(b, n, Builder::gelu)).of(MICROSOFT),
     many("EmbedLayerNormalization", "epsilon mask_index_type", embed_layer_norm).of(MICROSOFT),
     wide("FastGelu", "", |b, n| biased(b, n, Builder::gelu_tanh)).of(MICROSOFT),
-    one("FusedMatMul", "alpha transA transB transBatchA transBatchB", fused_matmul).of(MICROSOFT),
     wide("Gelu", "", |b, n| b.gelu(n.input(0)?)).of(MICROSOFT),
+    many("QEmbedLayerNormalization", "epsilon", quantized_embed_layer_norm).of(MICROSOFT),
     wide("QuickGelu", "alpha", |b, n| b.swish(n.input(0)?, n.float("alpha", 1.702)?)).of(MICROSOFT),
     many("SkipLayerNormalization", "epsilon", |b, n| skip_layer_norm(b, n, Centre::Mean))
         .of(MICROSOFT),
@@ -60,45 +61,56 @@ fn skip_layer_norm(b: &mut Builder, n: &Node, centre: Centre) -> Result<Vec<Valu
         statistics.insert(0, b.filled(b.scalar_type(total), &b.shape(statistics[0]), 0)?);
     }
     let (y, ty) = (scale_and_shift(b, normalized, scale, shift)?, b.scalar_type(x));
-    Ok(vec![b.cast(y, ty)?, statistics[0], statistics[1], b.cast(total, ty)?])
+    Ok(vec![b.convert(y, ty)?, statistics[0], statistics[1], b.convert(total, ty)?])
 }
 
-/// The result, the number of tokens that the mask keeps in each sequence, and the embeddings' sum.
 fn embed_layer_norm(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     // The type only says whether the second output is used.
-    n.maybe_int("mask_index_type")?;
-    let tokens = n.input(0)?;
-    let [batch, length] = b.extents(tokens)?;
-    let words = b.gather(n.input(2)?, 0, &[tokens])?;
-    let places = match n.optional(8)? {
-        Some(positions) => b.gather(n.input(3)?, 0, &[positions])?,
-        None => b.slice(n.input(3)?, 0, 0, length)?,
-    };
-    let segments =
-        n.optional(1)?.map(|segments| b.gather(n.input(4)?, 0, &[segments])).transpose()?;
-    let (total, ty) = (sum(b, words, [Some(places), segments])?, b.scalar_type(words));
-    let normalized = b.layer_norm(total, &[2], n.float("epsilon", EPSILON)?)?;
-    let y = scale_and_shift(b, normalized, n.input(5)?, Some(n.input(6)?))?;
-    let kept = match n.optional(7)? {
-        Some(mask) => b.reduce(Combine::Sum, mask, &[1])?,
-        None => b.filled(I32, std::slice::from_ref(&batch), 0)?,
-    };
-    Ok(vec![b.cast(y, ty)?, b.reshape(kept, &[batch])?, b.cast(total, ty)?])
+    n.ignore("mask_index_type");
+    embed(b, n, n.optional(8)?, |_, part, _| Ok(part))
 }
 
-fn fused_matmul(b: &mut Builder, n: &Node) -> Result<Value> {
-    let mut operands: [_; 2] = n.first()?;
-    for (x, names) in
-        operands.iter_mut().zip([["transBatchA", "transA"], ["transBatchB", "transB"]])
-    {
-        let rank = b.rank(*x);
-        if n.flag(names[0], false)? && rank > 2 {
-            *x = b.move_axis(*x, 0, rank - 2)?;
+/// The three tables, the scale and the shift are bytes. Their own scales come six inputs later, and
+/// their zero points five after those.
+fn quantized_embed_layer_norm(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
+    embed(b, n, None, |b, part, position| {
+        let [scale, zero_point] = [6, 11].map(|offset| scalar(b, n.input(position + offset)?));
+        b.dequantize(part, scale?, Some(zero_point?), F32)
+    })
+}
+
+/// The result, the number of ones in each sequence's mask, and the embeddings' sum. `real` gives
+/// the values of a part of the input at a position.
+fn embed(
+    b: &mut Builder,
+    n: &Node,
+    positions: Option<Value>,
+    real: impl Fn(&mut Builder, Value, usize) -> Result<Value>,
+) -> Result<Vec<Value>> {
+    let tokens = n.input(0)?;
+    let [batch, length] = b.extents(tokens)?;
+    // Without segments, every token has the table's first row.
+    let segments = n.optional(1)?.map_or_else(|| b.scalar(I32, 0), Ok)?;
+    let mut rows = |position: usize, indices: Option<Value>| {
+        let rows = match indices {
+            Some(indices) => b.gather(n.input(position)?, 0, &[indices])?,
+            None => b.slice(n.input(position)?, 0, 0, &length)?,
+        };
+        real(b, rows, position)
+    };
+    let (words, places) = (rows(2, Some(tokens))?, rows(3, positions)?);
+    let segments = n.optional(4)?.map(|_| rows(4, Some(segments))).transpose()?;
+    let (total, ty) = (sum(b, words, [Some(places), segments])?, b.scalar_type(words));
+    let normalized = b.layer_norm(total, &[2], n.float("epsilon", EPSILON)?)?;
+    let (scale, shift) = (real(b, n.input(5)?, 5)?, real(b, n.input(6)?, 6)?);
+    let y = scale_and_shift(b, normalized, scale, Some(shift))?;
+    let kept = match n.optional(7)? {
+        Some(mask) => {
+            let is_one = b.map_with(MapFn::Eq, mask, 1)?;
+            let ones = b.cast(is_one, I32)?;
+            b.reduce(Combine::Sum, ones, &[1])?
         }
-        if n.flag(names[1], false)? && rank > 1 {
-            *x = b.swap_axes(*x, rank - 2, rank - 1)?;
-        }
-    }
-    let product = b.matmul(operands[0], operands[1])?;
-    b.scale(product, n.float("alpha", 1.0)?)
+        None => b.filled(I32, std::slice::from_ref(&batch), 0)?,
+    };
+    Ok(vec![b.convert(y, ty)?, b.reshape(kept, &[batch])?, b.convert(total, ty)?])
 }

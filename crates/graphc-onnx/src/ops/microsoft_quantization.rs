@@ -1,11 +1,11 @@
-//! ONNX Runtime's quantised products and embeddings.
+//! ONNX Runtime's products of bytes that give floats.
 
-use graphc_ir::{Builder, Constant, Error, Result, Value, ensure};
-use graphc_tensor::ScalarType::{F32, U2, U4, U8};
-use graphc_tensor::{Dim, ScalarType};
+use graphc_ir::{Builder, Result, Value};
+use graphc_tensor::ScalarType::F32;
 
 use super::microsoft_layers::sum;
-use super::quantization::{dequantize, dynamic_quantize, integer_matmul, per_row, quantize};
+use super::quantization::{dequantize, dynamic_quantize, integer_matmul, quantize};
+use super::scalar;
 use crate::Operator;
 use crate::import::Node;
 use crate::registry::{MICROSOFT, one};
@@ -13,10 +13,7 @@ use crate::registry::{MICROSOFT, one};
 pub(super) const OPERATORS: &[Operator] = &[
     one("DequantizeLinear", "axis", dequantize).of(MICROSOFT),
     one("DynamicQuantizeMatMul", "", dynamic_matmul).of(MICROSOFT),
-    one("GatherBlockQuantized", "bits=2|4|8 block_size gather_axis quantize_axis", gather_blocks)
-        .of(MICROSOFT),
     one("MatMulIntegerToFloat", "", integer_matmul_to_float).of(MICROSOFT),
-    one("MatMulNBits", "K N accuracy_level bits=2|4|8 block_size", block_matmul).of(MICROSOFT),
     one("QuantizeLinear", "axis", quantize).of(MICROSOFT),
 ];
 
@@ -25,108 +22,72 @@ fn dynamic_matmul(b: &mut Builder, n: &Node) -> Result<Value> {
     let (left, right) =
         (b.centred(steps, Some(zero_point))?, b.centred(n.input(1)?, n.optional(3)?)?);
     let sums = b.matmul(left, right)?;
-    rescale(b, sums, [scale, n.input(2)?], n.optional(4)?)
+    scale_around_bias(b, n, sums, [scale, n.input(2)?], n.optional(4)?)
 }
 
 fn integer_matmul_to_float(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (sums, left_scale) = (integer_matmul(b, n, [(0, 4), (1, 5)])?, per_row(b, n.input(2)?)?);
-    rescale(b, sums, [left_scale, n.input(3)?], n.optional(6)?)
+    let sums = integer_matmul(b, n, [(0, 4), (1, 5)])?;
+    scale_around_bias(b, n, sums, [n.input(2)?, n.input(3)?], n.optional(6)?)
 }
 
-fn rescale(
+/// Like [`rescale`], as ONNX Runtime's kernels have it. The scales come in either order. Only a
+/// single scale and one for the columns of the weights apply before the bias, and any other after.
+fn scale_around_bias(
     b: &mut Builder,
+    n: &Node,
     sums: Value,
-    [left, right]: [Value; 2],
+    mut scales: [Value; 2],
     bias: Option<Value>,
 ) -> Result<Value> {
-    let (left, wide_right) = (b.widen(left)?, b.widen(right)?);
-    let scale = b.mul(left, wide_right)?;
+    if bias.is_none() || scales.iter().all(|&scale| b.rank(scale) == 0) {
+        return rescale(b, sums, scales, bias);
+    }
+    let [left, right] = scales.map(|scale| fixed_shape(b, n, scale));
+    let (mut left, mut right) = (left?, right?);
+    let is_single = |shape: &[usize]| matches!(shape, [] | [1]);
+    let is_swapped = match is_single(&left) {
+        true => matches!(right[..], [.., rows, _] if rows != 1),
+        false => !matches!(left[..], [_, .., 1]),
+    };
+    if is_swapped {
+        scales.reverse();
+        (left, right) = (right, left);
+    }
+    let mut columns = fixed_shape(b, n, n.input(1)?)?;
+    let is_vector_of_columns = matches!(columns[..], [_, count] if right == [count]);
+    if let [.., rows, _] = &mut columns[..] {
+        *rows = 1;
+    }
+    let is_per_column = is_vector_of_columns || right.len() > 1 && right == columns;
+    let mut late = Vec::new();
+    for (scale, is_early) in
+        scales.iter_mut().zip([is_single(&left), is_single(&right) || is_per_column])
+    {
+        if !is_early {
+            late.push(std::mem::replace(scale, b.scalar_like(*scale, 1)?));
+        }
+    }
+    let shifted = rescale(b, sums, scales, bias)?;
+    late.into_iter().try_fold(shifted, |y, scale| b.mul(y, scale))
+}
+
+fn fixed_shape(b: &Builder, n: &Node, x: Value) -> Result<Vec<usize>> {
+    b.shape(x).iter().map(|size| n.fixed(b, size)).collect()
+}
+
+/// Sums of products of operands with these scales as real numbers, plus a bias.
+pub(super) fn rescale(
+    b: &mut Builder,
+    sums: Value,
+    scales: [Value; 2],
+    bias: Option<Value>,
+) -> Result<Value> {
+    let [left, right] = scales.map(|scale| {
+        let wide = b.widen(scale)?;
+        if b.descriptor(wide).count() == 1 { scalar(b, wide) } else { Ok(wide) }
+    });
+    let scale = b.mul(left?, right?)?;
     let real = b.dequantize(sums, scale, None, F32)?;
     let shifted = sum(b, real, [bias])?;
-    b.cast(shifted, b.scalar_type(right))
-}
-
-/// The type of the codes that the node packs into bytes.
-fn code_type(n: &Node) -> Result<ScalarType> {
-    match n.int("bits", 4)? {
-        2 => Ok(U2),
-        4 => Ok(U4),
-        8 => Ok(U8),
-        bits => Err(Error::unsupported(format!("`bits` is {bits}, and none of 2, 4, 8"))),
-    }
-}
-
-/// The bytes of a constant seen as codes, more of which then lie along its last axis.
-fn codes(b: &mut Builder, bytes: Value, ty: ScalarType) -> Result<Value> {
-    ensure!(b.scalar_type(bytes) == U8, "packed codes are u8, not {}", b.descriptor(bytes));
-    let last = b.axis(bytes, -1)?;
-    let constant = b
-        .known_constant(bytes)
-        .ok_or_else(|| Error::unsupported("packed codes must be a constant"))?;
-    let mut shape = constant.shape().dimensions().to_vec();
-    shape[last] *= 8 / ty.bits();
-    b.constant(Constant::new(ty, shape, constant.data().clone())?)
-}
-
-/// The zero point of unsigned codes that state none.
-fn middle(b: &mut Builder, ty: ScalarType) -> Result<Value> {
-    b.scalar(ty, 1 << (ty.bits() - 1))
-}
-
-fn block_matmul(b: &mut Builder, n: &Node) -> Result<Value> {
-    // The level allows a lower precision, and never asks for one.
-    n.maybe_int("accuracy_level")?;
-    let [x, packed, scales] = n.first()?;
-    let [inner, outputs, block] =
-        ["K", "N", "block_size"].map(|name| n.required(name, Node::count).map(Dim::from));
-    let (inner, outputs, block, ty) = (inner?, outputs?, block?, code_type(n)?);
-    let blocks = inner.div_ceil(&block);
-    let per_block = [outputs.clone(), blocks.clone(), Dim::ONE];
-    let zero_points = match n.optional(3)? {
-        None => middle(b, ty)?,
-        Some(unpacked) if b.scalar_type(unpacked) != U8 => b.reshape(unpacked, &per_block)?,
-        Some(packed) => {
-            let all = codes(b, packed, ty)?;
-            let rows = b.reshape_inferring(all, &[outputs.clone(), (-1).into(), Dim::ONE])?;
-            b.slice(rows, 1, 0, &blocks)?
-        }
-    };
-    let (steps, scales) = (codes(b, packed, ty)?, b.reshape(scales, &per_block)?);
-    let steps = b.reshape(steps, &[outputs, blocks, block])?;
-    let weights = b.dequantize(steps, scales, Some(zero_points), b.scalar_type(x))?;
-    let weights = b.merge_axes(weights, 1..3)?;
-    let weights = b.slice(weights, 1, 0, inner)?;
-    let product = b.project(x, weights)?;
-    n.optional(5)?.map_or(Ok(product), |bias| b.add(product, bias))
-}
-
-/// Gathers first, so that only the rows that are used are dequantised.
-fn gather_blocks(b: &mut Builder, n: &Node) -> Result<Value> {
-    let [mut table, indices, scales] = n.first()?;
-    let (mut zero_points, packed_type) = (n.optional(3)?, code_type(n)?);
-    let (axis, block_axis) =
-        (b.axis(table, n.int("gather_axis", 0)?)?, b.axis(table, n.int("quantize_axis", 1)?)?);
-    if axis == block_axis {
-        return Err(Error::unsupported("`gather_axis` and `quantize_axis` must differ"));
-    }
-    if b.scalar_type(table) == U8 {
-        table = codes(b, table, packed_type)?;
-        zero_points = Some(match zero_points {
-            Some(packed) => codes(b, packed, packed_type)?,
-            None => middle(b, packed_type)?,
-        });
-    }
-    let (block, length) =
-        (Dim::from(n.count("block_size")?.unwrap_or(128)), b.extent(table, block_axis)?);
-    let mut gathered = |parameter: Value| {
-        if b.rank(parameter) == 0 {
-            return Ok(parameter);
-        }
-        let repeated = b.repeat_each(parameter, block_axis, &block)?;
-        let repeated = b.slice(repeated, block_axis, 0, &length)?;
-        b.gather(repeated, axis, &[indices])
-    };
-    let (row_scales, zero_points) = (gathered(scales)?, zero_points.map(gathered).transpose()?);
-    let steps = b.gather(table, axis, &[indices])?;
-    b.dequantize(steps, row_scales, zero_points, b.scalar_type(scales))
+    b.convert(shifted, b.scalar_type(scales[1]))
 }

@@ -1,8 +1,8 @@
 //! ONNX Runtime's operators on statically quantised arrays, which its quantiser writes beside
 //! `QLinearConv`. Each operand is followed by its scale and its zero point.
 
-use graphc_ir::{Builder, MapFn, Result, Value, ensure};
-use graphc_tensor::ScalarType::F32;
+use graphc_ir::{Builder, Combine, MapFn, Result, Value, ensure};
+use graphc_tensor::ScalarType::{F32, I64};
 
 use super::activation::over_rows;
 use super::pooling::pooling;
@@ -48,6 +48,19 @@ fn result(b: &mut Builder, n: &Node, y: Value, position: usize, like: Value) -> 
     b.quantize(y, scale, zero_point, b.scalar_type(zero_point.unwrap_or(like)))
 }
 
+/// `y` in steps of the scale at this position, plus the zero point, not yet rounded. Kernels that
+/// round this settle a tie otherwise than [`result`] does, if the zero point is odd.
+fn shifted_steps(b: &mut Builder, n: &Node, y: Value, position: usize) -> Result<Value> {
+    let (scale, zero_point) = parameters(b, n, position)?;
+    b.quantization_steps(y, scale, zero_point, false)
+}
+
+/// The nearest values of the type of the node's first input.
+fn rounded(b: &mut Builder, n: &Node, steps: Value) -> Result<Value> {
+    let whole = b.map(MapFn::Round, &[steps])?;
+    b.cast(whole, b.scalar_type(n.input(0)?))
+}
+
 fn unary(
     b: &mut Builder,
     n: &Node,
@@ -61,7 +74,8 @@ fn unary(
 fn binary(b: &mut Builder, n: &Node, function: MapFn) -> Result<Value> {
     let operands = [real(b, n, 0)?, real(b, n, 3)?];
     let y = b.map(function, &operands)?;
-    result(b, n, y, 6, n.input(0)?)
+    let steps = shifted_steps(b, n, y, 6)?;
+    rounded(b, n, steps)
 }
 
 fn leaky_relu(b: &mut Builder, n: &Node) -> Result<Value> {
@@ -69,11 +83,15 @@ fn leaky_relu(b: &mut Builder, n: &Node) -> Result<Value> {
 }
 
 fn softmax(b: &mut Builder, n: &Node) -> Result<Value> {
-    let opset = n.required("opset", Node::maybe_int)?;
-    unary(b, n, |b, x| {
-        let axis = n.axis(b, x, if opset >= 13 { -1 } else { 1 })?;
-        if opset >= 13 { b.softmax(x, axis) } else { over_rows(b, x, axis, Builder::softmax) }
-    })
+    let x = real(b, n, 0)?;
+    let (axis, opset) = (n.axis(b, x, -1)?, n.required("opset", Node::maybe_int)?);
+    let y = if opset >= 13 { b.softmax(x, axis) } else { over_rows(b, x, axis, Builder::softmax) };
+    // The kernel multiplies by the whole part of the scale's reciprocal.
+    let ((scale, zero_point), one) = (parameters(b, n, 3)?, b.scalar(F32, 1)?);
+    let levels = b.div(one, scale)?;
+    let levels = b.floor(levels)?;
+    let steps = b.mul(y?, levels)?;
+    b.quantize(steps, one, zero_point, b.scalar_type(n.input(0)?))
 }
 
 fn select(b: &mut Builder, n: &Node) -> Result<Value> {
@@ -90,25 +108,47 @@ fn concat(b: &mut Builder, n: &Node) -> Result<Value> {
 }
 
 fn average_pool(b: &mut Builder, n: &Node) -> Result<Value> {
-    pool(b, n, |b, x| b.average_pool(x, &pooling(n)?, n.flag("count_include_pad", false)?))
+    let (pooling, x) = (pooling(n)?, channels_first(b, n)?);
+    let y = if n.flag("count_include_pad", false)? {
+        // Unlike in ONNX's own pool, what hangs over the padding counts too.
+        let area = b.size(F32, &pooling.kernel.iter().product())?;
+        let sums = b.pool(Combine::Sum, x, &pooling)?;
+        b.div(sums, area)?
+    } else {
+        b.average_pool(x, &pooling, false)?
+    };
+    let steps = shifted_steps(b, n, y, 3)?;
+    let mut pooled = rounded(b, n, steps)?;
+    // One unpadded window over the whole image goes to the global pool's kernel, and its rounding.
+    if n.ints("pads")?.unwrap_or_default().iter().all(|&amount| amount == 0) {
+        let sizes = b.shape(x).split_off(2);
+        let gaps = sizes.iter().zip(&pooling.kernel).map(|(a, b)| (a - b).greater(b - a));
+        let (gap, global) = (b.size(I64, &gaps.sum())?, result(b, n, y, 3, n.input(0)?)?);
+        let is_global = b.map_with(MapFn::Eq, gap, 0)?;
+        pooled = b.select(is_global, global, pooled)?;
+    }
+    channels_as_given(b, n, pooled)
 }
 
 fn global_average_pool(b: &mut Builder, n: &Node) -> Result<Value> {
-    pool(b, n, |b, x| b.mean(x, &(2..b.rank(x)).collect::<Vec<_>>()))
+    let x = channels_first(b, n)?;
+    let y = b.mean(x, &(2..b.rank(x)).collect::<Vec<_>>())?;
+    let pooled = result(b, n, y, 3, n.input(0)?)?;
+    channels_as_given(b, n, pooled)
 }
 
-/// Applies a function of images whose channels come first.
-fn pool(
-    b: &mut Builder,
-    n: &Node,
-    function: impl FnOnce(&mut Builder, Value) -> Result<Value>,
-) -> Result<Value> {
-    unary(b, n, |b, x| {
-        let channels = b.axis(x, if n.flag("channels_last", false)? { -1 } else { 1 })?;
-        let image = b.move_axis(x, channels, 1)?;
-        let pooled = function(b, image)?;
-        b.move_axis(pooled, 1, channels)
-    })
+/// The real values of the node's image, as `[batch, channels, sizes…]`.
+fn channels_first(b: &mut Builder, n: &Node) -> Result<Value> {
+    let x = real(b, n, 0)?;
+    b.move_axis(x, channel_axis(b, n, x)?, 1)
+}
+
+fn channels_as_given(b: &mut Builder, n: &Node, y: Value) -> Result<Value> {
+    b.move_axis(y, 1, channel_axis(b, n, y)?)
+}
+
+fn channel_axis(b: &Builder, n: &Node, x: Value) -> Result<usize> {
+    b.axis(x, if n.flag("channels_last", false)? { -1 } else { 1 })
 }
 
 /// The bias is in the units of the integer sums. Without a scale, the result stays real.

@@ -13,6 +13,10 @@ mod linear;
 mod loops;
 mod loss;
 mod microsoft_attention;
+mod microsoft_blocks;
+mod microsoft_cache;
+mod microsoft_fused;
+mod microsoft_group_query;
 mod microsoft_layers;
 mod microsoft_quantization;
 mod microsoft_static;
@@ -50,6 +54,9 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     loops::OPERATORS,
     loss::OPERATORS,
     microsoft_attention::OPERATORS,
+    microsoft_blocks::OPERATORS,
+    microsoft_fused::OPERATORS,
+    microsoft_group_query::OPERATORS,
     microsoft_layers::OPERATORS,
     microsoft_quantization::OPERATORS,
     microsoft_static::OPERATORS,

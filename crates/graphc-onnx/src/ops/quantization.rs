@@ -79,7 +79,7 @@ pub(super) fn dynamic_quantize(b: &mut Builder, x: Value) -> Result<[Value; 3]> 
 }
 
 /// A parameter of a left-hand matrix, of which a vector has an element for each row.
-pub(super) fn per_row(b: &mut Builder, parameter: Value) -> Result<Value> {
+fn per_row(b: &mut Builder, parameter: Value) -> Result<Value> {
     if b.descriptor(parameter).count() == 1 {
         return scalar(b, parameter);
     }

@@ -3,6 +3,7 @@
 use graphc_ir::{Activation, Builder, Cell, Error, Recurrent, Relation, Result, Value, ensure};
 use graphc_tensor::ScalarType;
 
+use super::activation::scaled_tanh;
 use super::quantization::dynamic_quantize;
 use crate::Operator;
 use crate::import::Node;
@@ -162,8 +163,8 @@ type BoxedActivation = Box<dyn Fn(&mut Builder, Value) -> Result<Value>>;
 /// The activations of each direction in turn. Those that have an alpha or a beta take the next one.
 fn activations(n: &Node, kind: Kind, directions: usize) -> Result<Vec<BoxedActivation>> {
     let defaults = kind.default_activations().repeat(directions);
-    let names =
-        n.texts("activations")?.unwrap_or(defaults.iter().map(|&name| name.into()).collect());
+    let stated = n.texts("activations")?.filter(|names| !names.is_empty());
+    let names = stated.unwrap_or(defaults.iter().map(|&name| name.into()).collect());
     ensure!(names.len() >= defaults.len(), "the layer needs {} activations", defaults.len());
     let mut alphas = n.floats("activation_alpha")?.unwrap_or_default().into_iter();
     let mut betas = n.floats("activation_beta")?.unwrap_or_default().into_iter();
@@ -201,10 +202,4 @@ fn activation(name: &str) -> Result<(Parametric, Option<f64>, Option<f64>)> {
         "scaledtanh" => (scaled_tanh, Some(1.0), Some(1.0)),
         _ => return Err(Error::unsupported(format!("the activation `{name}` is unknown"))),
     })
-}
-
-fn scaled_tanh(b: &mut Builder, x: Value, alpha: f64, beta: f64) -> Result<Value> {
-    let scaled = b.scale(x, beta)?;
-    let squashed = b.tanh(scaled)?;
-    b.scale(squashed, alpha)
 }

@@ -4,6 +4,7 @@ mod control;
 mod files;
 mod limits;
 mod manual;
+mod microsoft;
 mod notation;
 mod operators;
 mod pitfalls;

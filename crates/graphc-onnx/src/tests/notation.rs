@@ -115,9 +115,14 @@ impl Case {
             attribute.ref_attr_name = target.into();
             return attribute;
         } else if let Some(items) = value.strip_prefix('[') {
-            attribute.ints =
-                list(items.trim_end_matches(']')).iter().map(|x| x.parse().unwrap()).collect();
-            AttributeType::Ints
+            let words = list(items.trim_end_matches(']'));
+            if items.contains('.') {
+                attribute.floats = words.iter().map(|x| x.parse().unwrap()).collect();
+                AttributeType::Floats
+            } else {
+                attribute.ints = words.iter().map(|x| x.parse().unwrap()).collect();
+                AttributeType::Ints
+            }
         } else if let Ok(integer) = value.parse() {
             attribute.i = integer;
             AttributeType::Int

@@ -163,8 +163,7 @@ fn squeeze_without_axes_asks_for_shapes() {
 fn four_bit_weights_lie_low_half_first() {
     let text = "x = f32[1,16] 1 0; w = u8[2,1,8] 137; s = f32[2] 1 0.5
         y = com.microsoft.MatMulNBits(x, w, s) K=16 N=2 bits=4 block_size=16; y == f32[1,2] 8 4";
-    let case = Case::parse(text);
-    case.assert_results(&case.run(USUAL).unwrap(), text);
+    check(text);
 }
 
 #[test]

@@ -1,0 +1,116 @@
+//! ONNX Runtime's products and embeddings with weights that are quantised in blocks.
+
+use graphc_ir::{Builder, Constant, Error, MapFn, Result, Value, ensure};
+use graphc_tensor::ScalarType::{I32, U2, U4, U8};
+use graphc_tensor::{Dim, ScalarType};
+
+use crate::Operator;
+use crate::import::Node;
+use crate::registry::{MICROSOFT, one};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    one("GatherBlockQuantized", "bits=2|4|8 block_size gather_axis quantize_axis", gather_blocks)
+        .of(MICROSOFT),
+    one("MatMulNBits", "K N accuracy_level bits=2|4|8 block_size weight_prepacked=0", block_matmul)
+        .of(MICROSOFT),
+];
+
+/// The type of the codes that the node packs into bytes.
+fn code_type(n: &Node) -> Result<ScalarType> {
+    match n.int("bits", 4)? {
+        2 => Ok(U2),
+        4 => Ok(U4),
+        8 => Ok(U8),
+        bits => Err(Error::unsupported(format!("`bits` is {bits}, and none of 2, 4, 8"))),
+    }
+}
+
+/// The codes of type `ty` in these bytes, low bits first, along the last axis. Those of a constant
+/// stay packed, and others are `i32`.
+pub(super) fn codes(b: &mut Builder, bytes: Value, ty: ScalarType) -> Result<Value> {
+    ensure!(b.scalar_type(bytes) == U8, "packed codes are u8, not {}", b.descriptor(bytes));
+    let (last, per_byte) = (b.axis(bytes, -1)?, 8 / ty.bits());
+    if let Some(constant) = b.known_constant(bytes) {
+        let mut shape = constant.shape().dimensions().to_vec();
+        shape[last] *= per_byte;
+        return b.constant(Constant::new(ty, shape, constant.data().clone())?);
+    }
+    let (words, places) = (b.cast(bytes, I32)?, b.iota(I32, per_byte)?);
+    let (words, shifts) = (b.unsqueeze(words, &[last + 1])?, b.scale(places, ty.bits() as f64)?);
+    let shifted = b.map(MapFn::Shr, &[words, shifts])?;
+    let codes = b.map_with(MapFn::And, shifted, (1 << ty.bits()) - 1)?;
+    b.merge_axes(codes, last..last + 2)
+}
+
+/// The zero point of unsigned codes that state none.
+fn middle(b: &mut Builder, ty: ScalarType) -> Result<Value> {
+    b.scalar(ty, 1 << (ty.bits() - 1))
+}
+
+fn block_matmul(b: &mut Builder, n: &Node) -> Result<Value> {
+    // The level allows a lower precision, and never asks for one.
+    n.ignore("accuracy_level");
+    let [x, packed, scales] = n.first()?;
+    let [inner, outputs, block] =
+        ["K", "N", "block_size"].map(|name| n.required(name, Node::count).map(Dim::from));
+    let (inner, outputs, block, ty) = (inner?, outputs?, block?, code_type(n)?);
+    let blocks = inner.div_ceil(&block);
+    let per_block = [outputs.clone(), blocks.clone(), Dim::ONE];
+    let mut zero_points = match n.optional(3)? {
+        None => middle(b, ty)?,
+        Some(unpacked) if b.scalar_type(unpacked) != U8 => b.reshape(unpacked, &per_block)?,
+        Some(packed) => {
+            let all = codes(b, packed, ty)?;
+            let rows = b.reshape_inferring(all, &[outputs.clone(), (-1).into(), Dim::ONE])?;
+            b.slice(rows, 1, 0, &blocks)?
+        }
+    };
+    let (steps, mut scales) = (codes(b, packed, ty)?, b.reshape(scales, &per_block)?);
+    let mut steps = b.reshape(steps, &[outputs.clone(), blocks, block])?;
+    // With a group for each column, which may be any, each column is a block of its own.
+    if let Some(groups) = n.optional(4)? {
+        let (groups, columns) = (b.slice(groups, 0, 0, &inner)?, b.merge_axes(steps, 1..3)?);
+        let columns = b.slice(columns, 1, 0, &inner)?;
+        (steps, scales) = (b.unsqueeze(columns, &[2])?, b.gather(scales, 1, &[groups])?);
+        if b.rank(zero_points) > 0 {
+            zero_points = b.gather(zero_points, 1, &[groups])?;
+        }
+    }
+    let weights = b.dequantize(steps, scales, Some(zero_points), b.scalar_type(x))?;
+    let weights = b.merge_axes(weights, 1..3)?;
+    let weights = b.slice(weights, 1, 0, inner)?;
+    let product = b.project(x, weights)?;
+    n.optional(5)?.map_or(Ok(product), |bias| b.add(product, bias))
+}
+
+/// Gathers first, so that only the rows that are used are dequantised.
+fn gather_blocks(b: &mut Builder, n: &Node) -> Result<Value> {
+    let [mut table, indices, scales] = n.first()?;
+    let (mut zero_points, packed_type) = (n.optional(3)?, code_type(n)?);
+    let (axis, block_axis) =
+        (b.axis(table, n.int("gather_axis", 0)?)?, b.axis(table, n.int("quantize_axis", 1)?)?);
+    if b.scalar_type(table) == U8 {
+        table = codes(b, table, packed_type)?;
+        zero_points = Some(match zero_points {
+            Some(packed) => codes(b, packed, packed_type)?,
+            None => middle(b, packed_type)?,
+        });
+    }
+    let (shape, length) = (b.shape(table), b.extent(table, block_axis)?);
+    let block = match n.int("block_size", 128)? {
+        0 => length.clone(),
+        _ => Dim::from(n.count("block_size")?.unwrap_or(128)),
+    };
+    let mut gathered = |parameter: Value| {
+        if b.rank(parameter) == 0 {
+            return Ok(parameter);
+        }
+        let repeated = b.repeat_each(parameter, block_axis, &block)?;
+        let repeated = b.slice(repeated, block_axis, 0, &length)?;
+        let for_each_element = b.broadcast(repeated, &shape)?;
+        b.gather(for_each_element, axis, &[indices])
+    };
+    let (row_scales, zero_points) = (gathered(scales)?, zero_points.map(gathered).transpose()?);
+    let steps = b.gather(table, axis, &[indices])?;
+    b.dequantize(steps, row_scales, zero_points, b.scalar_type(scales))
+}
