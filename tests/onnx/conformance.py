@@ -83,9 +83,26 @@ def agrees(got: np.ndarray, want: np.ndarray, case: Path) -> bool:
     return np.allclose(got.astype(wide), want.astype(wide), rtol, atol, equal_nan=True)
 
 
-def outcome(graphc: list[str], case: Path) -> tuple[str, str]:
+def with_defaults_stated(path: Path, folder: str) -> Path:
+    """A copy of the model in which each node states every attribute that has a default."""
+    model = onnx.load(path)
+    opsets = {entry.domain: entry.version for entry in model.opset_import}
+    for node in model.graph.node:
+        if onnx.defs.has(node.op_type, opsets[node.domain], node.domain):
+            schema = onnx.defs.get_schema(node.op_type, opsets[node.domain], node.domain)
+            stated = {attribute.name for attribute in node.attribute}
+            defaults = (each.default_value for each in schema.attributes.values())
+            node.attribute.extend(x for x in defaults if x.type and x.name not in stated)
+    onnx.save(model, Path(folder, path.name))
+    return Path(folder, path.name)
+
+
+def outcome(graphc: list[str], case: Path, states_defaults: bool) -> tuple[str, str]:
     with tempfile.TemporaryDirectory() as out:
-        files = [case / "model.onnx", "--inputs", case / DATA, "--outputs", out + "/"]
+        model = case / "model.onnx"
+        if states_defaults:
+            model = with_defaults_stated(model, out)
+        files = [model, "--inputs", case / DATA, "--outputs", out + "/"]
         command = [*graphc, *map(str, files)]
         try:
             done = subprocess.run(
@@ -113,6 +130,7 @@ def main() -> int:
     parser.add_argument("--only", default="", help="a regular expression on case names")
     parser.add_argument("--at-least", type=int, default=0)
     parser.add_argument("--known", type=Path, help="a list of the cases that may be refused")
+    parser.add_argument("--state-defaults", action="store_true", help="on every node")
     options = parser.parse_args()
 
     if not CASES.exists():
@@ -122,7 +140,7 @@ def main() -> int:
         sys.exit(f"no case matches {options.only!r}")
     graphc = [options.graphc, "run", *options.flags.split()]
     with ThreadPoolExecutor(2) as pool:
-        results = list(pool.map(lambda case: outcome(graphc, case), cases))
+        results = list(pool.map(lambda case: outcome(graphc, case, options.state_defaults), cases))
     for case, (kind, detail) in zip(cases, results):
         if kind != "passed":
             print(f"{kind:8} {case.name}: {detail}")
