@@ -28,6 +28,12 @@ pub enum Routine {
         /// Whether the greatest element comes first.
         descending: bool,
     },
+    /// The first `k` positions that [`Routine::ArgSort`] gives for each row, found without sorting
+    /// the rest. `k` is the length of the second operand, a vector whose elements are not read.
+    TopK {
+        /// Whether the greatest element comes first.
+        descending: bool,
+    },
     /// The `i64` positions at which a `bool` vector is true, and their count.
     Nonzero,
     /// The different rows of a matrix, as `i64`s: where each first occurs, which of them each row
@@ -60,6 +66,7 @@ impl Routine {
     pub fn name(&self) -> &'static str {
         match self {
             Self::ArgSort { .. } => "arg_sort",
+            Self::TopK { .. } => "top_k",
             Self::Nonzero => "nonzero",
             Self::Unique { .. } => "unique",
             Self::SuppressOverlaps { .. } => "suppress_overlaps",
@@ -83,6 +90,10 @@ impl Routine {
         match (self, kinds.as_slice()) {
             (Self::ArgSort { .. }, [(_, shape @ [_, ..])]) => Ok(vec![integers(shape)]),
             (Self::ArgSort { .. }, _) => Err("takes one operand, which has an axis".into()),
+            (Self::TopK { .. }, [(_, [rows @ .., _]), (_, k @ [_])]) => {
+                Ok(vec![integers(&[rows, k].concat())])
+            }
+            (Self::TopK { .. }, _) => Err("takes an operand that has an axis, and a vector".into()),
             (Self::Nonzero, [(Bool, shape @ [_])]) => Ok(vec![integers(shape), integers(&[])]),
             (Self::Nonzero, _) => Err("takes one bool vector".into()),
             (Self::Unique { .. }, [(_, [rows, _])]) => {
@@ -115,7 +126,15 @@ impl Routine {
     pub fn run(&self, operands: &[Operand], results: &mut [&mut [u8]]) -> Result<(), String> {
         let x = &operands[0];
         match *self {
-            Self::ArgSort { descending } => sort::arg_sort(x, descending, results[0]),
+            Self::ArgSort { descending } => {
+                sort::first_positions(x, x.size_from_end(0), descending, results[0]);
+            }
+            Self::TopK { descending } => match (operands[1].count(), x.size_from_end(0)) {
+                (k, length) if k > length => {
+                    return Err(format!("{length} elements have no top {k}"));
+                }
+                (k, _) => sort::first_positions(x, k, descending, results[0]),
+            },
             Self::Nonzero => {
                 let positions = (0..x.bytes.len()).filter(|&position| x.bytes[position] != 0);
                 let count = operand::write_integers(results[0], positions);

@@ -1,21 +1,57 @@
-//! Sorting, and finding equal rows by it.
+//! Sorting and selecting, and finding equal rows by sorting.
 
-use graphc_tensor::Number;
+use graphc_tensor::{Number, ScalarType};
 
 use crate::Operand;
 use crate::operand::write_integers;
 
-pub(crate) fn arg_sort(keys: &Operand, descending: bool, positions: &mut [u8]) {
-    let length = keys.size_from_end(0).max(1);
-    let flip = if descending { u64::MAX } else { 0 };
-    let mut row = Vec::new();
-    let starts = (0..keys.count()).step_by(length);
-    for (start, positions) in starts.zip(positions.chunks_mut(length * size_of::<i64>())) {
-        row.clear();
-        row.extend((0..length).map(|position| (key(keys, start + position) ^ flip, position)));
-        row.sort_unstable();
-        write_integers(positions, row.iter().map(|&(_, position)| position));
+const SIGN: u64 = 1 << 63;
+
+/// A selection keeps at least this many more candidates than it needs, so that a small `k` doesn't
+/// prune after every few elements.
+const LEAST_SLACK: usize = 32;
+
+/// The first `k` of the positions that sort each row. `k` is at most a row's length.
+pub(crate) fn first_positions(keys: &Operand, k: usize, descending: bool, positions: &mut [u8]) {
+    if k == 0 {
+        return;
     }
+    let (length, flip) = (keys.size_from_end(0), if descending { u64::MAX } else { 0 });
+    let mut best = Vec::new();
+    for (row, positions) in positions.chunks_mut(k * size_of::<i64>()).enumerate() {
+        let row = row * length..(row + 1) * length;
+        // Scores are nearly always `f32`, so that type has a loop of its own.
+        if keys.scalar_type == ScalarType::F32 {
+            let row = keys.bytes.as_chunks().0[row].iter().map(|&word| f32::from_le_bytes(word));
+            select_least(row.map(|element| float_key(element.into()) ^ flip), k, &mut best);
+        } else {
+            select_least(row.map(|index| key(keys, index) ^ flip), k, &mut best);
+        }
+        write_integers(positions, best.iter().map(|&(_, position)| position));
+    }
+}
+
+/// Leaves the `k` least keys in `best`, in order and with their positions, in time that is linear
+/// in the number of keys. Candidates gather until there are `2k` or so, and are then pruned to `k`.
+/// From then on only a key under the worst of those is a candidate.
+fn select_least(keys: impl Iterator<Item = u64>, k: usize, best: &mut Vec<(u64, usize)>) {
+    let prune = |best: &mut Vec<(u64, usize)>| {
+        let &mut (worst, _) = best.select_nth_unstable(k - 1).1;
+        best.truncate(k);
+        worst
+    };
+    let (capacity, mut bar) = (k + k.max(LEAST_SLACK), None);
+    best.clear();
+    for (position, key) in keys.enumerate() {
+        if bar.is_none_or(|bar| key < bar) {
+            best.push((key, position));
+            if best.len() == capacity {
+                bar = Some(prune(best));
+            }
+        }
+    }
+    best.sort_unstable();
+    best.truncate(k);
 }
 
 pub(crate) fn unique(matrix: &Operand, sorted: bool, results: &mut [&mut [u8]]) {
@@ -40,20 +76,23 @@ pub(crate) fn unique(matrix: &Operand, sorted: bool, results: &mut [&mut [u8]]) 
 
 /// A word that orders as the element does, with the two zeros equal and NaN above everything.
 fn key(array: &Operand, index: usize) -> u64 {
-    const SIGN: u64 = 1 << 63;
     match array.number(index) {
         Number::Int(value) if array.scalar_type.is_signed() => value as u64 ^ SIGN,
         Number::Int(value) => value as u64,
-        Number::Float(value) if value.is_nan() => u64::MAX,
-        Number::Float(value) if value < 0.0 => !value.to_bits(),
-        Number::Float(value) => value.to_bits() | SIGN,
+        Number::Float(value) => float_key(value),
     }
+}
+
+/// It has no branch on the sign, which a CPU can't predict.
+fn float_key(value: f64) -> u64 {
+    // Adding 0 turns -0 into 0.
+    let bits = (value + 0.0).to_bits();
+    let all_if_negative = (bits as i64 >> 63) as u64;
+    if value.is_nan() { u64::MAX } else { bits ^ (all_if_negative | SIGN) }
 }
 
 #[cfg(test)]
 mod tests {
-    use graphc_tensor::ScalarType;
-
     use super::*;
 
     fn integers(bytes: &[u8]) -> Vec<i64> {
@@ -66,9 +105,9 @@ mod tests {
         let keys =
             Operand { scalar_type: ScalarType::F32, shape: &[6], bytes: keys.as_flattened() };
         let mut order = [0xff; 48];
-        arg_sort(&keys, false, &mut order);
+        first_positions(&keys, 6, false, &mut order);
         assert_eq!(integers(&order), [3, 5, 0, 2, 4, 1]);
-        arg_sort(&keys, true, &mut order);
+        first_positions(&keys, 6, true, &mut order);
         assert_eq!(integers(&order), [1, 4, 0, 2, 5, 3]);
     }
 

@@ -12,7 +12,7 @@ const SEEDS: u64 = 500;
 /// The name of each kind of node, and of each routine. Maps have a test of their own.
 const KINDS: &str = "input constant sizes iota reshape transpose broadcast slice window pad concat
     gather scatter reduce scan contract convolve bind if loop relayout
-    arg_sort nonzero unique suppress_overlaps determinant fourier";
+    arg_sort top_k nonzero unique suppress_overlaps determinant fourier";
 
 #[test]
 fn graphs_have_every_kind_of_node_type_and_axis() {

@@ -17,8 +17,13 @@ impl Builder {
     pub fn top_k(&mut self, x: Value, axis: usize, k: &Dim, largest: bool) -> Result<[Value; 2]> {
         let why = format!("axis {axis} of {} doesn't have {k} elements", self.descriptor(x));
         self.require(k.clone(), Relation::AtMost, self.extent(x, axis)?, &why)?;
-        let order = self.arg_sort(x, axis, largest)?;
-        let positions = self.slice(order, axis, 0, k)?;
+        let last = self.axis(x, -1)?;
+        let operands = [
+            self.swap_axes(x, axis, last)?,
+            self.filled(ScalarType::U8, std::slice::from_ref(k), 0)?,
+        ];
+        let first = self.node(Op::Call(Routine::TopK { descending: largest }), &operands)?;
+        let positions = self.swap_axes(first, axis, last)?;
         Ok([self.take_along(x, axis, positions)?, positions])
     }
 

@@ -94,6 +94,10 @@ impl Generator {
             return Ok(self.computed(value, x.accuracy, 0));
         }
         let count = self.rng.usize(1..=self.size(&dim));
+        if count == self.size(&dim) && count > 1 {
+            let order = self.b.arg_sort(x.value, axis, flag)?;
+            return Ok(self.computed(order, x.accuracy, 0));
+        }
         let [values, positions] = self.b.top_k(x.value, axis, &count.into(), flag)?;
         self.keep(self.computed(positions, x.accuracy, 0))?;
         Ok(x.moved(values))
