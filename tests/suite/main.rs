@@ -13,4 +13,6 @@ mod products;
 mod random;
 #[cfg(unix)]
 mod regressions;
+#[cfg(unix)]
+mod routines;
 mod snapshots;

@@ -11,7 +11,7 @@ mod limits;
 mod memory;
 #[cfg(unix)]
 mod model_files;
-mod onnx;
+pub mod onnx;
 mod options;
 mod random_numbers;
 mod real_time;

@@ -1,5 +1,5 @@
 //! Steps that call the routines which no other step reaches. The interpreter calls the same ones,
-//! so these test how operands and results get there and back.
+//! so these test how operands and results get there and back. `routines` has the oracles.
 
 use graphc::builder::MapFn;
 use graphc::{Dim, ScalarType};
