@@ -188,6 +188,13 @@ impl<'a> Node<'a> {
         size_of(self.operation.outputs.first()?.r#type.content()?, axis)
     }
 
+    /// Whether the model's writer says that the first result holds integers.
+    pub fn declares_integers(&self) -> bool {
+        let tensor = self.operation.outputs.first().and_then(|output| output.r#type.content());
+        let ty = tensor.and_then(|tensor| DataType::numbered(tensor.data_type).ok());
+        ty.is_some_and(|ty| ty.scalar_type.is_integer())
+    }
+
     /// Adds the operations of one of the operation's two blocks, and returns its outputs. A loop
     /// says which iteration this is.
     pub fn inline(

@@ -36,6 +36,14 @@ pub(super) const OPERATORS: &[Operator] = &[
 const SCATTER: &str =
     "data indices updates axis mode=add|update|sub|mul|div|max|min validate_indices";
 
+/// What a scatter does with an update.
+#[derive(Clone, Copy)]
+enum Mode {
+    Plain(Option<Combine>),
+    Subtract,
+    Divide,
+}
+
 fn indices(b: &mut Builder, n: &Node) -> Result<Value> {
     // An index out of range always fails the run.
     n.optional::<bool>("validate_indices")?;
@@ -80,22 +88,27 @@ fn coordinates(b: &mut Builder, n: &Node, batch_rank: usize) -> Result<Vec<Value
 }
 
 fn scatter(b: &mut Builder, n: &Node, axis: usize, indices: &[Value]) -> Result<Value> {
-    type Prepare = fn(&mut Builder, Value) -> Result<Value>;
-    let keep: Prepare = |_, x| Ok(x);
-    let invert: Prepare = |b, x| match b.scalar_type(x).is_float() {
-        true => b.reciprocal(x),
-        false => Err(Error::unsupported("the mode `div` is only for floats")),
-    };
-    let modes: [(_, (_, Prepare)); 7] = [
-        ("add", (Some(Combine::Sum), keep)),
-        ("update", (None, keep)),
-        ("sub", (Some(Combine::Sum), Builder::neg)),
-        ("mul", (Some(Combine::Product), keep)),
-        ("div", (Some(Combine::Product), invert)),
-        ("max", (Some(Combine::Max), keep)),
-        ("min", (Some(Combine::Min), keep)),
+    let (data, updates) = (n.get("data")?, n.get("updates")?);
+    let modes = [
+        ("add", Mode::Plain(Some(Combine::Sum))),
+        ("update", Mode::Plain(None)),
+        ("sub", Mode::Subtract),
+        ("mul", Mode::Plain(Some(Combine::Product))),
+        ("div", Mode::Divide),
+        ("max", Mode::Plain(Some(Combine::Max))),
+        ("min", Mode::Plain(Some(Combine::Min))),
     ];
-    let (combine, prepare) = n.choice("mode", &modes)?;
-    let updates = prepare(b, n.get("updates")?)?;
-    b.scatter(n.get("data")?, axis, indices, updates, combine)
+    match n.choice("mode", &modes)? {
+        Mode::Plain(combine) => b.scatter(data, axis, indices, updates, combine),
+        Mode::Subtract => {
+            let negated = b.neg(updates)?;
+            b.scatter(data, axis, indices, negated, Some(Combine::Sum))
+        }
+        // An element is divided once, by the product of its updates. A reciprocal is not exact.
+        Mode::Divide => {
+            let ones = b.filled(b.scalar_type(data), &b.shape(data), 1)?;
+            let divisors = b.scatter(ones, axis, indices, updates, Some(Combine::Product))?;
+            b.div(data, divisors)
+        }
+    }
 }

@@ -1,6 +1,7 @@
 //! Products of matrices, and attention.
 
 use graphc_ir::{Builder, Result, Value};
+use graphc_tensor::ScalarType::{F32, I32};
 
 use crate::import::Node;
 use crate::registry::{Operator, wide};
@@ -15,8 +16,28 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 fn linear(b: &mut Builder, n: &Node) -> Result<Value> {
-    let product = b.project(n.x()?, n.get("weight")?)?;
-    n.optional("bias")?.map_or(Ok(product), |bias| b.add(product, bias))
+    in_one_type(b, n, [n.x()?, n.get("weight")?], |b, [x, weights]| {
+        let product = b.project(x, weights)?;
+        let Some(bias) = n.optional("bias")? else { return Ok(product) };
+        let bias = b.cast(bias, b.scalar_type(product))?;
+        b.add(product, bias)
+    })
+}
+
+/// From iOS 17 on, one operand may hold integers and the other floats. The product is then taken
+/// in floats, and has the type of the operand that is no constant.
+fn in_one_type(
+    b: &mut Builder,
+    n: &Node,
+    [left, right]: [Value; 2],
+    product: impl FnOnce(&mut Builder, [Value; 2]) -> Result<Value>,
+) -> Result<Value> {
+    if b.scalar_type(left) == b.scalar_type(right) {
+        return product(b, [left, right]);
+    }
+    let floats = [b.cast(left, F32)?, b.cast(right, F32)?];
+    let result = product(b, floats)?;
+    if n.declares_integers() { b.cast(result, I32) } else { Ok(result) }
 }
 
 /// `x` with its last two axes exchanged. A vector stays as it is.
@@ -29,7 +50,7 @@ fn matmul(b: &mut Builder, n: &Node) -> Result<Value> {
     let [left, right] = [("x", "transpose_x"), ("y", "transpose_y")].map(|(operand, flag)| {
         if n.or(flag, false)? { transposed(b, n.get(operand)?) } else { n.get(operand) }
     });
-    b.matmul(left?, right?)
+    in_one_type(b, n, [left?, right?], |b, [left, right]| b.matmul(left, right))
 }
 
 fn attention(b: &mut Builder, n: &Node) -> Result<Value> {

@@ -1,6 +1,7 @@
 //! Lists of tensors, in which loops from TensorFlow keep their steps.
 //!
-//! A list is one tensor whose first axis counts the elements, so it can't grow.
+//! A list is one tensor whose first axis counts the elements, so it grows only by a write at a
+//! constant position, outside any loop.
 
 use graphc_ir::{Builder, Result, Value};
 use graphc_tensor::Dim;
@@ -24,7 +25,7 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 fn make_list(b: &mut Builder, n: &Node) -> Result<Value> {
-    // Whether or not the list may grow, a write past its end fails the run.
+    // It makes no difference to a program that stays within a fixed list.
     n.optional::<bool>("dynamic_length")?;
     let length = if n.has("init_length") { n.size(b, "init_length")? } else { Dim::ONE };
     let element = n.list::<i64>("elem_shape")?.into_iter().map(Dim::from);
@@ -33,5 +34,14 @@ fn make_list(b: &mut Builder, n: &Node) -> Result<Value> {
 }
 
 fn write(b: &mut Builder, n: &Node, indices: Value) -> Result<Value> {
-    b.scatter(n.get("ls")?, 0, &[indices], n.get("value")?, None)
+    let mut list = n.get("ls")?;
+    let positions = b.known_sizes(indices).unwrap_or_default();
+    let last = positions.iter().filter_map(Dim::as_size).max();
+    if let Some((last, length)) = last.zip(b.extent(list, 0)?.as_size())
+        && last >= length
+    {
+        let zero = b.scalar_like(list, 0)?;
+        list = b.pad_axis(list, 0, (Dim::ZERO, (last + 1 - length).into()), zero)?;
+    }
+    b.scatter(list, 0, &[indices], n.get("value")?, None)
 }

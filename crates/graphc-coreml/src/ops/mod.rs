@@ -5,6 +5,7 @@ mod arithmetic;
 mod compression;
 mod control;
 mod convolution;
+mod detection;
 mod generate;
 mod indexing;
 mod linear;
@@ -14,6 +15,7 @@ mod random;
 mod recurrent;
 mod reduce;
 mod resize;
+mod sampling;
 mod shape;
 mod slicing;
 
@@ -28,6 +30,7 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     compression::OPERATORS,
     control::OPERATORS,
     convolution::OPERATORS,
+    detection::OPERATORS,
     generate::OPERATORS,
     indexing::OPERATORS,
     linear::OPERATORS,
@@ -37,6 +40,7 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     recurrent::OPERATORS,
     reduce::OPERATORS,
     resize::OPERATORS,
+    sampling::OPERATORS,
     shape::OPERATORS,
     slicing::OPERATORS,
 ];

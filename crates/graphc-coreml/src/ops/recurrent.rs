@@ -17,7 +17,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         "lstm",
         "x initial_h initial_c weight_ih weight_hh bias peephole weight_ih_back weight_hh_back \
          bias_back peephole_back direction=forward|reverse|bidirectional output_sequence \
-         recurrent_activation cell_activation activation",
+         recurrent_activation cell_activation activation clip",
         lstm,
     )
     .widened(),
@@ -86,7 +86,12 @@ fn lstm(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     let half = |b: &mut Builder, suffix: &str, initial: &[Value]| {
         let peepholes = n.optional(&format!("peephole{suffix}"))?;
         let peepholes = peepholes.map(|all| reordered(b, all, &[0, 2, 1])).transpose()?;
-        let cell = Cell::Lstm { activations: [&gate, &squash, &emit], peepholes, coupled: false };
+        let cell = Cell::Lstm {
+            activations: [&gate, &squash, &emit],
+            peepholes,
+            coupled: false,
+            clip: n.optional("clip")?,
+        };
         let layer = layer(b, n, cell, &[0, 2, 1, 3], suffix)?;
         run(b, n, &layer, initial)
     };

@@ -1,23 +1,13 @@
-//! Resampling the last axes of an image, on a new grid or at given points.
+//! Resampling the last axes of an image, on a new grid.
 
-use graphc_ir::{
-    Border, Builder, Curve, Error, Filter, Grid, Resize, Result, Rounding, Value, ensure,
-};
+use graphc_ir::{Builder, Curve, Error, Filter, Grid, Resize, Result, Rounding, Value, ensure};
 use graphc_tensor::Dim;
-use graphc_tensor::ScalarType::{F64, I32};
+use graphc_tensor::ScalarType::F64;
 
 use crate::import::Node;
 use crate::registry::{Operator, one, wide};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide(
-        "resample",
-        "x coordinates sampling_mode=bilinear|nearest \
-         padding_mode=constant|border|reflection|symmetric padding_value \
-         coordinates_mode=unnormalized|normalized_minus_one_to_one|normalized_zero_to_one \
-         align_corners",
-        resample,
-    ),
     wide(
         "resize",
         "x shape resized_dims interpolation_mode=LINEAR|NEAREST_NEIGHBOR \
@@ -146,42 +136,4 @@ fn resize_to_shape(b: &mut Builder, n: &Node) -> Result<Value> {
         _ => return Err(Error::unsupported("NEAREST_NEIGHBOR needs the sampling mode DEFAULT")),
     };
     resize(b, x, sizes, method)
-}
-
-fn resample(b: &mut Builder, n: &Node) -> Result<Value> {
-    let borders = [
-        ("constant", Border::Zeros),
-        ("border", Border::Edge),
-        ("reflection", Border::Reflect),
-        ("symmetric", Border::Symmetric),
-    ];
-    // The factor and the offset that take a coordinate to the range from -1 to 1.
-    let ranges = [
-        ("unnormalized", None),
-        ("normalized_minus_one_to_one", Some((1.0, 0.0))),
-        ("normalized_zero_to_one", Some((2.0, -1.0))),
-    ];
-    let (border, range) =
-        (n.choice("padding_mode", &borders)?, n.choice("coordinates_mode", &ranges)?);
-    let curve =
-        n.choice("sampling_mode", &[("bilinear", Some(Curve::Linear)), ("nearest", None)])?;
-    let (aligns, fill) = (n.get("align_corners")?, n.or("padding_value", 0.0)?);
-    let fill = if border == Border::Zeros { fill } else { 0.0 };
-
-    let x = b.affine(n.x()?, 1.0, -fill)?;
-    let (image, points) = (b.image_shape(x, 2)?, b.cast(n.get("coordinates")?, b.scalar_type(x))?);
-    let [_, height, width, _] = b.extents(points)?;
-    let shape = [image[0].clone(), height, width, 2.into()];
-    let points = b.reshape(points, &shape)?;
-    // A point lists its column before its row.
-    let [rows, columns] = [0, 1].map(|axis: usize| {
-        let coordinate = b.pick(points, 3, 1 - axis)?;
-        let Some((factor, offset)) = range else { return Ok(coordinate) };
-        let centred = b.affine(coordinate, factor, offset)?;
-        b.in_pixels(centred, &image[2 + axis], aligns)
-    });
-    let images = b.positions(I32, &shape[..3], 0)?;
-    let pixels = b.sample(x, images, &[rows?, columns?], curve, border)?;
-    let pixels = b.affine(pixels, 1.0, fill)?;
-    b.move_axis(pixels, 3, 1)
 }

@@ -1,4 +1,4 @@
-//! Packages that are written here, so that the tests need nothing but cargo. `benches/coreml`
+//! Packages that are written here, so that the tests need nothing but cargo. `tests/coreml`
 //! checks each operator against packages that coremltools writes.
 
 mod files;
@@ -8,3 +8,4 @@ mod programs;
 mod random;
 mod refusals;
 mod runner;
+mod sampling;

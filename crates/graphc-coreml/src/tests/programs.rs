@@ -193,3 +193,76 @@ fn zeros_in_a_shape_are_matched_by_the_opset() {
         check(&program, "x=fp32[2,3,4]:1", &format!("y=fp32[{shape}]:1"));
     }
 }
+
+#[test]
+fn a_scatter_divides_exactly() {
+    // In `f32`, 41 times the reciprocal of 41 is not 1, and 1e-40 has no reciprocal.
+    check(
+        "input x:fp32[4]; input u:fp32[4]
+         y:fp32[4] = scatter data=x indices=0,1,2,2 updates=u mode='div'; return y",
+        "x=fp32[4]:41,1e-40,42,5 u=fp32[4]:41,1e-40,7,3",
+        "y=fp32[4]:1,1,2,5",
+    );
+}
+
+#[test]
+fn a_list_grows_to_hold_a_write() {
+    check(
+        "input x:fp32[2]; empty:list = make_list init_length=1 elem_shape=2 dtype='fp32'
+         long:list = list_write ls=empty index=3 value=x; n:int32[] = list_length ls=long
+         y:fp32[2,2] = list_gather ls=long indices=3,2; return n y",
+        "x=fp32[2]:1,2",
+        "n=int32[]:4 y=fp32[2,2]:1,2,0,0",
+    );
+}
+
+#[test]
+fn a_product_of_integers_and_floats_has_the_type_of_its_input() {
+    check(
+        "input x:fp16[1,2]; input i:int32[1,2]
+         y:fp16[1,1] = matmul x=x y=int32[2,1]:2,100; j:int32[1,1] = matmul x=i y=fp16[2,1]:0.5,2
+         z:fp16[1,1] = linear x=x weight=int32[1,2]:2,100 bias=int32[1]:7; return y j z",
+        "x=fp16[1,2]:0.25,3 i=int32[1,2]:4,5",
+        "y=fp16[1,1]:300.5 j=int32[1,1]:12 z=fp16[1,1]:307.5",
+    );
+}
+
+#[test]
+fn an_lstm_clips_its_memory() {
+    // Every gate is the input, so the memory is `x · memory + x²`, and the result `x · memory`.
+    check(
+        "input x:fp32[3,1,1]
+         y:fp32[3,1,1] h:fp32[1,1] c:fp32[1,1] = lstm x=x initial_h=fp32[1,1]:0 \
+           initial_c=fp32[1,1]:0 weight_ih=fp32[4,1]:1 weight_hh=fp32[4,1]:0 clip=5.0 \
+           recurrent_activation='linear' cell_activation='linear' activation='linear' \
+           output_sequence=true
+         return y c",
+        "x=fp32[3,1,1]:2,2,-3",
+        "y=fp32[3,1,1]:8,10,15 c=fp32[1,1]:-5",
+    );
+}
+
+#[test]
+fn boxes_that_a_better_one_overlaps_are_suppressed() {
+    // The first two boxes overlap, and are best in different classes. The third lies apart.
+    let older = |is_per_class: bool| {
+        format!(
+            "function main CoreML6; input b:fp32[?,?,4]; input s:fp32[?,?,2]
+             kept:fp32[?,4,4] scores:fp32[?,4,2] at:int32[?,4] count:int32[?] = \
+               non_maximum_suppression boxes=b scores=s iou_threshold=0.5 score_threshold=1.5 \
+               max_boxes=4 per_class_suppression={is_per_class}
+             return at count"
+        )
+    };
+    let inputs = "b=fp32[2,3,4]:0,0,4,4,1,0,4,4,9,9,2,2 s=fp32[2,3,2]:3,0,0,4,2,1,0,0,0,0,1,0";
+    check(&older(false), inputs, "at=int32[2,4]:1,2,-1,-1,2,-1,-1,-1 count=int32[2]:2,1");
+    check(&older(true), inputs, "at=int32[2,4]:1,0,2,-1,2,-1,-1,-1 count=int32[2]:3,1");
+    check(
+        "input b:fp16[1,4,?]; input s:fp16[1,1,?]
+         kept:fp16[1,4,3] scores:fp16[1,1,3] at:int32[1,3] = non_maximum_suppression boxes=b \
+           scores=s iou_threshold=fp16[]:0.5 max_boxes=3
+         return kept scores at",
+        "b=fp16[1,4,3]:0,1,9,0,0,9,4,4,2,4,4,2 s=fp16[1,1,3]:3,4,-2",
+        "kept=fp16[1,4,3]:1,9,0,0,9,0,4,2,0,4,2,0 scores=fp16[1,1,3]:4,-2,0 at=int32[1,3]:1,2,-1",
+    );
+}

@@ -11,7 +11,7 @@ use crate::proto::{self, Kind, Skipped};
 fn one_message_lists_all_that_is_missing() {
     let mut draft = Draft::parse(
         "function main CoreML10; input x:fp32[2]; input d:12[2]; state s:fp16[2]
-         a:fp32[2] = crop_resize x=x; word:string[] = const val='FAST'
+         a:fp32[2] = conv_quantized x=x; word:string[] = const val='FAST'
          b:fp32[2] = gelu x=x mode=word; c:fp32[2] = relu x=x slope=0.5
          block; = write_state input=s data=x; e:fp32[2] = custom_layer; return x
          block; return x
@@ -27,7 +27,7 @@ fn one_message_lists_all_that_is_missing() {
         "`FAST` as `mode` of gelu (only EXACT, TANH_APPROXIMATION, SIGMOID_APPROXIMATION)",
         "the attribute `scale` of the program",
         "the data type fp64",
-        "the operator crop_resize",
+        "the operator conv_quantized",
         "the operator custom_layer",
         "the opset CoreML10 (only CoreML5 to CoreML9)",
         "the parameter `slope` of relu",

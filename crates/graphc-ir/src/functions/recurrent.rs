@@ -54,6 +54,8 @@ pub enum Cell<'a> {
         peepholes: Option<Value>,
         /// Whether the forget gate is one minus the input gate.
         coupled: bool,
+        /// The greatest magnitude that the memory may have.
+        clip: Option<f64>,
     },
 }
 
@@ -186,9 +188,9 @@ impl Builder {
             Cell::Gru { activations, reset_after } => {
                 Ok(vec![self.gru_step(layer, activations, reset_after, driven, states[0])?])
             }
-            Cell::Lstm { activations, peepholes, coupled } => {
+            Cell::Lstm { activations, peepholes, coupled, clip } => {
                 let gates = gates(self)?;
-                self.lstm_step(activations, peepholes, coupled, gates, states[1])
+                self.lstm_step(activations, peepholes, coupled, clip, gates, states[1])
             }
         }
     }
@@ -233,6 +235,7 @@ impl Builder {
         [gate, squash, emit]: [Activation; 3],
         peepholes: Option<Value>,
         coupled: bool,
+        clip: Option<f64>,
         gates: Value,
         memory: Value,
     ) -> Result<Vec<Value>> {
@@ -248,6 +251,7 @@ impl Builder {
         let forget = if coupled { self.one_minus(input)? } else { open(self, 2, memory)? };
         let (kept, new) = (self.mul(forget, memory)?, self.mul(input, candidate)?);
         let memory = self.add(kept, new)?;
+        let memory = clip.map_or(Ok(memory), |clip| self.clamp(memory, -clip, clip))?;
         let (output, emitted) = (open(self, 1, memory)?, emit(self, memory)?);
         Ok(vec![self.mul(output, emitted)?, memory])
     }

@@ -264,7 +264,7 @@ impl Builder {
     }
 
     /// `x` where `positions` lie from 0 to `length - 1`, and else `fill`.
-    pub(super) fn where_inside(
+    pub fn where_inside(
         &mut self,
         positions: Value,
         length: &Dim,

@@ -9,10 +9,10 @@ use crate::{Builder, Curve, MapFn, Result, Value, ensure};
 const MAX_SPATIAL_RANK: usize = 4;
 
 /// What lies outside an image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Border {
-    /// Zeros.
-    Zeros,
+    /// This number.
+    Constant(f64),
     /// The nearest pixel.
     Edge,
     /// The image mirrored about the middle of its last pixel.
@@ -27,7 +27,7 @@ type Neighbour = (Vec<Value>, Option<Value>);
 impl Builder {
     /// The channels at each point, as a last axis. `images` holds each point's position in the batch,
     /// and `positions` its coordinate in pixels along each spatial axis; they broadcast together.
-    /// Without a curve, a point takes the nearest pixel.
+    /// Without a curve, a point takes the nearest pixel, and of two the even one.
     pub fn sample(
         &mut self,
         x: Value,
@@ -37,7 +37,22 @@ impl Builder {
         border: Border,
     ) -> Result<Value> {
         let terms = self.weighted_neighbours(x, images, positions, curve, border)?;
-        terms[1..].iter().try_fold(terms[0], |sum, &term| self.add(sum, term))
+        let mut sum = terms[1..].iter().try_fold(terms[0], |sum, &term| self.add(sum, term))?;
+        if let (Border::Constant(fill), Some(curve)) = (border, curve)
+            && fill != 0.0
+        {
+            // A point out of reach of every pixel gets the fill itself, not a rounded sum of shares.
+            let (fill, reach) = (self.scalar_like(x, fill)?, curve.reach());
+            for (&position, length) in positions.iter().zip(&self.shape(x)[2..]) {
+                let position = self.unsqueeze(position, &[self.rank(position)])?;
+                let end = self.size(self.scalar_type(position), &(length - 1 + reach))?;
+                let (is_before, is_after) =
+                    (self.map_with(MapFn::Le, position, -reach)?, self.le(end, position)?);
+                let is_outside = self.or(is_before, is_after)?;
+                sum = self.select(is_outside, fill, sum)?;
+            }
+        }
+        Ok(sum)
     }
 
     /// The terms that [`Builder::sample`] adds up, of which there is at least one.
@@ -51,9 +66,9 @@ impl Builder {
     ) -> Result<Vec<Value>> {
         let (rank, shape) = (positions.len(), self.image_shape(x, positions.len())?);
         ensure!(rank <= MAX_SPATIAL_RANK, "sampling is limited to {MAX_SPATIAL_RANK} spatial axes");
-        if border == Border::Zeros {
-            let zero = self.scalar_like(x, 0)?;
-            x = self.pad_image(x, &vec![(Dim::ONE, Dim::ONE); rank], zero)?;
+        if let Border::Constant(fill) = border {
+            let fill = self.scalar_like(x, fill)?;
+            x = self.pad_image(x, &vec![(Dim::ONE, Dim::ONE); rank], fill)?;
         }
         let pixels = self.move_axis(x, 1, rank + 1)?;
         let mut neighbours: Vec<Neighbour> = vec![(vec![images], None)];
@@ -69,10 +84,15 @@ impl Builder {
             neighbours = widened;
         }
         let term = |(indices, weight): Neighbour| {
-            let channels = self.gather(pixels, 0, &indices)?;
+            let mut channels = self.gather(pixels, 0, &indices)?;
             let Some(weight) = weight else { return Ok(channels) };
             let weight = self.unsqueeze(weight, &[self.rank(weight)])?;
             let weight = self.cast(weight, self.scalar_type(x))?;
+            // A point on the last pixel has the fill as a neighbour of weight 0, and 0 · ∞ is NaN.
+            if matches!(border, Border::Constant(fill) if !fill.is_finite()) {
+                let is_unread = self.map_with(MapFn::Eq, weight, 0)?;
+                channels = self.select(is_unread, weight, channels)?;
+            }
             self.mul(channels, weight)
         };
         neighbours.into_iter().map(term).collect()
@@ -96,10 +116,10 @@ impl Builder {
         (1 - curve.reach()..=curve.reach()).map(tap).collect()
     }
 
-    /// The index of the pixel that stands for a whole position. Zeros lie around the image already.
+    /// The index of the pixel that stands for a whole position. A fill lies around the image already.
     fn pixel_index(&mut self, place: Value, length: &Dim, border: Border) -> Result<Value> {
         let (period, mirror) = match border {
-            Border::Zeros => {
+            Border::Constant(_) => {
                 let shifted = self.affine(place, 1.0, 1.0)?;
                 return self.clamped_indices(shifted, &(length + 2));
             }
@@ -122,9 +142,18 @@ impl Builder {
         length: &Dim,
         align_corners: bool,
     ) -> Result<Value> {
-        let ty = self.scalar_type(coordinate);
-        let across = self.size(ty, &(length - i64::from(align_corners)))?;
         let share = self.affine(coordinate, 0.5, 0.5)?;
+        self.share_in_pixels(share, length, align_corners)
+    }
+
+    /// As [`Builder::in_pixels`], for a coordinate that runs from 0 to 1.
+    pub fn share_in_pixels(
+        &mut self,
+        share: Value,
+        length: &Dim,
+        align_corners: bool,
+    ) -> Result<Value> {
+        let across = self.size(self.scalar_type(share), &(length - i64::from(align_corners)))?;
         let position = self.mul(share, across)?;
         self.affine(position, 1.0, if align_corners { 0.0 } else { -0.5 })
     }

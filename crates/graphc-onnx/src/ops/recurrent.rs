@@ -110,6 +110,7 @@ impl Direction<'_> {
                 activations: [activations[0], activations[1], activations[2]],
                 peepholes: self.optional(b, 7, 0)?,
                 coupled: n.flag("input_forget", false)?,
+                clip: None,
             },
         };
         let biases = self.optional(b, 3, 0)?.map(|both| b.chunks(both, 0)).transpose()?;

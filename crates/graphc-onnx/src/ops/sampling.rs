@@ -31,7 +31,7 @@ fn grid_sample(b: &mut Builder, n: &Node) -> Result<Value> {
     let mirror = if align_corners { Border::Reflect } else { Border::Symmetric };
     let border = n.choice(
         "padding_mode",
-        &[("zeros", Border::Zeros), ("border", Border::Edge), ("reflection", mirror)],
+        &[("zeros", Border::Constant(0.0)), ("border", Border::Edge), ("reflection", mirror)],
     )?;
     let linear = Some(Curve::Linear);
     let curves = [
@@ -105,7 +105,8 @@ fn deformable_conv(b: &mut Builder, n: &Node) -> Result<Value> {
         positions.push(b.add(regular, offset)?);
     }
     let which = b.positions(I32, &points, 0)?;
-    let mut samples = b.sample(images, which, &positions, Some(Curve::Linear), Border::Zeros)?;
+    let mut samples =
+        b.sample(images, which, &positions, Some(Curve::Linear), Border::Constant(0.0))?;
     if let Some(mask) = n.optional(4)? {
         let mask = b.reshape(mask, &[&points[..], &[Dim::ONE]].concat())?;
         samples = b.mul(samples, mask)?;

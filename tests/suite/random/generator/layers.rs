@@ -114,7 +114,7 @@ impl Generator {
             1 => (3, 1, Cell::Gru { activations: [gate, squash], reset_after: flag }),
             _ => {
                 let activations = [gate, squash, squash];
-                (4, 2, Cell::Lstm { activations, peepholes: None, coupled: flag })
+                (4, 2, Cell::Lstm { activations, peepholes: None, coupled: flag, clip: None })
             }
         };
         let (width, has_biases, has_lengths) = (&hidden * gates, self.rng.bool(), self.one_in(4));
