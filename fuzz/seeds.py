@@ -75,7 +75,7 @@ def onnx_models(folder: Path) -> list[Path]:
 
 
 def core_ml_models(folder: Path) -> list[Path]:
-    check = [sys.executable, str(ROOT / "benches/coreml/check.py"), "operators"]
+    check = [sys.executable, str(ROOT / "tests/coreml/check.py"), "operators"]
     subprocess.run([*check, "--graphc", GRAPHC, "--keep", folder], check=True)
     return sorted(folder.glob("*.mlpackage/Data/*/model.mlmodel"))
 
