@@ -234,7 +234,8 @@ impl Graph {
         for value in roots.chain(self.outputs.iter().map(|output| output.value)) {
             live[value.node.index()] = true;
         }
-        let mut needed: FxHashSet<Symbol> = self.required_symbols().collect();
+        let mut needed = FxHashSet::default();
+        self.collect_required_symbols(&mut needed);
         for (id, node) in self.nodes().rev() {
             live[id.index()] |= node.op.bound_symbols().into_iter().any(|s| needed.contains(s));
             if live[id.index()] {
@@ -250,9 +251,22 @@ impl Graph {
         self.nodes().flat_map(|(_, node)| node.op.bound_symbols()).collect()
     }
 
-    fn required_symbols(&self) -> impl Iterator<Item = Symbol> {
+    /// The symbols that the nodes bind or count iterations with, in bodies too.
+    pub(crate) fn declared_symbols(&self) -> Vec<&Symbol> {
+        let mut symbols = Vec::new();
+        for (_, node) in self.nodes() {
+            symbols.extend(node.op.bound_symbols());
+            if let Op::Loop(repeat) = &node.op {
+                symbols.push(&repeat.index);
+            }
+            symbols.extend(node.op.bodies().iter().flat_map(|body| body.declared_symbols()));
+        }
+        symbols
+    }
+
+    fn collect_required_symbols(&self, symbols: &mut FxHashSet<Symbol>) {
         let sides = self.requirements.iter().flat_map(|fact| [&fact.left, &fact.right]);
-        sides.flat_map(Dim::symbols)
+        sides.for_each(|side| side.add_dependencies(symbols));
     }
 
     pub(crate) fn holds(&self, value: Value) -> bool {
@@ -285,11 +299,11 @@ impl Graph {
 }
 
 impl Node {
-    /// Adds the symbols that the node and its bodies mention.
+    /// Adds the symbols that the node and its bodies depend on.
     fn collect_symbols(&self, symbols: &mut FxHashSet<Symbol>) {
-        symbols.extend(self.op.symbols());
+        self.op.symbolic_dims().iter().for_each(|dim| dim.add_dependencies(symbols));
         for body in self.op.bodies() {
-            symbols.extend(body.required_symbols());
+            body.collect_required_symbols(symbols);
             body.nodes().for_each(|(_, node)| node.collect_symbols(symbols));
         }
     }

@@ -36,7 +36,7 @@ pub use map_fn::MapFn;
 pub use op::{Combine, Contraction, Convolution, If, Join, Loop, Op};
 pub use requirement::{Relation, Requirement};
 pub use rewrite::{Rule, rewrite};
-pub use specialization::{Guard, Imported, Specialization};
+pub use specialization::{Guard, Imported, Specialization, split_dimensions};
 pub use verify::verify;
 
 /// Tells this build of the crate from any other, for stored machine code.

@@ -313,14 +313,14 @@ impl Op {
         }
     }
 
-    /// The symbols in the node's own attributes, not counting its bodies.
-    pub fn symbols(&self) -> Vec<Symbol> {
-        let mut symbols = Vec::new();
+    /// The sizes in the node's own attributes that are no constants, not counting its bodies.
+    pub fn symbolic_dims(&self) -> Vec<Dim> {
+        let mut dims = Vec::new();
         self.map_dims(|dim| {
-            symbols.extend(dim.symbols());
+            dims.extend(dim.as_constant().is_none().then(|| dim.clone()));
             dim.clone()
         });
-        symbols
+        dims
     }
 
     /// The node with `change` applied to each dimension in its own attributes.

@@ -47,8 +47,13 @@ impl Requirement {
     /// Whether it holds for all values of the symbols or for none, if that can be proved.
     pub fn verdict(left: &Dim, relation: Relation, right: &Dim) -> Option<bool> {
         let exceeds = |a: &Dim, b: &Dim| a != b && (b + 1).is_at_most(a);
+        // A name and its definition differ in spelling, and a proof looks behind the name.
+        let has_name = || left.has_named_size() || right.has_named_size();
         match relation {
             _ if left == right => Some(true),
+            Relation::Equal if has_name() && left.is_at_most(right) && right.is_at_most(left) => {
+                Some(true)
+            }
             Relation::AtMost if left.is_at_most(right) => Some(true),
             Relation::Equal if exceeds(right, left) => Some(false),
             _ => exceeds(left, right).then_some(false),

@@ -1,5 +1,6 @@
 //! Builds one graph from another, which is how every pass works.
 
+use graphc_tensor::dim::Substitution;
 use graphc_tensor::{Dim, NDArrayDescriptor, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
@@ -63,7 +64,7 @@ pub fn rewrite(
     dims: FxHashMap<Symbol, Dim>,
     rule: &mut impl Rule,
 ) -> Result<Graph> {
-    let mut rewriter = Rewriter { rule, dims };
+    let mut rewriter = Rewriter { rule, dims: Substitution::new(dims) };
     let b = &mut builder;
     b.reserve_symbols(graph);
     let mut arguments = Vec::new();
@@ -87,12 +88,12 @@ pub fn rewrite(
 
 struct Rewriter<'a, R> {
     rule: &'a mut R,
-    dims: FxHashMap<Symbol, Dim>,
+    dims: Substitution,
 }
 
 impl<R: Rule> Rewriter<'_, R> {
-    fn dim(&self, dim: &Dim) -> Dim {
-        dim.substitute(&|symbol| self.dims.get(symbol).cloned())
+    fn dim(&mut self, dim: &Dim) -> Dim {
+        self.dims.apply(dim)
     }
 
     /// Adds the nodes of `graph`, reading `arguments`, and returns the new value for each old one.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use graphc_tensor::{Dim, Shape};
+use graphc_tensor::{Dim, Shape, Symbol};
 
 use crate::{Constant, Module};
 
@@ -12,12 +12,26 @@ use crate::{Constant, Module};
 pub struct Specialization {
     /// What takes the place of named dimensions: a number, or a symbol with narrower bounds.
     pub dims: BTreeMap<String, Dim>,
+    /// The names of dimensions that the arguments contradict. See [`split_dimensions`].
+    pub split: BTreeSet<String>,
     /// The shapes of inputs, by name. They replace the declared ones.
     pub shapes: BTreeMap<String, Shape>,
     /// The values of inputs, by name. Such an input is still declared, and then goes unused.
     pub values: BTreeMap<String, Constant>,
     /// The inputs with a default value for which the caller supplies another.
     pub overridden: BTreeSet<String>,
+}
+
+/// The shape of `input`, in which each axis that has one of the `split` names has a symbol of its own.
+pub fn split_dimensions(input: &str, shape: &[Dim], split: &BTreeSet<String>) -> Vec<Dim> {
+    let size = |(axis, dim): (usize, &Dim)| match dim.as_symbol() {
+        Some(symbol) if split.contains(symbol.name()) => {
+            let (least, most) = symbol.bounds();
+            Symbol::bounded(&format!("{input}_{axis}_{}", symbol.name()), least, most).into()
+        }
+        _ => dim.clone(),
+    };
+    shape.iter().enumerate().map(size).collect()
 }
 
 /// What an importer must be told before it can build a graph, as no one graph covers all cases.

@@ -4,7 +4,7 @@ use graphc_tensor::{Dim, Symbol};
 use rustc_hash::FxHashSet;
 
 use crate::infer::infer;
-use crate::{Error, Graph, Node, NodeId, Op, Result, ensure};
+use crate::{Graph, Node, NodeId, Op, Result, ensure};
 
 /// Checks that operands come before their users, that every descriptor is the inferred one, that
 /// no requirement is lost, and that every symbol is bound, once, before it is used.
@@ -36,7 +36,7 @@ fn verify_body(graph: &Graph, mut bound: FxHashSet<Symbol>, is_outermost: bool) 
     ensure!(declared == graph.inputs().len(), "an input node is not among the graph's inputs");
     ensure!(graph.outputs().iter().all(|output| graph.holds(output.value)), "an output is missing");
     let sides = graph.requirements().iter().flat_map(|r| [&r.left, &r.right]);
-    all_bound(sides.flat_map(Dim::symbols), &bound)
+    all_bound(sides, &mut bound)
 }
 
 /// Returns what the node requires.
@@ -48,7 +48,7 @@ fn verify_node(
 ) -> Result<Vec<crate::Requirement>> {
     let earlier = node.operands.iter().all(|&operand| operand.node() < id && graph.holds(operand));
     ensure!(earlier, "an operand comes after its user");
-    all_bound(node.op.symbols(), bound)?;
+    all_bound(&node.op.symbolic_dims(), bound)?;
     let operands: Vec<_> = node.operands.iter().map(|&operand| graph.descriptor(operand)).collect();
     let (inferred, requirements) = infer(&node.op, &operands)?;
     ensure!(inferred.len() == node.results.len(), "the number of results is wrong");
@@ -71,9 +71,16 @@ fn verify_node(
     Ok(requirements)
 }
 
-fn all_bound(symbols: impl IntoIterator<Item = Symbol>, bound: &FxHashSet<Symbol>) -> Result<()> {
-    match symbols.into_iter().find(|symbol| !bound.contains(symbol)) {
-        Some(symbol) => Err(Error::invalid(format!("no input has the dimension {symbol}"))),
-        None => Ok(()),
+/// The named sizes in `dims` join `bound`, so that each is checked once.
+fn all_bound<'a>(
+    dims: impl IntoIterator<Item = &'a Dim>,
+    bound: &mut FxHashSet<Symbol>,
+) -> Result<()> {
+    for dim in dims {
+        for symbol in dim.dependencies(|symbol| bound.contains(symbol)) {
+            ensure!(symbol.definition().is_some(), "no input has the dimension {symbol}");
+            bound.insert(symbol);
+        }
     }
+    Ok(())
 }

@@ -11,8 +11,10 @@ use crate::proto::{DimensionProto, GraphProto, ValueInfoProto};
 pub struct Signature {
     /// The inputs, those with a default included.
     pub inputs: Vec<DeclaredValue>,
-    /// The outputs. Their shapes are hints, which the imported graph may contradict.
+    /// The outputs, each once. Their shapes are hints, which the imported graph may contradict.
     pub outputs: Vec<DeclaredValue>,
+    /// The names of the outputs, as often as the file lists them.
+    pub listed_outputs: Vec<String>,
 }
 
 /// An input or an output.
@@ -45,9 +47,12 @@ impl Signature {
         let defaults: FxHashSet<_> = graph.initializer.iter().map(|tensor| &tensor.name).collect();
         let inputs = graph.input.iter();
         let inputs = inputs.map(|info| declare(info, defaults.contains(&info.name), &mut labels));
+        let (inputs, mut seen) = (inputs.collect(), FxHashSet::default());
+        let outputs = graph.output.iter().filter(|info| seen.insert(&info.name));
         Self {
-            inputs: inputs.collect(),
-            outputs: graph.output.iter().map(|info| declare(info, false, &mut labels)).collect(),
+            inputs,
+            outputs: outputs.map(|info| declare(info, false, &mut labels)).collect(),
+            listed_outputs: graph.output.iter().map(|info| info.name.clone()).collect(),
         }
     }
 }

@@ -72,6 +72,9 @@ fn equalities(graph: &Graph) -> FxHashMap<Symbol, Dim> {
     for fact in graph.requirements().iter().filter(|fact| fact.relation == Relation::Equal) {
         // Multiples count too: a reshape asks that `4 * n == 4 * m`.
         let difference = &fact.left - &fact.right;
+        if difference.has_named_size() {
+            continue;
+        }
         match &difference.symbols()[..] {
             [a] => {
                 if let Some(root) = root(&difference, a) {

@@ -107,6 +107,12 @@ impl Program {
         self.program.functions().iter().map(FunctionDescriptor::name).collect()
     }
 
+    /// The names of the outputs, as often as the model lists them.
+    #[getter]
+    fn _listed_outputs(&self) -> Vec<&str> {
+        self.function.descriptor().listed_output_names()
+    }
+
     /// The threads that share a large kernel, counting the caller.
     #[getter]
     fn threads(&self) -> usize {

@@ -4,7 +4,7 @@ use graphc_tensor::dim::{Atom, Operator};
 use graphc_tensor::{Dim, Symbol};
 use serde::{Deserialize, Serialize};
 
-use crate::Slot;
+use crate::{Frame, Slot};
 
 /// A [`Dim`] whose symbols are slots, so that it is quick to evaluate.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,8 +21,22 @@ pub enum Formula {
     Apply(Operator, Box<[Formula; 2]>),
 }
 
+/// Slots that hold the values of formulas. A formula may read the slots before its own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct NamedSizes(pub Vec<(Slot, Formula)>);
+
+impl NamedSizes {
+    /// Gives each slot its value at the frame's symbols.
+    #[inline]
+    pub fn evaluate(&self, frame: &mut Frame) {
+        for (slot, formula) in &self.0 {
+            frame.set(*slot, formula.evaluate(frame.slots()));
+        }
+    }
+}
+
 impl Formula {
-    /// The formula for `dim`, given the slot of each symbol.
+    /// The formula for `dim`, given the slot of each symbol and named size that is written in it.
     pub fn new(dim: &Dim, slot_of: &mut impl FnMut(&Symbol) -> Slot) -> Self {
         let mut terms = Vec::new();
         for term in dim.terms() {

@@ -24,7 +24,7 @@ pub use buffer::ScratchBuffer;
 pub use error::Error;
 pub use executable::{Artifact, Executable, Setup};
 pub use fork::forks;
-pub use formula::Formula;
+pub use formula::{Formula, NamedSizes};
 pub use frame::Frame;
 pub use plan::{
     ALIGNMENT, Argument, Array, Check, KernelCall, Plan, Region, RoutineCall, Slot, StateStorage,

@@ -7,7 +7,7 @@ use graphc_tensor::dim::List;
 use graphc_tensor::{NDArrayDescriptor, ScalarType, Symbol};
 use serde::{Deserialize, Serialize};
 
-use crate::{Formula, Work};
+use crate::{Formula, NamedSizes, Work};
 
 /// Every array that the runtime places starts at a multiple of this many bytes, and as many may
 /// be read past its end, so that a kernel's last vector needs no mask.
@@ -36,7 +36,7 @@ impl Slot {
 pub struct Plan {
     /// The number of slots.
     pub slot_count: u32,
-    /// The slot of each symbol: those of the inputs, and those that steps bind.
+    /// The slot of each symbol: those of the inputs, those that steps bind, and named sizes.
     pub symbols: Vec<(Symbol, Slot)>,
     /// One for each input of the graph, states included.
     pub inputs: Vec<Argument>,
@@ -44,6 +44,8 @@ pub struct Plan {
     pub outputs: Vec<Argument>,
     /// The states that are updated inside their own storage.
     pub appended_states: Vec<StateStorage>,
+    /// The named sizes that follow from the inputs' symbols.
+    pub sizes: NamedSizes,
     /// What must hold of the inputs' symbols.
     pub checks: Vec<Check>,
     /// The slots that hold an address in the weights, and its offset.
@@ -243,6 +245,9 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (symbol, slot) in &self.symbols {
             writeln!(f, "  {slot}: size {symbol}")?;
+        }
+        for (slot, formula) in &self.sizes.0 {
+            writeln!(f, "  {slot} = {formula}")?;
         }
         for (role, arguments) in [("input", &self.inputs), ("output", &self.outputs)] {
             for Argument { slot, descriptor, .. } in arguments {

@@ -2,10 +2,8 @@
 
 use std::fmt;
 
+use graphc_tensor::dim::TYPICAL_SIZE;
 use graphc_tensor::{Dim, ScalarType};
-
-/// The size that tuning assumes for a symbol: a typical sequence or image side.
-const TYPICAL_SIZE: i64 = 64;
 
 /// The largest stride at which whole vectors are loaded and picked apart. Beyond it a gather is quicker.
 pub const LARGEST_PICKED_STRIDE: i64 = 4;
@@ -106,11 +104,7 @@ impl Target {
 
     /// The value of `dim` for tuning, which never decides a result.
     pub fn typical(dim: &Dim) -> usize {
-        let typical = |symbol: &graphc_tensor::Symbol| {
-            let (least, most) = symbol.bounds();
-            Some(TYPICAL_SIZE.clamp(least, most))
-        };
-        dim.evaluate(&typical).map_or(usize::MAX >> 16, |size| size.max(1) as usize)
+        dim.typical().map_or(usize::MAX >> 16, |size| size.max(1) as usize)
     }
 
     /// The rows that a product's tile is tuned for. A symbolic count is often a small power of two,

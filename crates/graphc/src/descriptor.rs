@@ -1,6 +1,7 @@
+use std::collections::BTreeSet;
 use std::fmt;
 
-use graphc_ir::{Graph, Value};
+use graphc_ir::{Graph, Value, split_dimensions};
 use graphc_tensor::{NDArrayDescriptor, ScalarType};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,9 @@ pub struct FunctionDescriptor {
     pub(crate) optional_inputs: Vec<Parameter>,
     pub(crate) outputs: Vec<Parameter>,
     pub(crate) states: Vec<Parameter>,
+    /// The model's own list of outputs, if that has one of them more than once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) listed_outputs: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -56,6 +60,15 @@ impl FunctionDescriptor {
     /// The outputs.
     pub fn output_names(&self) -> impl ExactSizeIterator<Item = &str> {
         names(&self.outputs)
+    }
+
+    /// The outputs as often as the model lists them, which an ONNX model may do twice.
+    #[doc(hidden)]
+    pub fn listed_output_names(&self) -> Vec<&str> {
+        match &self.listed_outputs {
+            Some(listed) => listed.iter().map(String::as_str).collect(),
+            None => self.output_names().collect(),
+        }
     }
 
     /// The states.
@@ -89,6 +102,7 @@ impl FunctionDescriptor {
             optional_inputs: Vec::new(),
             outputs: outputs.into_iter().map(output).collect(),
             states: graph.states().iter().map(|state| input(state.input)).collect(),
+            listed_outputs: None,
         }
     }
 
@@ -125,6 +139,15 @@ impl Parameter {
             Some(expected) => Err(Error::WrongType { name: self.name.clone(), expected, found }),
             None => Ok(()),
         }
+    }
+
+    /// The parameter with a symbol of its own for each axis that has one of these names.
+    pub fn splitting(&self, names: &BTreeSet<String>) -> Self {
+        let descriptor = self.descriptor.as_ref().map(|own| {
+            let mut shape = split_dimensions(&self.name, own.shape(), names).into_iter();
+            own.map_dims(|_| shape.next().unwrap_or_default())
+        });
+        Self { descriptor, ..self.clone() }
     }
 
     pub fn known_descriptor(&self) -> Result<&NDArrayDescriptor> {

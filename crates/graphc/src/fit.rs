@@ -1,6 +1,6 @@
 //! Matches concrete shapes to descriptors, and says exactly what is wrong if they don't fit.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use graphc_tensor::{Dim, NDArrayDescriptor, Symbol};
 
@@ -37,6 +37,16 @@ pub(crate) fn fit(arguments: &[Sized<'_>]) -> Result<BTreeMap<Symbol, i64>> {
         }
     }
     Ok(sizes.into_iter().map(|(symbol, (_, size))| (symbol.clone(), size as i64)).collect())
+}
+
+/// The names of the dimensions to which the arguments give more than one size.
+pub(crate) fn contradicted(arguments: &[Sized<'_>]) -> BTreeSet<String> {
+    let mut sizes = BTreeMap::new();
+    let axes =
+        arguments.iter().flat_map(|(_, descriptor, shape)| descriptor.shape().iter().zip(*shape));
+    let named = axes.filter_map(|(dim, size)| Some((dim.as_symbol()?, size)));
+    let differing = named.filter(|&(symbol, size)| *sizes.entry(symbol).or_insert(size) != size);
+    differing.map(|(symbol, _)| symbol.name().into()).collect()
 }
 
 fn check_size(name: &str, axis: usize, expected: Dim, found: usize) -> Result<()> {

@@ -11,9 +11,10 @@ use graphc_passes::Pass;
 use graphc_schedule::Rewrite;
 use graphc_tensor::{NDArray, NDArrayDescriptor, NDArrayView};
 
-use crate::compile::{Declaration, Given, Job, Key, declare, unanswered};
+use crate::compile::{Declaration, Given, Job, Key, declare, firm_shapes, unanswered};
 use crate::context::place_by_name;
 use crate::descriptor::plain_positions;
+use crate::fit::contradicted;
 use crate::model::{Source, constants, operations};
 use crate::sequence::Sequence;
 use crate::{CompileOptions, Error, Model, NameKind, Outputs, Result};
@@ -234,7 +235,8 @@ impl Model {
             sources.filter_map(|x| Some((x, Given::Array(find(&x.name)?)))).collect();
         let optional = descriptors().flat_map(|descriptor| descriptor.optional_input_names());
         let overridden = optional.filter(|name| find(name).is_some()).map(String::from).collect();
-        let mut key = Key { overridden, ..Key::default() };
+        let split = contradicted(&firm_shapes(&given));
+        let mut key = Key { overridden, split, ..Key::default() };
         loop {
             match (Job { model: self, options, functions, key: &key }).import()? {
                 Ok(graphs) => return Ok((graphs, key)),

@@ -3,7 +3,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use graphc_ir::Guard;
+use graphc_ir::{Graph, Guard};
+use graphc_passes::Pass;
 use graphc_runtime::Pool;
 
 use crate::compile::{Declaration, Job, Key, Variant, VariantCache, declare};
@@ -139,11 +140,17 @@ impl Program {
         let pool = Pool::new(thread_count(options.threads));
         let (functions, key) = (declare(model, options)?, Key::default());
         let job = Job { model, options, functions: &functions, key: &key };
-        let (general, guard) = match job.import()? {
-            Ok(graphs) => (job.compile(graphs, &pool)?, None),
-            Err(guard) => (Vec::new(), Some(guard)),
-        };
         let has_variants = matches!(model.source()?, Source::Foreign(_)) && functions.len() == 1;
+        let compiled = job.import().and_then(|imported| match imported {
+            Ok(graphs) => Ok((job.compile(graphs, &pool)?, None)),
+            Err(guard) => Ok((Vec::new(), Some(guard))),
+        });
+        let (general, guard) = match compiled {
+            Err(error @ Error::Invalid(_)) if has_variants => {
+                (Vec::new(), Some(blame_names(&job, error)?))
+            }
+            compiled => compiled?,
+        };
         let origin = Origin::Model(model.clone());
         let mut shared = Shared::new(origin, options.clone(), functions, general, has_variants);
         match guard {
@@ -156,6 +163,18 @@ impl Program {
     pub(crate) fn new(shared: Shared, pool: Pool) -> Self {
         let sequence = Sequence::new(shared.options.seed).into();
         Self { shared: shared.into(), pool: pool.into(), sequence }
+    }
+
+    /// Whether the variant for `key` exists, or the model can be imported with the facts of `example`.
+    pub(crate) fn is_worth_compiling(
+        &self,
+        key: &Key,
+        example: impl FnOnce() -> Result<Key>,
+    ) -> bool {
+        let Shared { cache, origin, options, declarations: functions, .. } = &*self.shared;
+        let import = |key: &Key| Job { model: origin.model()?, options, functions, key }.import();
+        let exists = cache.lock().unwrap_or_else(PoisonError::into_inner).get(key).is_some();
+        exists || !matches!(example().and_then(|example| import(&example)), Err(Error::Invalid(_)))
     }
 
     /// The variant for `key`, compiled now if need be, or what else the key must hold.
@@ -175,6 +194,22 @@ impl Program {
         shared.compilations.fetch_add(outcome.is_ok().into(), Ordering::Relaxed);
         cache().insert(key, &outcome);
         Ok(outcome)
+    }
+}
+
+/// For a model that has failed to compile: the guard with which it does, if its only fault is that
+/// axes of different sizes share a name, and else the error to report.
+fn blame_names(job: &Job<'_>, error: Error) -> Result<Guard> {
+    let function = &job.functions[0];
+    if let Some(clash) = function.contradiction(job.model, job.options) {
+        return Err(clash);
+    }
+    let key = Key { split: function.shared_names(), ..Key::default() };
+    let job = Job { key: &key, ..*job };
+    let is_valid = |graphs: Vec<Graph>| job.run(&graphs, ..=Pass::Shapes).is_ok();
+    match !key.split.is_empty() && job.import().is_ok_and(|graphs| graphs.is_ok_and(is_valid)) {
+        true => Ok(Guard { shapes: true, reason: error.to_string(), ..Guard::default() }),
+        false => Err(error),
     }
 }
 

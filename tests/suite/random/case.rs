@@ -201,7 +201,7 @@ impl Case {
 
 fn collect_symbols(node: &Node, symbols: &mut HashSet<Symbol>) {
     symbols.extend(node.results.iter().flat_map(NDArrayDescriptor::shape).flat_map(Dim::symbols));
-    symbols.extend(node.op.symbols());
+    symbols.extend(node.op.symbolic_dims().iter().flat_map(Dim::symbols));
     let inner = node.op.bodies().iter().flat_map(|body| body.nodes());
     inner.for_each(|(_, node)| collect_symbols(node, symbols));
 }

@@ -32,7 +32,9 @@ impl Planner<'_> {
                 });
             }
             Op::If(choice) => self.choice(writer, scope, (id, choice), &operands, bodies),
-            Op::Loop(repeat) => self.repeat(writer, scope, (id, repeat), &operands, &bodies[0]),
+            Op::Loop(repeat) => writer.conditionally(|writer| {
+                self.repeat(writer, scope, (id, repeat), &operands, &bodies[0]);
+            }),
             other => unreachable!("kernels compute {}", other.name()),
         }
     }
@@ -53,11 +55,13 @@ impl Planner<'_> {
         let mut arguments = operands[1..].iter().cloned();
         for (position, branch) in branches.iter().enumerate() {
             let outputs = branch.graph.outputs();
-            self.body(writer, branch, arguments.by_ref(), &rooms);
-            for join in &choice.joins {
-                let slot = writer.bind(&join.symbol);
-                writer.set(slot, &branch.graph.shape(outputs[join.output].value)[join.axis]);
-            }
+            writer.conditionally(|writer| {
+                self.body(writer, branch, arguments.by_ref(), &rooms);
+                for join in &choice.joins {
+                    let slot = writer.bind(&join.symbol);
+                    writer.set(slot, &branch.graph.shape(outputs[join.output].value)[join.axis]);
+                }
+            });
             let this = skip;
             if position == 0 {
                 skip = writer.jump_unless(Formula::Constant(0));
@@ -123,14 +127,14 @@ impl Planner<'_> {
         let next = Formula::Sum(vec![Formula::Slot(counter), Formula::Constant(1)]);
         let done = Formula::Product(vec![Formula::Constant(-1), Formula::Slot(counter)]);
         writer.set(counter, &Dim::ZERO);
+        let remaining = Formula::Sum(vec![writer.formula(&repeat.limit), done]);
         let head = writer.position();
-        let mut exits =
-            vec![writer.jump_unless(Formula::Sum(vec![writer.formula(&repeat.limit), done]))];
+        let mut exits = vec![writer.jump_unless(remaining)];
         let origin = &scope.graph.node(id).origin;
         if let Some(trips) = &repeat.exit {
             // The stacks may have room for no more rows than the count's bounds allow.
             let [_, at_most] = bounds_of(trips, &index + 1, origin);
-            writer.check(&mut vec![at_most], false);
+            writer.check([at_most], false);
         }
         for (stack, row_bytes, row) in stacks {
             if repeat.exit.is_some() {
@@ -197,7 +201,7 @@ fn bind(writer: &mut Writer, symbol: &Symbol, origin: &str, fill: impl FnOnce(Sl
     let read = if is_fixed { writer.hidden_symbol() } else { symbol.clone() };
     let slot = writer.bind(&read);
     writer.push(fill(slot));
-    writer.check(&mut bounds_of(symbol, read.into(), origin).into(), false);
+    writer.check(bounds_of(symbol, read.into(), origin), false);
 }
 
 fn read_bool(writer: &mut Writer, from: Slot) -> Formula {

@@ -8,6 +8,7 @@ use graphc_schedule::fused::{Access, Expr, Kernel, Nest, extent};
 use graphc_tensor::{Dim, Symbol};
 use rustc_hash::FxHashMap;
 
+use super::stand_ins::StandIns;
 use super::writer::Writer;
 use super::{Owner, Place, Scope};
 use crate::library::Library;
@@ -30,16 +31,24 @@ pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope
         arguments: vec![Slot::MATH],
         failures: Vec::new(),
     };
-    let scratch_bytes = flattener.place_locals(graph);
-    let nests: Vec<_> =
+    let mut scratch_bytes = flattener.place_locals(graph);
+    let mut nests: Vec<_> =
         kernel.nests.iter().map(|nest| flattener.nest(writer, scope, nest)).collect();
-    let Flattener { block, buffers, mut arguments, failures, .. } = flattener;
+    let Flattener { block, mut buffers, mut arguments, failures, .. } = flattener;
 
     let arrays = arguments.clone();
     let mut symbols = sizes(&nests, &scratch_bytes);
-    symbols.retain(|symbol| writer.is_bound(symbol));
+    let mut stand_ins = StandIns::default();
+    if symbols.iter().any(|symbol| symbol.definition().is_some()) {
+        stand_ins = StandIns::replace(&mut nests, &mut buffers, &mut scratch_bytes);
+        symbols.retain(|symbol| symbol.as_index().is_some() && writer.is_bound(symbol));
+        symbols.extend(stand_ins.symbols().cloned());
+        symbols.sort_unstable();
+    } else {
+        symbols.retain(|symbol| writer.is_bound(symbol));
+    }
     let first_symbol = arguments.len();
-    arguments.extend(symbols.iter().map(|symbol| writer.slot_of(symbol)));
+    arguments.extend(symbols.iter().map(|symbol| stand_ins.slot_of(writer, symbol)));
     let symbols = symbols.into_iter().zip(first_symbol..).collect();
     let is_vector = kernel.nests.iter().all(Nest::is_vectorizable);
     let label = label(graph, kernel);
@@ -54,13 +63,15 @@ pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope
     };
     let (number, lowered) = library.add(flat, &label);
     let scratch = (lowered.scratch_bytes != 0).then(|| {
-        let for_all_threads = &lowered.scratch_bytes * &writer.threads;
+        let bytes = stand_ins.restored(&lowered.scratch_bytes);
+        let for_all_threads = &bytes * &writer.sizes.threads;
         let room = writer.room(&for_all_threads);
         writer.reserve(room, &for_all_threads);
-        (room.slot, writer.formula(&lowered.scratch_bytes))
+        (room.slot, writer.formula(&bytes))
     });
     arrays.iter().chain(scratch.iter().map(|(slot, _)| slot)).for_each(|&slot| writer.touch(slot));
-    let (items, cycles) = (writer.formula(&lowered.items), writer.formula(&lowered.cycles));
+    let [items, cycles] = [&lowered.items, &lowered.cycles].map(|x| stand_ins.formula(writer, x));
+    let work = super::work::of(writer, scope, kernel);
     writer.push(Step::Kernel(KernelCall {
         offset: number,
         arguments,
@@ -69,7 +80,7 @@ pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope
         scratch,
         failures,
         label,
-        work: super::work::of(writer, scope, kernel),
+        work,
     }));
 }
 
@@ -224,7 +235,7 @@ fn block(graph: &Graph, kernel: &Kernel) -> usize {
 /// Every symbol that the kernel's code may need, its own indices among them.
 fn sizes(nests: &[FlatNest], scratch_bytes: &Dim) -> Vec<Symbol> {
     let dims = nests.iter().flat_map(|nest| nest.indices().map(extent).chain(nest.dims()));
-    let mut symbols: Vec<_> = dims.chain([scratch_bytes]).flat_map(Dim::symbols).collect();
+    let mut symbols: Vec<_> = dims.chain([scratch_bytes]).flat_map(Dim::leaves).collect();
     symbols.sort_unstable();
     symbols.dedup();
     symbols

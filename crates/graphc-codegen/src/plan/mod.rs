@@ -3,6 +3,8 @@
 mod control;
 mod flatten;
 mod memory;
+mod sizes;
+mod stand_ins;
 mod weights;
 mod work;
 mod writer;
@@ -186,8 +188,8 @@ impl<'a> Planner<'a> {
                 .places
                 .insert(value, Place::dense(slot, scope.graph.descriptor(value), Owner::Weights));
         }
-        let mut unchecked = requirements(scope.graph);
-        writer.check(&mut unchecked, is_outermost);
+        let mut checks = writer.schedule_checks(scope.graph, requirements(scope.graph));
+        writer.check(checks.remove(&None).unwrap_or_default(), is_outermost);
         for step in &fused.steps {
             match step {
                 FusedStep::Kernel(kernel) if !kernel.is_invariant => {
@@ -195,7 +197,7 @@ impl<'a> Planner<'a> {
                 }
                 FusedStep::Node(id, bodies) if !scope.graph.node(*id).is_invariant => {
                     self.node(writer, scope, *id, bodies);
-                    writer.check(&mut unchecked, false);
+                    writer.check(checks.remove(&Some(*id)).unwrap_or_default(), false);
                 }
                 _ => {}
             }

@@ -1,46 +1,36 @@
 //! A plan that is being written.
 
-use graphc_ir::{Relation, Requirement};
-use graphc_runtime::{Check, Formula, Plan, Slot, Step};
-use graphc_tensor::{Dim, MAX_ELEMENTS, Symbol};
-use rustc_hash::{FxHashMap, FxHashSet};
+use graphc_runtime::{Formula, Plan, Slot, Step};
+use graphc_tensor::Dim;
+use rustc_hash::FxHashMap;
 
 use super::memory::{Lifetime, region, share};
+use super::sizes::Sizes;
 use super::{Owner, Room};
 
 /// An array whose size depends on data gets room for its greatest size, if that is at most this.
 const LARGEST_BOUND: i64 = 64 << 20;
 
-/// Symbols that are not the graph's have ids from here, clear of those that kernels use.
-const FIRST_HIDDEN_ID: u32 = 1 << 31;
-
 pub(super) struct Writer {
     pub(super) plan: Plan,
-    /// The slot of each symbol that has a value by now.
-    symbols: FxHashMap<Symbol, Slot>,
-    /// The symbols that have a value before the first step.
-    at_entry: FxHashSet<Symbol>,
+    pub(super) sizes: Sizes,
     weights: FxHashMap<usize, Slot>,
     lifetimes: Vec<Lifetime>,
     /// The lifetimes of the arrays that a slot may point into.
     targets: FxHashMap<Slot, Vec<usize>>,
     /// The step and the lifetime of each use of an array, in order.
     uses: Vec<(usize, usize)>,
-    pub(super) threads: Symbol,
 }
 
 impl Default for Writer {
     fn default() -> Self {
-        let threads = Symbol::index(FIRST_HIDDEN_ID, MAX_ELEMENTS.into());
         Self {
             plan: Plan { slot_count: Slot::RESERVED, ..Plan::default() },
-            symbols: [(threads.clone(), Slot::THREADS)].into_iter().collect(),
-            at_entry: [threads.clone()].into_iter().collect(),
+            sizes: Sizes::default(),
             weights: FxHashMap::default(),
             lifetimes: Vec::new(),
             targets: FxHashMap::default(),
             uses: Vec::new(),
-            threads,
         }
     }
 }
@@ -53,7 +43,7 @@ impl Writer {
         let heaps = share(of_kind(true));
         self.plan.regions = share(of_kind(false))
             .iter()
-            .map(|arrays| region(arrays, |bytes| self.formula(bytes)))
+            .map(|arrays| region(arrays, |bytes| self.sizes.formula(bytes)))
             .collect();
         self.plan.heap_count = heaps.len();
         let heaps = heaps
@@ -84,7 +74,8 @@ impl Writer {
     }
 
     pub(super) fn set(&mut self, slot: Slot, value: &Dim) {
-        self.push(Step::Set { slot, value: self.formula(value) });
+        let value = self.formula(value);
+        self.push(Step::Set { slot, value });
     }
 
     /// Writes a jump, taken unless `condition` is positive, for [`Writer::land`] to complete.
@@ -98,73 +89,6 @@ impl Writer {
         let here = self.position();
         if let Step::JumpUnless { to, .. } = &mut self.plan.steps[jump] {
             *to = here;
-        }
-    }
-
-    /// The slot for a symbol that has a value from here on.
-    pub(super) fn bind(&mut self, symbol: &Symbol) -> Slot {
-        if let Some(&slot) = self.symbols.get(symbol) {
-            return slot;
-        }
-        let slot = self.slot();
-        self.symbols.insert(symbol.clone(), slot);
-        self.plan.symbols.push((symbol.clone(), slot));
-        slot
-    }
-
-    /// Takes a symbol's value from the caller.
-    pub(super) fn take_symbol(&mut self, symbol: &Symbol) {
-        self.bind(symbol);
-        self.at_entry.insert(symbol.clone());
-    }
-
-    /// A symbol of the plan's own, which is not listed for the caller.
-    pub(super) fn hidden_symbol(&mut self) -> Symbol {
-        let slot = self.slot();
-        let symbol = Symbol::index(FIRST_HIDDEN_ID + slot.0, MAX_ELEMENTS.into());
-        self.symbols.insert(symbol.clone(), slot);
-        symbol
-    }
-
-    pub(super) fn is_bound(&self, symbol: &Symbol) -> bool {
-        self.symbols.contains_key(symbol)
-    }
-
-    pub(super) fn is_known_at_entry(&self, dim: &Dim) -> bool {
-        dim.symbols().iter().all(|symbol| self.at_entry.contains(symbol))
-    }
-
-    pub(super) fn slot_of(&self, symbol: &Symbol) -> Slot {
-        self.symbols[symbol]
-    }
-
-    pub(super) fn formula(&self, dim: &Dim) -> Formula {
-        Formula::new(dim, &mut |symbol| self.slot_of(symbol))
-    }
-
-    /// Takes out and checks the requirements whose symbols all have values: before any step if
-    /// `is_at_entry`, and else here.
-    pub(super) fn check(&mut self, pending: &mut Vec<Requirement>, is_at_entry: bool) {
-        let symbols = |fact: &Requirement| {
-            let (mut symbols, others) = (fact.left.symbols(), fact.right.symbols());
-            symbols.retain(|symbol| !others.contains(symbol));
-            [symbols, others].concat()
-        };
-        let is_ready =
-            |fact: &mut Requirement| symbols(fact).iter().all(|symbol| self.is_bound(symbol));
-        for fact in pending.extract_if(.., is_ready).collect::<Vec<_>>() {
-            let position =
-                |symbol: &Symbol| self.plan.symbols.iter().position(|(own, _)| own == symbol);
-            // That a check on a flag has failed says what the flag is.
-            let is_no_flag = |symbol: &&Symbol| symbol.bounds() != (0, 1);
-            let check = Check {
-                left: self.formula(&fact.left),
-                may_be_less: fact.relation == Relation::AtMost,
-                right: self.formula(&fact.right),
-                message: fact.message.to_string(),
-                symbols: symbols(&fact).iter().filter(is_no_flag).filter_map(position).collect(),
-            };
-            if is_at_entry { self.plan.checks.push(check) } else { self.push(Step::Check(check)) }
         }
     }
 
@@ -200,13 +124,9 @@ impl Writer {
     /// Like [`Writer::reserve`], and if `keeps_contents` what is stored there stays.
     pub(super) fn grow(&mut self, room: Room, bytes: &Dim, keeps_contents: bool) {
         if room.is_growable {
+            let bytes = self.formula(bytes);
             self.touch(room.slot);
-            self.push(Step::Reserve {
-                slot: room.slot,
-                heap: 0,
-                bytes: self.formula(bytes),
-                keeps_contents,
-            });
+            self.push(Step::Reserve { slot: room.slot, heap: 0, bytes, keeps_contents });
         }
     }
 

@@ -35,7 +35,7 @@ pub(crate) fn import(
 ) -> Result<Graph> {
     let (opset, body) = function.opset_number().zip(function.body()).expect("both are checked");
     let import = Import { weights, opset, visits: Cell::new(0) };
-    let (mut builder, mut scope) = (Builder::folding(), Scope::outermost(&import));
+    let (mut builder, mut scope) = (Builder::importing(), Scope::outermost(&import));
     let (b, mut states) = (&mut builder, Vec::new());
 
     let declared = signature.inputs.iter().chain(&signature.states);

@@ -232,7 +232,8 @@ impl<'a> Node<'a> {
         self.parameters.iter().find(|parameter| parameter.name == name)
     }
 
-    fn dims(&self, b: &mut Builder, name: &str, least: i64) -> Result<Vec<Dim>> {
+    /// Like [`Node::sizes`], where an element that is bound in mid-run may be as low as `least`.
+    pub fn dims(&self, b: &mut Builder, name: &str, least: i64) -> Result<Vec<Dim>> {
         let x = self.get(name)?;
         let length = b.descriptor(x).count().as_size().filter(|&n| n <= MAX_FOLDED_ELEMENTS);
         let Some(length) = length.filter(|_| b.scalar_type(x).is_integer()) else {

@@ -1,6 +1,6 @@
 //! Convolutions and pooling.
 
-use graphc_ir::{Builder, Combine, Padding, Pooling, Result, Sliding, Value, ensure};
+use graphc_ir::{Builder, Combine, Padding, Pooling, Result, ShortImage, Sliding, Value, ensure};
 use graphc_tensor::Dim;
 
 use super::pairs;
@@ -54,7 +54,12 @@ fn sliding(b: &Builder, n: &Node) -> Result<Sliding> {
 
 fn pooling(b: &Builder, n: &Node) -> Result<Pooling> {
     let kernel = n.list::<usize>("kernel_sizes")?.iter().map(Dim::from).collect();
-    Ok(Pooling { kernel, sliding: sliding(b, n)?, ceil_mode: n.or("ceil_mode", false)? })
+    Ok(Pooling {
+        kernel,
+        sliding: sliding(b, n)?,
+        ceil_mode: n.or("ceil_mode", false)?,
+        short_image: ShortImage::Refused,
+    })
 }
 
 fn conv(b: &mut Builder, n: &Node) -> Result<Value> {

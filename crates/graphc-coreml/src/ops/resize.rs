@@ -1,6 +1,8 @@
 //! Resampling the last axes of an image, on a new grid.
 
-use graphc_ir::{Builder, Curve, Error, Filter, Grid, Resize, Result, Rounding, Value, ensure};
+use graphc_ir::{
+    Builder, Curve, Error, Filter, Grid, Resize, Result, Rounding, Scale, Value, ensure,
+};
 use graphc_tensor::Dim;
 use graphc_tensor::ScalarType::F64;
 
@@ -85,7 +87,7 @@ fn resize(b: &mut Builder, x: Value, sizes: Vec<Dim>, method: Method) -> Result<
             }
             Method::Linear(Sampling::UnalignCorners) => (Grid::HalfPixel, linear, length),
         };
-        axes.push(Resize { axis, scale: (size.clone(), span), size, grid, filter });
+        axes.push(Resize { axis, scale: Scale::Ratio(size.clone(), span), size, grid, filter });
     }
     b.resize(x, &axes)
 }
@@ -127,7 +129,12 @@ fn resize_to_shape(b: &mut Builder, n: &Node) -> Result<Value> {
     let (x, shape, count) = (n.x()?, n.sizes(b, "shape")?, n.get::<usize>("resized_dims")?);
     ensure!(count <= shape.len().min(b.rank(x)), "there are no {count} axes to resize");
     let sizes = shape[shape.len() - count..].iter().zip(b.shape(x).split_off(b.rank(x) - count));
-    let sizes = sizes.map(|(size, own)| if *size == 0 { own } else { size.clone() }).collect();
+    // A size of 0, which may be computed, keeps the axis as it is.
+    let sizes = sizes.map(|(size, own)| match *size == own {
+        true => own,
+        false => size + own * (-size.lesser(1) + 1),
+    });
+    let sizes = sizes.collect();
     let is_linear =
         n.choice("interpolation_mode", &[("LINEAR", true), ("NEAREST_NEIGHBOR", false)])?;
     let method = match sampling(n)? {

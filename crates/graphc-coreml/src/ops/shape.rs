@@ -38,16 +38,16 @@ pub(super) const OPERATORS: &[Operator] = &[
 const ZEROS_FROM_THE_RIGHT: u32 = 7;
 
 fn reshape(b: &mut Builder, n: &Node) -> Result<Value> {
-    let (x, mut shape) = (n.x()?, n.sizes(b, "shape")?);
+    let (x, shape) = (n.x()?, n.dims(b, "shape", -1)?);
     let (own, rank) = (b.shape(x), shape.len());
-    for (axis, size) in shape.iter_mut().enumerate().filter(|(_, size)| **size == 0) {
+    let copied = |axis: usize| {
         let facing = match n.opset() < ZEROS_FROM_THE_RIGHT {
             true => Some(axis),
             false => (own.len() + axis).checked_sub(rank),
         };
-        *size = facing.and_then(|axis| own.get(axis).cloned()).unwrap_or(Dim::ONE);
-    }
-    b.reshape_inferring(x, &shape)
+        Some(facing.and_then(|axis| own.get(axis).cloned()).unwrap_or(Dim::ONE))
+    };
+    b.reshape_to_target(x, &shape, &(0..rank).map(copied).collect::<Vec<_>>())
 }
 
 fn reshape_like(b: &mut Builder, n: &Node) -> Result<Value> {

@@ -112,7 +112,7 @@ fn split(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
     };
     for size in sizes {
         parts.push(b.slice(x, axis, &start, &size)?);
-        start = start + size;
+        start = (start + size).compact();
     }
     b.require(start, Relation::Equal, length, "the parts must add up to the axis")?;
     Ok(parts)

@@ -266,3 +266,11 @@ fn boxes_that_a_better_one_overlaps_are_suppressed() {
         "kept=fp16[1,4,3]:1,9,0,0,9,0,4,2,0,4,2,0 scores=fp16[1,1,3]:4,-2,0 at=int32[1,3]:1,2,-1",
     );
 }
+
+#[test]
+fn a_shape_from_data_may_hold_minus_one_and_zero_and_broadcast() {
+    let program = "input x:fp32[?,?]; input t:int32[2]; r:fp32[?,?] = reshape x=x shape=t
+         y:fp32[?,?] = add x=r y=fp32[2]:10,20; return y";
+    check(program, "x=fp32[2,2]:1,2,3,4 t=int32[2]:0,-1", "y=fp32[2,2]:11,22,13,24");
+    check(program, "x=fp32[1,2]:1,2 t=int32[2]:-1,1", "y=fp32[2,2]:11,21,12,22");
+}

@@ -1,8 +1,10 @@
 //! The one way to make a graph.
 
+mod broadcasting;
 mod control;
 mod nodes;
 mod precision;
+mod symbols;
 
 use std::sync::Arc;
 
@@ -11,6 +13,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use control::Body;
 
+use self::broadcasting::Broadcasting;
+use self::symbols::Symbols;
 use crate::fold::{fold, is_size_of_type};
 use crate::infer::infer;
 use crate::{
@@ -51,7 +55,8 @@ pub struct Builder {
     bound: FxHashMap<Value, Symbol>,
     /// The 16-bit floats for which arithmetic reads an `f32`.
     halves: FxHashMap<Value, precision::Half>,
-    symbol_names: FxHashSet<String>,
+    symbols: Symbols,
+    broadcasting: Broadcasting,
     /// The names of the function's own inputs and outputs.
     input_names: FxHashSet<String>,
     output_names: FxHashSet<String>,
@@ -79,6 +84,15 @@ impl Builder {
         Self { folds: true, ..Self::default() }
     }
 
+    /// A [folding](Self::folding) builder for other tools' models, in which a size from data
+    /// broadcasts if it turns out to be 1.
+    #[doc(hidden)]
+    pub fn importing() -> Self {
+        let mut builder = Self::folding();
+        builder.broadcasting.is_on = true;
+        builder
+    }
+
     /// The graph so far.
     #[doc(hidden)]
     pub fn graph(&self) -> &Graph {
@@ -100,6 +114,11 @@ impl Builder {
     pub fn input(&mut self, name: &str, descriptor: NDArrayDescriptor) -> Result<Value> {
         let taken = self.depth == 0 && self.input_names.contains(name);
         ensure!(!taken, "two inputs are named `{name}`");
+        if self.depth == 0 {
+            let has_name = descriptor.shape().iter().any(Dim::has_named_size);
+            ensure!(!has_name, "the input `{name}` is {descriptor}, and can't have a named size");
+            descriptor.shape().iter().for_each(|dim| self.symbols.add_input(dim));
+        }
         let value = self.node(Op::Input(descriptor), &[])?;
         self.input_names.extend((self.depth == 0).then(|| name.into()));
         self.graph.inputs.push(Input { name: name.into(), value });
@@ -266,12 +285,12 @@ impl Builder {
             return Ok(values);
         }
         self.count_nodes(1)?;
-        let symbols = op.symbols();
+        let dims = op.symbolic_dims();
         let is_invariant = op.is_pure()
-            && symbols.is_empty()
+            && dims.is_empty()
             && operands.iter().all(|&operand| self.graph.producer(operand).is_invariant);
-        let mentioned = symbols.iter().chain(op.bound_symbols());
-        self.symbol_names.extend(mentioned.map(|symbol| symbol.name().to_owned()));
+        dims.iter().for_each(|dim| self.symbols.add(dim));
+        self.symbols.names.extend(op.bound_symbols().iter().map(|x| x.name().to_owned()));
         let (operands, origin) = (operands.to_vec(), self.origin.clone());
         let id = self.graph.push(Node { op, operands, results, origin, is_invariant });
         self.shared.extend(key.map(|key| (key, id)));
@@ -306,29 +325,9 @@ impl Builder {
         *descriptor = descriptor.clone().with_layout(layout);
     }
 
-    /// A symbol whose name, made from `hint`, no other has.
-    #[doc(hidden)]
-    pub fn fresh_symbol(&mut self, hint: &str, (least, most): (i64, i64)) -> Symbol {
-        let mut name = hint.to_owned();
-        let mut number = self.symbol_names.len();
-        while !self.symbol_names.insert(name.clone()) {
-            name = format!("{hint}_{number}");
-            number += 1;
-        }
-        Symbol::bounded(&name, least, most)
-    }
-
     /// Keeps [`Builder::fresh_symbol`] from the names that `graph` binds, since a rewrite keeps them.
     pub(crate) fn reserve_symbols(&mut self, graph: &Graph) {
-        for (_, node) in graph.nodes() {
-            let kept = match &node.op {
-                Op::Bind(symbol) => vec![symbol],
-                Op::Loop(repeat) => repeat.exit.iter().chain([&repeat.index]).collect(),
-                _ => Vec::new(),
-            };
-            self.symbol_names.extend(kept.into_iter().map(|symbol| symbol.name().to_owned()));
-            node.op.bodies().iter().for_each(|body| self.reserve_symbols(body));
-        }
+        self.symbols.names.extend(graph.declared_symbols().iter().map(|x| x.name().to_owned()));
     }
 
     fn count_nodes(&mut self, more: usize) -> Result<()> {

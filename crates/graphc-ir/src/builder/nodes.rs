@@ -67,7 +67,8 @@ impl Builder {
 
     /// A function of each element, with NumPy's broadcasting.
     pub fn map(&mut self, function: MapFn, operands: &[Value]) -> Result<Value> {
-        self.node(Op::Map(function), operands)
+        let operands = self.broadcast_in_mid_run(operands, 0)?;
+        self.node(Op::Map(function), &operands)
     }
 
     maps! {
@@ -114,6 +115,7 @@ impl Builder {
 
     /// `x` repeated to fill a shape.
     pub fn broadcast(&mut self, x: Value, shape: &[Dim]) -> Result<Value> {
+        let x = self.stretch_towards(x, shape)?;
         self.unless_shaped(x, shape, Op::Broadcast)
     }
 

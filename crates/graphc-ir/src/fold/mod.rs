@@ -47,7 +47,7 @@ fn constants(
     let constants = operands.iter().map(|&x| b.known_constant(x)).collect::<Option<Vec<_>>>()?;
     let is_cheap = matches!(op, Op::Reshape(_))
         || operands.iter().map(|&x| b.descriptor(x)).chain(results).all(is_small);
-    (is_cheap && op.symbols().is_empty()).then(|| evaluate(op, &constants, results).ok())?
+    (is_cheap && op.symbolic_dims().is_empty()).then(|| evaluate(op, &constants, results).ok())?
 }
 
 fn is_small(descriptor: &NDArrayDescriptor) -> bool {

@@ -64,7 +64,7 @@ pub(crate) fn is_size_of_type(dim: &Dim, ty: ScalarType) -> bool {
     };
     dim.complexity() <= MAX_COMPLEXITY && {
         // Bounds saturate, so reaching a limit may hide passing it.
-        let (low, high) = dim.substitute(&modest).bounds();
+        let (low, high) = dim.substitute_leaves(&modest).bounds();
         least < low.into() && i128::from(high) < most
     }
 }
@@ -78,7 +78,7 @@ fn elements(
 ) -> Option<Vec<Dim>> {
     let suits = |x: &NDArrayDescriptor| matches!(x.scalar_type(), Bool | I32 | I64) && is_small(x);
     let all_suit = suits(result) && operands.iter().all(|&x| suits(b.descriptor(x)));
-    if !all_suit || operands.is_empty() || !op.symbols().is_empty() {
+    if !all_suit || operands.is_empty() || !op.symbolic_dims().is_empty() {
         return None;
     }
     match op {

@@ -56,7 +56,7 @@ fn slice(b: &mut Builder, x: Value, axis: usize, range: Range) -> Result<Option<
     let producer = b.graph().producer(x);
     let simpler = match &producer.op {
         Op::Slice { axis: own, start, step, .. } if *own == axis => {
-            let start = start + &range.start * *step;
+            let start = (start + &range.start * *step).compact();
             let joint = step.checked_mul(range.step).map(|step| Range { start, step, ..range });
             joint.map(|joint| (producer.operands[0], joint))
         }

@@ -1,5 +1,8 @@
 //! NumPy's `einsum`, as a chain of contractions.
 
+use std::collections::BTreeMap;
+
+use graphc_tensor::dim::List;
 use graphc_tensor::{MAX_RANK, ScalarType};
 
 use crate::{Builder, Combine, Contraction, Relation, Result, Value, ensure};
@@ -24,6 +27,7 @@ impl Builder {
             terms.push((x, labels));
         }
         let output = output_labels(output, &terms)?;
+        self.broadcast_labels_in_mid_run(&mut terms)?;
         let terms = terms.iter().map(|term| self.without_repeats(term, &terms));
         let mut terms = terms.collect::<Result<Vec<_>>>()?;
         while terms.len() > 1 {
@@ -35,6 +39,26 @@ impl Builder {
         let (x, labels) = self.sum_all_but(terms.remove(0), &output)?;
         let order = output.iter().filter_map(|label| labels.iter().position(|own| own == label));
         self.transpose(x, &order.collect::<Vec<_>>())
+    }
+
+    /// Gives the axes of each label their [joint size](Builder::joint_size), if they have one.
+    fn broadcast_labels_in_mid_run(&mut self, terms: &mut [Term]) -> Result<()> {
+        let mut places = BTreeMap::<usize, Vec<_>>::new();
+        for (term, (_, labels)) in terms.iter().enumerate() {
+            for (axis, &label) in labels.iter().enumerate() {
+                places.entry(label).or_default().push((term, axis));
+            }
+        }
+        for places in places.into_values() {
+            let sizes = places.iter().map(|&(term, axis)| self.extent(terms[term].0, axis));
+            let sizes = sizes.collect::<Result<Vec<_>>>()?;
+            let Some(joint) = self.joint_size(&sizes) else { continue };
+            let why = format!("the sizes {} of one label don't broadcast", List(&sizes));
+            for (term, axis) in places {
+                terms[term].0 = self.stretch(terms[term].0, axis, &joint, &why)?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes the diagonal where a label repeats, and drops the axes that broadcast.

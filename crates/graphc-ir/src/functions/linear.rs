@@ -7,6 +7,8 @@ use crate::{Builder, Contraction, Result, Value, ensure};
 impl Builder {
     /// NumPy's `a @ b`: leading axes broadcast, and a vector stands for a row or a column.
     pub fn matmul(&mut self, a: Value, b: Value) -> Result<Value> {
+        let stretched = self.broadcast_in_mid_run(&[a, b], 2)?;
+        let (a, b) = (stretched[0], stretched[1]);
         let shapes = [self.shape(a), self.shape(b)];
         ensure!(
             shapes.iter().all(|shape| !shape.is_empty()),

@@ -2,7 +2,8 @@
 
 use graphc_tensor::{Dim, ScalarType};
 
-use crate::{Builder, Combine, Op, Result, Sliding, Value};
+use crate::infer::count_windows;
+use crate::{Builder, Combine, Op, Relation, Result, Sliding, Value};
 
 /// The windows that an image is pooled over.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +14,20 @@ pub struct Pooling {
     pub sliding: Sliding,
     /// Whether a last window that hangs over the padding counts, if it starts inside the image.
     pub ceil_mode: bool,
+    /// What happens along an axis that is shorter than a window, padding included.
+    pub short_image: ShortImage,
+}
+
+/// How an axis that is shorter than a window is pooled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ShortImage {
+    /// That is an error, unless [`Pooling::ceil_mode`] finds a window.
+    Refused,
+    /// It has one window if it lacks less than a stride, none if it lacks less than two, and is
+    /// otherwise an error. The part of the window past the end never counts.
+    Clipped,
+    /// Likewise, but without [`Pooling::ceil_mode`] that part counts as padding.
+    Padded,
 }
 
 /// Where the windows lie along one axis.
@@ -24,24 +39,33 @@ struct Extent {
 }
 
 impl Pooling {
-    fn extents(&self, sizes: &[Dim]) -> Result<Vec<Extent>> {
-        let extent = |(axis, (before, after)): (usize, (Dim, Dim))| {
-            let (stride, span) =
-                (self.sliding.strides[axis], self.sliding.span(axis, &self.kernel[axis]));
-            let travel = &sizes[axis] + &before + &after - &span;
-            if !self.ceil_mode {
-                let count = travel / stride + 1;
-                return Extent { padding: (before, after), overhang: Dim::ZERO, count };
-            }
-            let mut count = travel.div_ceil(stride) + 1;
-            if !(&after + stride).is_at_most(&span) {
-                count = count.lesser((&sizes[axis] + &before).div_ceil(stride));
-            }
-            let overhang = ((&count - 1) * stride - travel).as_constant();
-            let overhang = overhang.map_or((stride - 1).into(), |exact| exact.max(0).into());
-            Extent { padding: (before, after), overhang, count }
-        };
-        Ok(self.sliding.amounts(sizes, &self.kernel)?.into_iter().enumerate().map(extent).collect())
+    /// `travel` is how far a window can move within the padded axis.
+    fn extent(&self, axis: usize, size: &Dim, padding: (Dim, Dim), travel: &Dim) -> Extent {
+        let stride = self.sliding.strides[axis];
+        if !self.ceil_mode {
+            return Extent { padding, overhang: Dim::ZERO, count: count_windows(travel, stride) };
+        }
+        let mut count = travel.div_ceil(stride) + 1;
+        if !(&padding.1 + stride).is_at_most(&self.sliding.span(axis, &self.kernel[axis])) {
+            count = count.lesser((size + &padding.0).div_ceil(stride));
+        }
+        let overhang = ((&count - 1) * stride - travel).as_constant();
+        let overhang = overhang.map_or((stride - 1).into(), |exact| exact.max(0).into());
+        Extent { padding, overhang, count }
+    }
+
+    /// Makes room for one window where `travel` is negative.
+    fn allow_for_short_image(&self, axis: usize, extent: &mut Extent, travel: &Dim) {
+        let (stride, lack) = (self.sliding.strides[axis], (-travel).greater(0));
+        if !self.ceil_mode {
+            // The quotient of `travel` rounds towards zero.
+            extent.count = travel.greater(0) / stride - &lack / stride + 1;
+        }
+        if self.short_image == ShortImage::Padded && !self.ceil_mode {
+            extent.padding.1 = &extent.padding.1 + lack;
+        } else {
+            extent.overhang = extent.overhang.greater(lack);
+        }
     }
 
     /// The axes of [`Builder::windows`] that run through a window.
@@ -53,7 +77,7 @@ impl Pooling {
 impl Builder {
     /// The windows `[batch, channels, positions…, kernel…]` of an image padded with `fill`.
     pub fn windows(&mut self, x: Value, pooling: &Pooling, fill: Value) -> Result<Value> {
-        let extents = pooling.extents(&self.image_shape(x, pooling.kernel.len())?[2..])?;
+        let extents = self.window_extents(x, pooling)?;
         let amount =
             |Extent { padding, overhang, .. }: &Extent| (padding.0.clone(), &padding.1 + overhang);
         let mut x = self.pad_image(x, &extents.iter().map(amount).collect::<Vec<_>>(), fill)?;
@@ -82,7 +106,7 @@ impl Builder {
             let sums = b.pool(Combine::Sum, x, pooling)?;
             let (ty, shape) = (b.scalar_type(x), b.shape(x));
             let (zero, mut divisor) = (b.scalar(ty, 0)?, b.scalar(ty, 1)?);
-            for (axis, extent) in pooling.extents(&shape[2..])?.iter().enumerate() {
+            for (axis, extent) in b.window_extents(x, pooling)?.iter().enumerate() {
                 let (before, after) = extent.padding.clone();
                 let (counted, skipped) = match count_padding {
                     true => {
@@ -126,6 +150,35 @@ impl Builder {
         let candidates = self.select(is_greatest, positions, never)?;
         let first = self.reduce(Combine::Min, candidates, &axes)?;
         self.squeeze(first, &axes)
+    }
+
+    /// Where the windows lie along each spatial axis of `x`.
+    fn window_extents(&mut self, x: Value, pooling: &Pooling) -> Result<Vec<Extent>> {
+        let sizes = self.image_shape(x, pooling.kernel.len())?.split_off(2);
+        let mut extents = Vec::new();
+        for (axis, padding) in
+            pooling.sliding.amounts(&sizes, &pooling.kernel)?.into_iter().enumerate()
+        {
+            let span = pooling.sliding.span(axis, &pooling.kernel[axis]);
+            let travel = &sizes[axis] + &padding.0 + &padding.1 - &span;
+            let mut extent = pooling.extent(axis, &sizes[axis], padding, &travel);
+            // An input that turns out short gets a variant, which keeps the usual graph simple.
+            let is_settled = travel.as_constant().is_some() || self.depends_on_data(&travel);
+            if pooling.short_image != ShortImage::Refused
+                && is_settled
+                && !Dim::ZERO.is_at_most(&travel)
+            {
+                pooling.allow_for_short_image(axis, &mut extent, &travel);
+                let image = self.descriptor(x);
+                let why = format!(
+                    "a window that spans {span} doesn't fit in axis {} of {image}",
+                    2 + axis
+                );
+                self.require(Dim::ZERO, Relation::AtMost, extent.count.clone(), &why)?;
+            }
+            extents.push(extent);
+        }
+        Ok(extents)
     }
 
     /// Slides the window of one spatial axis along an axis of `padded`.

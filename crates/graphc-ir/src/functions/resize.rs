@@ -2,8 +2,8 @@
 //!
 //! Positions and weights are small tables, worked out in `f64` so that ties fall exactly.
 
-use graphc_tensor::Dim;
-use graphc_tensor::ScalarType::{F32, F64, I32};
+use graphc_tensor::ScalarType::{F32, F64, I32, I64};
+use graphc_tensor::{Dim, MAX_ELEMENTS};
 
 use crate::{Builder, Combine, MapFn, Result, Value};
 
@@ -17,13 +17,21 @@ pub struct Resize {
     pub axis: usize,
     /// Its new size.
     pub size: Dim,
-    /// The magnification as a numerator and a denominator: the new and the old size, unless the new
-    /// one was rounded.
-    pub scale: (Dim, Dim),
+    /// The magnification.
+    pub scale: Scale,
     /// Where each new element lies among the old ones.
     pub grid: Grid,
     /// How a new element is made of its neighbours.
     pub filter: Filter,
+}
+
+/// By how much an axis is magnified.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Scale {
+    /// A numerator and a denominator: the new and the old size, unless the new one was rounded.
+    Ratio(Dim, Dim),
+    /// A positive `f32` scalar, which a run reads.
+    Factor(Value),
 }
 
 /// The old position of the new position `i`.
@@ -79,6 +87,8 @@ pub enum Rounding {
     HalfDown,
     /// The closer one, or the one above in a tie.
     HalfUp,
+    /// The one above if the axis shrinks, and else the one below.
+    UpIfShrinking,
 }
 
 /// A neighbour's weight as a function of its distance.
@@ -101,12 +111,13 @@ impl Resize {
     /// The number of times that each element repeats, if that is all that happens.
     fn repeats(&self, length: &Dim) -> Option<Dim> {
         use {Grid::*, Rounding::*};
-        let factor = &self.scale.0 / &self.scale.1;
+        let Scale::Ratio(magnified, original) = &self.scale else { return None };
+        let factor = magnified / original;
         let whole = factor.as_constant().filter(|&factor| factor > 0)?;
-        let is_exact = &factor * &self.scale.1 == self.scale.0 && &factor * length == self.size;
+        let is_exact = &factor * original == *magnified && &factor * length == self.size;
         let repeats = match (self.grid, self.filter) {
             (Region { .. }, _) => false,
-            (Asymmetric | Centres, Filter::Nearest(Down)) => true,
+            (Asymmetric | Centres, Filter::Nearest(Down | UpIfShrinking)) => true,
             (Centres, _) => false,
             (Asymmetric, Filter::Nearest(HalfDown)) => whole <= 2,
             (
@@ -148,14 +159,19 @@ impl Builder {
             return self.repeat_each(x, axis, &times);
         }
         let positions = self.old_positions(resize, &length)?;
+        let is_kept = self.is_kept(resize, &length)?;
         let resized = match resize.filter {
             Filter::Nearest(rounding) => {
-                let nearest = self.round_by(positions, rounding)?;
+                let mut nearest = self.round_by(positions, rounding, &resize.scale)?;
+                if let Some(is_kept) = is_kept {
+                    let own = self.iota(F64, &resize.size)?;
+                    nearest = self.select(is_kept, own, nearest)?;
+                }
                 let indices = self.clamped_indices(nearest, &length)?;
                 self.gather(x, axis, &[indices])?
             }
             Filter::Weighted { curve, antialias, exclude_outside } => {
-                let stretch = antialias.then_some(&resize.scale);
+                let stretch = antialias.then_some((&resize.scale, &length));
                 let [neighbours, weights] = self.neighbourhoods(positions, curve, stretch)?;
                 let mut weights = match exclude_outside {
                     true => self.where_inside(neighbours, &length, weights, 0.0)?,
@@ -166,7 +182,16 @@ impl Builder {
                     weights = self.div(weights, total)?;
                 }
                 let indices = self.clamped_indices(neighbours, &length)?;
-                self.blend(x, axis, indices, weights)?
+                let blended = self.blend(x, axis, indices, weights)?;
+                match is_kept {
+                    Some(is_kept) => {
+                        let own = self.iota(I32, &resize.size)?;
+                        let own = self.clamped_indices(own, &length)?;
+                        let kept = self.gather(x, axis, &[own])?;
+                        self.select(is_kept, kept, blended)?
+                    }
+                    None => blended,
+                }
             }
         };
         let Grid::Region { fill, .. } = resize.grid else { return Ok(resized) };
@@ -174,9 +199,31 @@ impl Builder {
         self.where_inside(positions, &length, resized, fill)
     }
 
+    /// Whether the axis stays as it is, if only a run can tell. It must then not be blended, since a
+    /// weight of 0 would still spread an infinity from one image or channel to the next.
+    fn is_kept(&mut self, resize: &Resize, length: &Dim) -> Result<Option<Value>> {
+        match (&resize.scale, resize.grid) {
+            (_, Grid::Region { .. }) => Ok(None),
+            (&Scale::Factor(factor), _) => self.map_with(MapFn::Eq, factor, 1).map(Some),
+            (Scale::Ratio(magnified, original), _) => {
+                if !self.depends_on_data(&resize.size) {
+                    return Ok(None);
+                }
+                let [a, b] = [magnified - original, &resize.size - length].map(|x| x.greater(-&x));
+                let change = self.size(I64, &(a + b))?;
+                self.map_with(MapFn::Eq, change, 0).map(Some)
+            }
+        }
+    }
+
     /// Where each new element lies on the old axis.
     fn old_positions(&mut self, resize: &Resize, length: &Dim) -> Result<Value> {
-        let (size, (magnified, original)) = (&resize.size, &resize.scale);
+        let size = &resize.size;
+        let (magnified, original) = match (&resize.scale, resize.grid) {
+            (Scale::Ratio(magnified, original), _) => (magnified, original),
+            (Scale::Factor(_), Grid::AlignCorners | Grid::Region { .. }) => (size, length),
+            (&Scale::Factor(factor), _) => return self.positions_by_factor(resize, factor, length),
+        };
         let (several, gaps) = ((size - 1).lesser(1), (size - 1).greater(1));
         // Each grid is `(slope · i + offset) / divisor`, in whole numbers.
         let (slope, offset, divisor) = match resize.grid {
@@ -203,8 +250,85 @@ impl Builder {
         self.add(first, within)
     }
 
-    fn round_by(&mut self, x: Value, rounding: Rounding) -> Result<Value> {
+    /// [`Builder::old_positions`] on a grid that follows from the scale.
+    fn positions_by_factor(
+        &mut self,
+        resize: &Resize,
+        factor: Value,
+        length: &Dim,
+    ) -> Result<Value> {
+        let (steps, factor) = (self.iota(F64, &resize.size)?, self.cast(factor, F64)?);
+        let centres =
+            self.affine(steps, 1.0, if resize.grid == Grid::Asymmetric { 0.0 } else { 0.5 })?;
+        let mut positions = self.div(centres, factor)?;
+        if matches!(resize.filter, Filter::Nearest(_)) {
+            // The `f32` for 0.6 is a little more. Only at that precision is 3 / 0.6 the 5 that is meant.
+            let rounded = self.cast(positions, F32)?;
+            positions = self.cast(rounded, F64)?;
+        }
+        if matches!(resize.grid, Grid::Asymmetric | Grid::Centres) {
+            return Ok(positions);
+        }
+        let positions = self.affine(positions, 1.0, -0.5)?;
+        match resize.grid {
+            Grid::HalfPixelOrFirst => {
+                let several = self.size(F64, &(&resize.size - 1).lesser(1))?;
+                self.mul(positions, several)
+            }
+            Grid::HalfPixelSymmetric => {
+                let (size, length) = (self.size(F64, &resize.size)?, self.size(F64, length)?);
+                let unrounded = self.mul(length, factor)?;
+                let unrounded = self.cast(unrounded, F32)?;
+                let unrounded = self.cast(unrounded, F64)?;
+                let share = self.div(size, unrounded)?;
+                let covered = self.mul(share, length)?;
+                let left_over = self.sub(length, covered)?;
+                let shift = self.scale(left_over, 0.5)?;
+                self.add(positions, shift)
+            }
+            _ => Ok(positions),
+        }
+    }
+
+    /// The scale as an `f64` scalar, or 1 if it is more.
+    fn shrinkage(&mut self, scale: &Scale) -> Result<Value> {
+        match scale {
+            Scale::Ratio(magnified, original) => {
+                let wide = self.size(F64, &original.greater(magnified))?;
+                let narrow = self.size(F64, magnified)?;
+                self.div(narrow, wide)
+            }
+            &Scale::Factor(factor) => {
+                let factor = self.cast(factor, F64)?;
+                self.map_with(MapFn::Min, factor, 1)
+            }
+        }
+    }
+
+    /// How many neighbours on each side a curve covers, once it is stretched by what an axis of this
+    /// length shrinks.
+    fn stretched_reach(&mut self, curve: Curve, scale: &Scale, length: &Dim) -> Result<Dim> {
+        if let Scale::Ratio(magnified, original) = scale {
+            return Ok((original.greater(magnified) * curve.reach()).div_ceil(magnified));
+        }
+        let (plain, shrinkage) = (self.scalar(F64, curve.reach())?, self.shrinkage(scale)?);
+        let reach = self.div(plain, shrinkage)?;
+        let reach = self.map(MapFn::Ceil, &[reach])?;
+        // A scale that reaches further leaves no element.
+        let most = self.size(F64, &((length + 1) * curve.reach()))?;
+        let reach = self.min(reach, most)?;
+        let reach = self.cast(reach, I64)?;
+        self.bind(reach, "reach", (1, MAX_ELEMENTS))
+    }
+
+    fn round_by(&mut self, x: Value, rounding: Rounding, scale: &Scale) -> Result<Value> {
         let (shift, function) = match rounding {
+            Rounding::UpIfShrinking => {
+                let shrinkage = self.shrinkage(scale)?;
+                let shrinks = self.map_with(MapFn::Lt, shrinkage, 1)?;
+                let (above, below) = (self.map(MapFn::Ceil, &[x])?, self.floor(x)?);
+                return self.select(shrinks, above, below);
+            }
             Rounding::Down => (0.0, MapFn::Floor),
             Rounding::Up => (0.0, MapFn::Ceil),
             Rounding::HalfDown => (-0.5, MapFn::Ceil),
@@ -219,19 +343,19 @@ impl Builder {
         &mut self,
         positions: Value,
         curve: Curve,
-        stretch: Option<&(Dim, Dim)>,
+        stretch: Option<(&Scale, &Dim)>,
     ) -> Result<[Value; 2]> {
-        let (narrow, wide) = match stretch {
-            Some((magnified, original)) => (magnified.clone(), original.greater(magnified)),
-            None => (Dim::ONE, Dim::ONE),
+        let (reach, shrink) = match stretch {
+            Some((scale, length)) => {
+                (self.stretched_reach(curve, scale, length)?, self.shrinkage(scale)?)
+            }
+            None => (curve.reach().into(), self.scalar(F64, 1)?),
         };
-        let reach = (&wide * curve.reach()).div_ceil(&narrow);
         let (taps, back) = (self.iota(F64, &reach * 2)?, self.size(F64, &(reach - 1))?);
         let positions = self.unsqueeze(positions, &[1])?;
         let (below, offsets) = (self.floor(positions)?, self.sub(taps, back)?);
         let neighbours = self.add(below, offsets)?;
-        let (narrow, wide) = (self.size(F64, &narrow)?, self.size(F64, &wide)?);
-        let (distances, shrink) = (self.sub(neighbours, positions)?, self.div(narrow, wide)?);
+        let distances = self.sub(neighbours, positions)?;
         let distances = self.mul(distances, shrink)?;
         Ok([neighbours, self.weight_at(distances, curve)?])
     }

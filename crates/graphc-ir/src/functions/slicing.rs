@@ -66,6 +66,7 @@ impl Builder {
             (start.clone(), start - end.greater(-1))
         };
         let count = self.positive_part(&distance)?.div_ceil(step.abs());
+        let (start, count) = (start.compact(), count.compact());
         match step {
             1 => self.slice(x, axis, start, count),
             _ => self.node(Op::Slice { axis, start, step, count }, &[x]),
@@ -140,17 +141,10 @@ impl Builder {
         if Dim::ZERO.is_at_most(size) {
             return Ok(true);
         }
-        let graph = self.graph();
         let not_empty = |symbol: &Symbol| {
-            let mut sizes = graph
-                .inputs()
-                .iter()
-                .filter(|input| !input.name.is_empty())
-                .flat_map(|input| graph.shape(input.value));
-            (symbol.bounds().0 == 0 && sizes.any(|size| size.as_symbol() == Some(symbol)))
-                .then(|| Dim::from(symbol) + 1)
+            (symbol.bounds().0 == 0 && self.is_input_symbol(symbol)).then(|| Dim::from(symbol) + 1)
         };
-        let holds = Dim::ZERO.is_at_most(&size.substitute(&not_empty));
+        let holds = Dim::ZERO.is_at_most(&size.substitute_leaves(&not_empty));
         if holds {
             self.require(
                 Dim::ZERO,

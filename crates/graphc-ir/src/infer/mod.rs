@@ -4,22 +4,34 @@ mod control;
 mod movement;
 mod products;
 
-use graphc_tensor::dim::{List, check_product};
+use graphc_tensor::dim::{List, check_product, compact_shape};
 use graphc_tensor::{Dim, MAX_ELEMENTS, MAX_RANK, NDArrayDescriptor, ScalarType};
 
+pub(crate) use self::movement::count_windows;
 use crate::{Error, Op, Relation, Requirement, Result, ensure};
 
 type Descriptor = NDArrayDescriptor;
 
-/// The descriptors of a node's results, and what must hold for the node to be valid.
+/// The descriptors of a node's results, and what must hold for the node to be valid. Long sizes get
+/// names here, so that no later node's sizes grow from them.
 pub(crate) fn infer(
     op: &Op,
     operands: &[&Descriptor],
 ) -> Result<(Vec<Descriptor>, Vec<Requirement>)> {
     let mut inference = Inference { op, operands, requirements: Vec::new() };
-    let results = inference.results()?;
+    let mut results = inference.results()?;
+    if !matches!(op, Op::Input(_)) {
+        results.iter_mut().for_each(compact);
+    }
     results.iter().try_for_each(check_limits)?;
     Ok((results, inference.requirements))
+}
+
+fn compact(descriptor: &mut Descriptor) {
+    if descriptor.has_dynamic_shape() {
+        let mut shape = compact_shape(descriptor.shape()).into_iter();
+        *descriptor = descriptor.map_dims(|_| shape.next().unwrap_or_default());
+    }
 }
 
 fn check_limits(descriptor: &Descriptor) -> Result<()> {

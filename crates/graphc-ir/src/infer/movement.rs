@@ -6,6 +6,12 @@ use graphc_tensor::{Dim, Layout};
 use super::{Descriptor, Inference, check_shape, has_axis, index_type, resized, scalar_of};
 use crate::{Combine, Error, Result, ensure};
 
+/// The positions of a window that can move this far. SAME padding has a remainder in it, which
+/// cancels here and leaves one division.
+pub(crate) fn count_windows(travel: &Dim, stride: usize) -> Dim {
+    travel.recombined() / stride + 1
+}
+
 impl Inference<'_> {
     pub(super) fn reshape(&mut self, shape: &[Dim]) -> Result<Descriptor> {
         let [x] = self.exactly()?;
@@ -50,10 +56,10 @@ impl Inference<'_> {
         let last = start + (count - 1) * step;
         let (low, high) = if step > 0 { (start, &last) } else { (&last, start) };
         // An empty slice may lie anywhere.
-        let any = count.lesser(1);
+        let any = count.lesser(1).compact();
         for (a, b) in [(&Dim::ZERO, low), (&(high + 1), &x.shape()[axis])] {
             if !a.is_at_most(b) {
-                self.at_most(&(a * &any), &(b * &any), message)?;
+                self.at_most(&(a.compact() * &any), &(b.compact() * &any), message)?;
             }
         }
         Ok(resized(x, axis, count.clone()))
@@ -88,7 +94,7 @@ impl Inference<'_> {
         let (span, length) = ((size - 1) * dilation + 1, &x.shape()[axis]);
         let message = || format!("a window that spans {span} doesn't fit in axis {axis} of {x}");
         self.at_most(&span, length, message)?;
-        Ok((length - span) / stride + 1)
+        Ok(count_windows(&(length - span), stride))
     }
 
     pub(super) fn pad(&mut self, amounts: &[(Dim, Dim)]) -> Result<Descriptor> {
@@ -114,7 +120,7 @@ impl Inference<'_> {
             ensure!(alike, "{}", message());
             for (at, (joint, size)) in shape.iter_mut().zip(other.shape()).enumerate() {
                 *joint = match at == axis {
-                    true => joint.checked_add(size)?,
+                    true => joint.checked_add(size)?.rejoined().compact(),
                     false => self.same(joint, size, message)?,
                 };
             }

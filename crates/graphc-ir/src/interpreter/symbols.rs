@@ -1,5 +1,7 @@
 //! The values of symbols in a run, and the requirements on them.
 
+use std::cell::RefCell;
+
 use graphc_tensor::{Dim, NDArrayDescriptor, Symbol};
 use rustc_hash::FxHashMap;
 
@@ -7,7 +9,11 @@ use super::array::{Target, shape};
 use crate::{Constant, Error, Graph, Relation, Requirement, Result, ensure};
 
 #[derive(Default)]
-pub(super) struct Symbols(FxHashMap<Symbol, i64>);
+pub(super) struct Symbols {
+    values: FxHashMap<Symbol, i64>,
+    /// The named sizes that have been evaluated since a symbol last changed its value.
+    named: RefCell<FxHashMap<Symbol, i64>>,
+}
 
 impl Symbols {
     /// Binds each symbol that is a whole dimension of an input, and checks every input.
@@ -46,16 +52,19 @@ impl Symbols {
         let (least, most) = symbol.bounds();
         let (name, fits) = (symbol.name(), (least..=most).contains(&value));
         ensure!(fits, "`{name}` must be from {least} to {most}, and is {value}");
-        self.0.insert(symbol.clone(), value);
+        self.forget(symbol);
+        self.values.insert(symbol.clone(), value);
         Ok(())
     }
 
     pub fn forget(&mut self, symbol: &Symbol) {
-        self.0.remove(symbol);
+        if self.values.remove(symbol).is_some() {
+            self.named.get_mut().clear();
+        }
     }
 
     pub fn value(&self, dim: &Dim) -> Result<i64> {
-        dim.evaluate(&|symbol| self.0.get(symbol).copied()).ok_or_else(|| match self.missing(dim) {
+        self.evaluate(dim).ok_or_else(|| match self.missing(dim) {
             Some(symbol) => Error::invalid(format!("no input has the dimension {symbol}")),
             None => Error::limit(format!("{dim} is past the limit of 64 bits")),
         })
@@ -71,12 +80,18 @@ impl Symbols {
         Target::new(descriptor.scalar_type(), shape.collect::<Result<_>>()?)
     }
 
+    fn evaluate(&self, dim: &Dim) -> Option<i64> {
+        let value_of = |symbol: &Symbol| self.values.get(symbol).copied();
+        dim.evaluate_remembering(&value_of, &mut self.named.borrow_mut())
+    }
+
     fn has(&self, symbol: &Symbol) -> bool {
-        self.0.contains_key(symbol)
+        self.values.contains_key(symbol)
     }
 
     fn missing(&self, dim: &Dim) -> Option<Symbol> {
-        dim.symbols().into_iter().find(|symbol| !self.has(symbol))
+        let symbols = self.evaluate(dim).map_or_else(|| dim.symbols(), |_| Vec::new());
+        symbols.into_iter().find(|symbol| !self.has(symbol))
     }
 }
 

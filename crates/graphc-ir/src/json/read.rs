@@ -1,7 +1,7 @@
 //! The JSON form to a module, through the builder.
 
-use graphc_tensor::NDArrayDescriptor;
 use graphc_tensor::dim::Excess;
+use graphc_tensor::{Dim, NDArrayDescriptor, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -29,8 +29,8 @@ pub fn read(text: &str, fetch: &mut Fetch) -> Result<Module> {
     for function in form.functions {
         let name = function.name.clone();
         ensure!(names.insert(name.clone()), "two functions are named `{name}`");
-        let (values, defined) = Default::default();
-        let mut reader = Reader { lines: &lines, shared: &shared, fetch, values, defined };
+        let (values, defined, sizes) = Default::default();
+        let mut reader = Reader { lines: &lines, shared: &shared, fetch, values, defined, sizes };
         let graph = reader.function(function).map_err(|why| why.at(&format!("`{name}`")))?;
         module.functions.push((name, graph));
     }
@@ -118,12 +118,18 @@ struct Reader<'a, 'f> {
     values: FxHashMap<String, Value>,
     /// The keys of `values`, oldest first, so that a body can take its own back.
     defined: Vec<String>,
+    /// What each symbol in the function's table of sizes stands for.
+    sizes: FxHashMap<Symbol, Dim>,
 }
 
 impl Reader<'_, '_> {
     fn function(&mut self, function: schema::Function<&RawValue>) -> Result<Graph> {
         let mut builder = Builder::new();
         let b = &mut builder;
+        for (position, &raw) in function.sizes.iter().enumerate() {
+            let place = self.lines.place("size", position, raw);
+            parse_part(raw).and_then(|size| self.name_size(size)).map_err(|why| why.at(&place))?;
+        }
         for (position, &raw) in function.inputs.iter().enumerate() {
             let place = self.lines.place("input", position, raw);
             b.set_origin(&*place);
@@ -142,8 +148,21 @@ impl Reader<'_, '_> {
         Ok(builder.finish())
     }
 
+    fn name_size(&mut self, schema::NamedSize { symbol, size }: schema::NamedSize) -> Result<()> {
+        let size = self.dim(&size);
+        // One symbol for one symbol keeps every size within the limits that it was read under.
+        let size = size.to_one_symbol();
+        ensure!(self.sizes.insert(symbol.clone(), size).is_none(), "{symbol} is defined twice");
+        Ok(())
+    }
+
+    fn dim(&self, written: &Dim) -> Dim {
+        written.substitute_leaves(&|symbol| self.sizes.get(symbol).cloned())
+    }
+
     fn input(&mut self, b: &mut Builder, input: schema::Input) -> Result<()> {
-        let mut descriptor = NDArrayDescriptor::new(input.scalar_type, input.shape);
+        let shape = input.shape.iter().map(|dim| self.dim(dim));
+        let mut descriptor = NDArrayDescriptor::new(input.scalar_type, shape);
         if let Some(layout) = input.layout {
             ensure!(layout.fits_rank(descriptor.rank()), "{layout} is no layout for {descriptor}");
             descriptor = descriptor.with_layout(layout);
@@ -192,6 +211,7 @@ impl Reader<'_, '_> {
             self.node(b, node, &blamed)?;
         }
         for schema::Requirement { left, relation, right, message } in requirements {
+            let (left, right) = (self.dim(&left), self.dim(&right));
             let fact =
                 Requirement { left, relation, right, message: message.into(), implied: false };
             if fact.is_failure() { b.fail(&fact.message) } else { b.restore(fact)? }
@@ -240,9 +260,9 @@ impl Reader<'_, '_> {
             schema::Op::Loop(repeat) => {
                 let schema::Loop { index, limit, exit, body } = *repeat;
                 let body = self.body(b, body)?;
-                b.repeat(body, operands, (index, limit), exit)
+                b.repeat(body, operands, (index, self.dim(&limit)), exit)
             }
-            op => b.add_node(self.plain(op)?, operands),
+            op => b.add_node(self.plain(op)?.map_dims(|dim| self.dim(dim)), operands),
         }
         .map_err(blame)
     }

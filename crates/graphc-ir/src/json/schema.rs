@@ -32,6 +32,8 @@ schema! {
     pub struct Function<N> {
         pub name: String,
         pub inputs: Vec<N>,
+        #[serde(default = "Vec::new", skip_serializing_if = "Vec::is_empty")]
+        pub sizes: Vec<N>,
         pub nodes: Vec<N>,
         pub outputs: Vec<Output>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -58,6 +60,12 @@ schema! {
         pub shape: Vec<Dim>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub layout: Option<Layout>,
+    }
+
+    /// A symbol that stands for a size throughout its function, and in the later of these.
+    pub struct NamedSize {
+        pub symbol: Symbol,
+        pub size: Dim,
     }
 
     pub struct Output {

@@ -1,6 +1,6 @@
 //! A module to its JSON form.
 
-use graphc_tensor::NDArrayDescriptor;
+use graphc_tensor::{Dim, NDArrayDescriptor, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::value::RawValue;
 
@@ -30,12 +30,14 @@ struct Writer<'a> {
     /// The names of the current function's inputs, which no other value may have.
     taken: FxHashSet<&'a str>,
     next_label: usize,
+    sizes: NamedSizes,
 }
 
 impl<'a> Writer<'a> {
     fn function(&mut self, name: &str, graph: &'a Graph) -> schema::Function<Raw> {
         self.taken = graph.inputs().iter().map(|input| &*input.name).collect();
         self.next_label = 0;
+        self.sizes = NamedSizes::of(graph);
         let mut labels: Labels = graph.inputs().iter().map(|x| (x.value, x.name.clone())).collect();
         let nodes = self.nodes(graph, &mut labels);
         let inputs = graph.inputs().iter().map(|x| input(&x.name, graph.descriptor(x.value)));
@@ -46,12 +48,14 @@ impl<'a> Writer<'a> {
             updates: updated.get(&position).map(|&input| graph.inputs()[input].name.clone()),
         });
         let names = graph.names().iter().map(|(name, value)| (name.clone(), labels[value].clone()));
+        let requirements = self.requirements(graph);
         schema::Function {
             name: name.into(),
             inputs: inputs.map(|input| to_raw(&input)).collect(),
+            sizes: std::mem::take(&mut self.sizes.table),
             nodes,
             outputs: outputs.collect(),
-            requirements: requirements(graph),
+            requirements,
             names: names.collect(),
         }
     }
@@ -59,13 +63,16 @@ impl<'a> Writer<'a> {
     /// A body whose last inputs are the outer values called `captures`.
     fn body(&mut self, graph: &'a Graph, captures: &[String]) -> schema::Body<Raw> {
         let carried = &graph.inputs()[..graph.inputs().len() - captures.len()];
-        let inputs: Vec<_> =
-            carried.iter().map(|x| input(&self.fresh_label(), graph.descriptor(x.value))).collect();
+        let inputs = carried.iter().map(|x| {
+            let descriptor = graph.descriptor(x.value).map_dims(|dim| self.sizes.written(dim));
+            input(&self.fresh_label(), &descriptor)
+        });
+        let inputs: Vec<_> = inputs.collect();
         let names = inputs.iter().map(|input| &input.name).chain(captures).cloned();
         let mut labels = graph.inputs().iter().map(|input| input.value).zip(names).collect();
         let nodes = self.nodes(graph, &mut labels);
         let outputs = graph.outputs().iter().map(|output| labels[&output.value].clone()).collect();
-        schema::Body { inputs, nodes, outputs, requirements: requirements(graph) }
+        schema::Body { inputs, nodes, outputs, requirements: self.requirements(graph) }
     }
 
     fn nodes(&mut self, graph: &'a Graph, labels: &mut Labels) -> Vec<Raw> {
@@ -108,12 +115,22 @@ impl<'a> Writer<'a> {
             }
             Op::Loop(repeat) => schema::Op::Loop(Box::new(schema::Loop {
                 index: repeat.index.clone(),
-                limit: repeat.limit.clone(),
+                limit: self.sizes.written(&repeat.limit),
                 exit: repeat.exit.clone(),
                 body: self.body(&repeat.body, &operands.split_off(repeat.carried)),
             })),
-            op => plain(op.clone())?,
+            op => plain(op.map_dims(|dim| self.sizes.written(dim)))?,
         })
+    }
+
+    fn requirements(&mut self, graph: &Graph) -> Vec<schema::Requirement> {
+        let forms = graph.stated_requirements().into_iter().map(|fact| schema::Requirement {
+            left: self.sizes.written(&fact.left),
+            relation: fact.relation,
+            right: self.sizes.written(&fact.right),
+            message: fact.message.to_string(),
+        });
+        forms.collect()
     }
 
     fn fresh_label(&mut self) -> String {
@@ -172,12 +189,49 @@ fn input(name: &str, descriptor: &NDArrayDescriptor) -> schema::Input {
     }
 }
 
-fn requirements(graph: &Graph) -> Vec<schema::Requirement> {
-    let forms = graph.stated_requirements().into_iter().map(|fact| schema::Requirement {
-        left: fact.left.clone(),
-        relation: fact.relation,
-        right: fact.right.clone(),
-        message: fact.message.to_string(),
-    });
-    forms.collect()
+/// One function's table of named sizes, so that each definition is written once.
+#[derive(Default)]
+struct NamedSizes {
+    table: Vec<Raw>,
+    /// The plain symbol that is written for each.
+    symbols: FxHashMap<Symbol, Symbol>,
+    /// The names of the function's other symbols.
+    taken: FxHashSet<String>,
+    next_number: usize,
+}
+
+impl NamedSizes {
+    fn of(graph: &Graph) -> Self {
+        let inputs = graph.inputs().iter().flat_map(|input| graph.shape(input.value));
+        let mut taken: FxHashSet<_> =
+            inputs.flat_map(Dim::leaves).map(|x| x.name().into()).collect();
+        taken.extend(graph.declared_symbols().iter().map(|symbol| symbol.name().into()));
+        Self { taken, ..Self::default() }
+    }
+
+    /// `dim` as it is written, with all that it needs in the table.
+    fn written(&mut self, dim: &Dim) -> Dim {
+        for named in dim.dependencies(|symbol| self.symbols.contains_key(symbol)) {
+            let Some(definition) = named.definition() else { continue };
+            let (size, (least, most)) = (self.plain(definition), named.bounds());
+            let symbol = Symbol::bounded(&self.fresh_name(), least, most);
+            self.symbols.insert(named, symbol.clone());
+            self.table.push(to_raw(&schema::NamedSize { symbol, size }));
+        }
+        self.plain(dim)
+    }
+
+    fn plain(&self, dim: &Dim) -> Dim {
+        dim.substitute_leaves(&|symbol| self.symbols.get(symbol).map(Dim::from))
+    }
+
+    fn fresh_name(&mut self) -> String {
+        loop {
+            self.next_number += 1;
+            let name = format!("size_{}", self.next_number);
+            if !self.taken.contains(&name) {
+                return name;
+            }
+        }
+    }
 }

@@ -1,12 +1,12 @@
 //! Operands that shape the graph, such as axes and sizes, and how they come to be known.
 //!
-//! Most are constants or follow from shapes. One that follows from small inputs is asked for with
-//! a guard. A size that follows from real data is bound to a symbol in mid-run.
+//! Most are constants or follow from shapes. Any other size is bound to a symbol in mid-run. What
+//! can't be a symbol, such as an axis, is asked for with a guard if it follows from small inputs.
 
 use std::collections::BTreeSet;
 
-use graphc_ir::{Builder, Error, Guard, Op, Result, Value, ensure};
-use graphc_tensor::{Dim, MAX_ELEMENTS, Number, Symbol};
+use graphc_ir::{Builder, Error, Guard, MapFn, Op, Result, Value, ensure};
+use graphc_tensor::{Dim, MAX_ELEMENTS, Number, ScalarType, Symbol};
 use rustc_hash::FxHashSet;
 
 use super::Node;
@@ -29,8 +29,6 @@ struct Sources {
     inputs: BTreeSet<String>,
     /// Whether the size of an input's axis is among them.
     has_symbols: bool,
-    /// Whether an array on the way has a symbolic shape, and so may be large.
-    may_be_large: bool,
 }
 
 impl Node<'_> {
@@ -50,11 +48,6 @@ impl Node<'_> {
     pub fn integers(&self, b: &Builder, x: Value) -> Result<Vec<i64>> {
         ensure!(!b.scalar_type(x).is_float(), "{} must hold integers", b.descriptor(x));
         Ok(self.numbers(b, x)?.into_iter().map(Number::to_i64).collect())
-    }
-
-    /// Like [`Node::numbers`], as floats.
-    pub fn reals(&self, b: &Builder, x: Value) -> Result<Vec<f64>> {
-        Ok(self.numbers(b, x)?.into_iter().map(Number::to_f64).collect())
     }
 
     /// Like [`Node::numbers`], for one number.
@@ -80,7 +73,7 @@ impl Node<'_> {
         match size.as_constant() {
             Some(size) => size.try_into().map_err(|_| Error::invalid("a size is negative")),
             None => {
-                let sources = self.sources(b, vec![], size.symbols());
+                let sources = self.sources(b, vec![], size.leaves());
                 Err(self.demand(sources, &format!("the size {size}")))
             }
         }
@@ -93,7 +86,8 @@ impl Node<'_> {
 
     /// Like [`Node::sizes`], for one size.
     pub fn size(&self, b: &mut Builder, x: Value) -> Result<Dim> {
-        let sizes = self.sizes(b, x)?;
+        let list = if b.descriptor(x).has_dynamic_shape() { b.reshape(x, &[])? } else { x };
+        let sizes = self.sizes(b, list)?;
         only(b, x, sizes)
     }
 
@@ -116,14 +110,12 @@ impl Node<'_> {
         if let Some(known) = b.known_sizes(x) {
             return Ok(known);
         }
-        let sources = self.sources(b, vec![x], vec![]);
-        if let Some(sources) = sources.filter(|s| !s.inputs.is_empty() && !s.may_be_large) {
-            let values_alone = Sources { has_symbols: false, ..sources };
-            return Err(self.demand(Some(values_alone), "an operand's value"));
-        }
+        self.leave_to_the_run(b, x)?;
         // Exporters join known sizes with unknown ones, and the known must stay so.
         let producer = b.graph().producer(x).clone();
-        if producer.op == Op::Concat(0) && length > 0 && joins < MAX_JOINS {
+        let widens = producer.op == Op::Map(MapFn::Cast(ScalarType::I64))
+            && b.scalar_type(producer.operands[0]) == ScalarType::I32;
+        if (producer.op == Op::Concat(0) || widens) && length > 0 && joins < MAX_JOINS {
             let parts =
                 producer.operands.iter().map(|&part| self.joined_dims(b, part, bounds, joins + 1));
             return Ok(parts.collect::<Result<Vec<_>>>()?.concat());
@@ -134,6 +126,18 @@ impl Node<'_> {
             b.bind(element, "size", bounds)
         };
         (0..length).map(bind).collect()
+    }
+
+    /// Notes that the graph will read `x`, which shapes it, in mid-run. An import that prefers
+    /// guards asks instead for the shapes and the small inputs that `x` follows from.
+    pub fn leave_to_the_run(&self, b: &Builder, x: Value) -> Result<()> {
+        let import = self.scope.import;
+        import.has_deferred.set(true);
+        let sources = import.prefers_guards.then(|| self.sources(b, vec![x], vec![])).flatten();
+        match sources.filter(|sources| sources.has_symbols || !sources.inputs.is_empty()) {
+            Some(sources) => Err(self.demand(Some(sources), "an operand's value")),
+            None => Ok(()),
+        }
     }
 
     /// Asks for what `x` follows from, if that is shapes and small inputs alone.
@@ -157,7 +161,7 @@ impl Node<'_> {
 
     fn demand(&self, sources: Option<Sources>, what: &str) -> Error {
         match sources.filter(|sources| sources.has_symbols || !sources.inputs.is_empty()) {
-            Some(Sources { inputs, has_symbols, .. }) => self.scope.import.ask(Guard {
+            Some(Sources { inputs, has_symbols }) => self.scope.import.ask(Guard {
                 shapes: has_symbols,
                 values: inputs,
                 reason: format!("{} needs {what} at compile time", self.origin),
@@ -177,15 +181,16 @@ impl Node<'_> {
     ) -> Option<Sources> {
         let (graph, mut sources) = (b.graph(), Sources::default());
         let (mut seen_values, mut seen_symbols) = (FxHashSet::default(), FxHashSet::default());
-        let is_of_an_input = |symbol: &Symbol| {
-            let inputs = self.scope.import.unknown_inputs.keys();
-            inputs.flat_map(|&input| graph.shape(input)).any(|dim| dim.mentions(symbol))
-        };
         loop {
             if let Some(symbol) = symbols.pop() {
-                if is_of_an_input(&symbol) {
+                if !seen_symbols.insert(symbol.clone()) {
+                    continue;
+                }
+                if let Some(definition) = symbol.definition() {
+                    symbols.extend(definition.leaves());
+                } else if b.is_input_symbol(&symbol) {
                     sources.has_symbols = true;
-                } else if seen_symbols.insert(symbol.clone()) {
+                } else {
                     let mut nodes = graph.nodes().rev().map(|(_, node)| node);
                     let binder = nodes.find(|node| node.op.bound_symbols().contains(&&symbol))?;
                     values.push(*binder.operands.first()?);
@@ -201,7 +206,6 @@ impl Node<'_> {
             if count.bounds().0 > SMALL {
                 return None;
             }
-            sources.may_be_large |= count.as_constant().is_none();
             match &node.op {
                 Op::Input(_) => {
                     let name = self.scope.import.unknown_inputs.get(&value)?;
@@ -212,7 +216,7 @@ impl Node<'_> {
                 op if op.is_pure() => values.extend(&node.operands),
                 _ => return None,
             }
-            symbols.extend(node.op.symbols());
+            symbols.extend(node.op.symbolic_dims().iter().flat_map(Dim::leaves));
         }
     }
 }

@@ -10,7 +10,10 @@ mod scope;
 
 use std::cell::{Cell, RefCell};
 
-use graphc_ir::{Builder, Error, Guard, Imported, Module, Result, Specialization, Value, ensure};
+use graphc_ir::{
+    Builder, Error, Guard, Imported, Module, Result, Specialization, Value, ensure,
+    split_dimensions,
+};
 use graphc_tensor::{Dim, NDArrayDescriptor};
 use rustc_hash::FxHashMap;
 
@@ -26,27 +29,43 @@ struct Import<'a> {
     /// The names of the inputs whose values are not known.
     unknown_inputs: FxHashMap<Value, &'a str>,
     guard: RefCell<Guard>,
+    /// Whether a size that follows from small inputs is asked for, instead of bound in mid-run.
+    prefers_guards: bool,
+    /// Whether an operand that shapes the graph has been left for the run to read.
+    has_deferred: Cell<bool>,
     /// How many nodes and subgraphs have been visited, with repeats.
     visits: Cell<usize>,
 }
 
+/// Sizes that are bound in mid-run serve every call. A model that fails with them, since some node
+/// needs numbers, gets guards for them instead if it can.
 pub(crate) fn import(model: &OnnxModel, specialization: &Specialization) -> Result<Imported> {
-    let mut import = Import {
+    let new = |prefers_guards| Import {
         model,
         specialization,
         unknown_inputs: FxHashMap::default(),
         guard: RefCell::default(),
+        prefers_guards,
+        has_deferred: Cell::new(false),
         visits: Cell::new(0),
     };
-    let mut b = Builder::folding();
-    let outcome = import.declare_inputs(&mut b).and_then(|inputs| import.main(&mut b, inputs));
-    if import.is_guarded() {
-        return Ok(Imported::Guarded(import.guard.into_inner()));
+    let mut import = new(false);
+    match import.run() {
+        Err(error) if import.has_deferred.get() => new(true).run().or(Err(error)),
+        outcome => outcome,
     }
-    outcome.map(|()| Imported::Module(Module { functions: vec![("main".into(), b.finish())] }))
 }
 
 impl<'a> Import<'a> {
+    fn run(&mut self) -> Result<Imported> {
+        let mut b = Builder::importing();
+        let outcome = self.declare_inputs(&mut b).and_then(|inputs| self.main(&mut b, inputs));
+        if self.is_guarded() {
+            return Ok(Imported::Guarded(self.guard.take()));
+        }
+        outcome.map(|()| Imported::Module(Module { functions: vec![("main".into(), b.finish())] }))
+    }
+
     fn main(&self, b: &mut Builder, inputs: Vec<(&'a str, Value)>) -> Result<()> {
         let graph = &self.model.graph;
         let frame = Frame::outermost(&self.model.opsets);
@@ -94,12 +113,13 @@ impl<'a> Import<'a> {
     }
 
     fn input_shape(&self, input: &DeclaredValue) -> Result<Vec<Dim>> {
-        let Specialization { dims, shapes, .. } = self.specialization;
+        let Specialization { dims, shapes, split, .. } = self.specialization;
         match (shapes.get(&input.name), &input.shape) {
             (Some(given), _) => Ok(given.dimensions().iter().map(Dim::from).collect()),
             (None, Some(declared)) => {
                 let pin = |dim: &Dim| dim.substitute(&|symbol| dims.get(symbol.name()).cloned());
-                Ok(declared.iter().map(pin).collect())
+                let pinned: Vec<_> = declared.iter().map(pin).collect();
+                Ok(split_dimensions(&input.name, &pinned, split))
             }
             (None, None) => {
                 let reason = format!("the input `{}` has no declared rank", input.name);

@@ -3,7 +3,7 @@
 //! Exporters write a list that a loop appends to as a carried value that grows. If the body does
 //! nothing else with it, each iteration can start from an empty one, and the pieces be stacked.
 
-use graphc_ir::{Builder, Error, Result, Value};
+use graphc_ir::{Builder, Error, Relation, Result, Value};
 use graphc_tensor::Dim;
 
 use crate::import::Item;
@@ -62,8 +62,7 @@ impl Carried {
                 b.broadcast(piece, &shape)
             }
             (&Self::State(first), &Item::Tensor(next)) if b.shape(first) != b.shape(next) => {
-                let (first, next) = (b.descriptor(first), b.descriptor(next));
-                Err(Error::unsupported(format!("{first} becomes {next}")))
+                in_shape_of(b, first, next)
             }
             _ => result.tensor(),
         }
@@ -86,6 +85,21 @@ impl Carried {
             }
         })
     }
+}
+
+/// `next` in the shape of `first`, if broadcasting is all that may have changed it. The run then
+/// checks that it has not.
+fn in_shape_of(b: &mut Builder, first: Value, mut next: Value) -> Result<Value> {
+    let why = format!("{} becomes {}", b.descriptor(first), b.descriptor(next));
+    let sizes: Vec<_> = b.shape(first).into_iter().zip(b.shape(next)).collect();
+    if b.rank(first) != b.rank(next) || !sizes.iter().all(|(old, new)| b.is_joint_of(new, old)) {
+        return Err(Error::unsupported(why));
+    }
+    for (axis, (old, new)) in sizes.into_iter().enumerate() {
+        b.require(old.clone(), Relation::Equal, new, &why)?;
+        next = b.slice(next, axis, 0, old)?;
+    }
+    Ok(next)
 }
 
 /// The node that makes a carried value's successor from it, if nothing else reads either.

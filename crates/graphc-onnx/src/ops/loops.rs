@@ -29,7 +29,7 @@ struct Loop<'a> {
     body: &'a GraphProto,
     /// The most iterations, an `i64` scalar.
     limit: Value,
-    /// Whether the first iteration runs. Without it, the body's own condition is ignored.
+    /// Whether the first iteration runs. A loop with only a count ignores its body's condition.
     condition: Option<Value>,
 }
 
@@ -40,7 +40,12 @@ fn repeat(b: &mut Builder, n: &Node) -> Result<Vec<Item>> {
         Some(limit) => scalar(b, limit)?,
         None => b.scalar(I64, i64::MAX)?,
     };
-    let condition = n.optional(1)?.map(|condition| scalar(b, condition)).transpose()?;
+    let condition = match (n.optional(0)?, n.optional(1)?) {
+        (_, Some(condition)) => Some(scalar(b, condition)?),
+        (Some(_), None) => None,
+        // ONNX's text has such a loop run for ever, and ONNX Runtime lets its body stop it.
+        (None, None) => Some(b.scalar(Bool, true)?),
+    };
     let repeat = Loop { n, body: n.required("body", Node::graph)?, limit, condition };
     let initial = n.items_from(2);
     match repeat.rolled(b, &initial) {

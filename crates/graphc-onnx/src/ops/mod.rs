@@ -37,6 +37,8 @@ mod signal;
 mod slicing;
 mod stateful;
 
+use std::collections::BTreeSet;
+
 use graphc_ir::{Builder, Result, Value, ensure};
 
 use crate::Operator;
@@ -78,19 +80,35 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     stateful::OPERATORS,
 ];
 
-/// The positions of different axes among `rank`, where negative ones count from the end.
-fn distinct_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
-    let mut positions = Vec::new();
-    for &axis in axes {
+/// The positions of axes among `rank`, where negative ones count from the end.
+fn axis_positions(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let position = |&axis: &i64| {
         ensure!((-(rank as i64)..rank as i64).contains(&axis), "rank {rank} has no axis {axis}");
-        let position = axis.rem_euclid(rank as i64) as usize;
-        ensure!(!positions.contains(&position), "the axes {axes:?} repeat");
-        positions.push(position);
-    }
-    Ok(positions)
+        Ok(axis.rem_euclid(rank as i64) as usize)
+    };
+    axes.iter().map(position).collect()
+}
+
+/// The [positions](axis_positions) in rising order, each once however often it is listed.
+fn axis_set(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    Ok(BTreeSet::from_iter(axis_positions(axes, rank)?).into_iter().collect())
+}
+
+/// The [positions](axis_positions) of axes that must differ.
+fn distinct_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    ensure!(axis_set(axes, rank)?.len() == axes.len(), "the axes {axes:?} repeat");
+    axis_positions(axes, rank)
 }
 
 /// The one element of `x`, with rank 0.
 fn scalar(b: &mut Builder, x: Value) -> Result<Value> {
     b.reshape(x, &[])
+}
+
+/// The list `x`, which is required to have `length` entries if its own number is symbolic.
+fn with_length(b: &mut Builder, x: Value, length: Option<usize>) -> Result<Value> {
+    match length.filter(|_| b.descriptor(x).has_dynamic_shape()) {
+        Some(length) => b.reshape(x, &[length.into()]),
+        None => Ok(x),
+    }
 }

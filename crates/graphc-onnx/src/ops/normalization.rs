@@ -3,7 +3,7 @@
 use graphc_ir::{Builder, MapFn, Result, Value};
 use graphc_tensor::{Dim, ScalarType};
 
-use super::distinct_axes;
+use super::axis_set;
 use crate::Operator;
 use crate::import::Node;
 use crate::registry::{many, one, wide};
@@ -155,11 +155,8 @@ fn lp_normalization(b: &mut Builder, n: &Node) -> Result<Value> {
 fn mean_variance_normalization(b: &mut Builder, n: &Node) -> Result<Value> {
     let x = n.input(0)?;
     let listed = n.ints("axes")?.unwrap_or(vec![0, 2, 3]);
-    let axes = if listed.is_empty() {
-        (0..b.rank(x)).collect()
-    } else {
-        distinct_axes(&listed, b.rank(x))?
-    };
+    let axes =
+        if listed.is_empty() { (0..b.rank(x)).collect() } else { axis_set(&listed, b.rank(x))? };
     let [mean, variance] = b.moments(x, &axes)?;
     let (centred, deviation) = (b.sub(x, mean)?, b.sqrt(variance)?);
     let divisor = b.affine(deviation, 1.0, n.float("epsilon", 1e-9)?)?;

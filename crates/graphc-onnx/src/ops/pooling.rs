@@ -1,6 +1,6 @@
 //! Pooling.
 
-use graphc_ir::{Builder, Combine, Pooling, Result, Value, ensure};
+use graphc_ir::{Builder, Combine, Pooling, Result, ShortImage, Value, ensure};
 use graphc_tensor::dim::check_product;
 use graphc_tensor::{Dim, ScalarType};
 
@@ -40,6 +40,8 @@ pub(super) fn pooling(n: &Node) -> Result<Pooling> {
         sliding: sliding(n, kernel.len())?,
         kernel,
         ceil_mode: n.flag("ceil_mode", false)?,
+        // ONNX Runtime has another kernel for AveragePool from this opset on.
+        short_image: if n.opset < 19 { ShortImage::Padded } else { ShortImage::Clipped },
     })
 }
 

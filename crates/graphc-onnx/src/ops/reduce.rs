@@ -4,7 +4,7 @@ use graphc_ir::{Builder, Combine, MapFn, Result, Value};
 use graphc_tensor::{Dim, ScalarType};
 
 use super::arithmetic::through_floats;
-use super::distinct_axes;
+use super::axis_set;
 use crate::Operator;
 use crate::import::Node;
 use crate::registry::{one, wide};
@@ -48,7 +48,7 @@ fn reduce_since(b: &mut Builder, n: &Node, moved: i64, reduction: impl Reduction
     let listed = n.integer_list(b, ("axes", 1), moved)?.unwrap_or_default();
     let axes = match (n.flag("noop_with_empty_axes", false)?, listed.is_empty()) {
         (false, true) => (0..b.rank(x)).collect(),
-        _ => distinct_axes(&listed, b.rank(x))?,
+        _ => axis_set(&listed, b.rank(x))?,
     };
     let reduced = reduction(b, x, &axes)?;
     if n.flag("keepdims", true)? { Ok(reduced) } else { b.squeeze(reduced, &axes) }

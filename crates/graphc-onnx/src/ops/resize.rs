@@ -1,9 +1,13 @@
 //! Resize, and the older Upsample.
 
-use graphc_ir::{Builder, Curve, Error, Filter, Grid, Resize, Result, Rounding, Value, ensure};
+use graphc_ir::{
+    Builder, Constant, Curve, Error, Filter, Grid, MapFn, Resize, Result, Rounding, Scale, Value,
+    ensure,
+};
 use graphc_tensor::{Dim, MAX_ELEMENTS, ScalarType};
 
 use super::slicing::axes_or_all;
+use super::with_length;
 use crate::Operator;
 use crate::import::Node;
 use crate::registry::one;
@@ -22,27 +26,27 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("Upsample", "mode=nearest|linear|bilinear scales", upsample),
 ];
 
-/// An axis's new size, and its magnification as a fraction.
-type Target = (Dim, (Dim, Dim));
+/// An axis's new size, and its magnification.
+type Target = (Dim, Scale);
 
 /// Upsample, and Resize at opset 10.
 fn upsample(b: &mut Builder, n: &Node) -> Result<Value> {
     let x = n.input(0)?;
-    let scales =
-        if n.opset < 9 { n.required("scales", Node::floats)? } else { n.reals(b, n.input(1)?)? };
-    let is_linear =
-        n.choice("mode", &[("nearest", false), ("linear", true), ("bilinear", true)])?;
-    let resize = |(axis, (size, scale))| {
-        let filter = match is_linear {
-            true => {
-                Filter::Weighted { curve: Curve::Linear, antialias: false, exclude_outside: false }
-            }
-            false if scales[axis] < 1.0 => Filter::Nearest(Rounding::Up),
-            false => Filter::Nearest(Rounding::Down),
-        };
-        Resize { axis, size, scale, grid: Grid::Asymmetric, filter }
+    let scales = match n.opset {
+        ..9 => {
+            let listed = n.required("scales", Node::floats)?;
+            b.constant(Constant::from_numbers(ScalarType::F32, [listed.len()], listed)?)?
+        }
+        _ => n.input(1)?,
     };
-    let targets = scaled(&b.shape(x), &scales)?;
+    let nearest = Filter::Nearest(Rounding::UpIfShrinking);
+    let linear =
+        Filter::Weighted { curve: Curve::Linear, antialias: false, exclude_outside: false };
+    let filter =
+        n.choice("mode", &[("nearest", nearest), ("linear", linear), ("bilinear", linear)])?;
+    let resize =
+        |(axis, (size, scale))| Resize { axis, size, scale, grid: Grid::Asymmetric, filter };
+    let targets = scaled(b, n, &b.shape(x), scales)?;
     b.resize(x, &targets.into_iter().enumerate().map(resize).collect::<Vec<_>>())
 }
 
@@ -55,17 +59,28 @@ fn resize(b: &mut Builder, n: &Node) -> Result<Value> {
     for (position, (size, scale)) in targets.into_iter().enumerate() {
         let grid = grid(b, n, position, axes.len())?;
         // An axis that keeps its size is left alone, whatever the grid, unless it is cropped.
-        if scale.0 != scale.1 || matches!(grid, Grid::Region { .. }) {
+        let is_kept = matches!(&scale, Scale::Ratio(new, old) if new == old);
+        if !is_kept || matches!(grid, Grid::Region { .. }) {
             resizes.push(Resize { axis: axes[position], size, scale, grid, filter });
         }
     }
     b.resize(x, &resizes)
 }
 
-/// An input that has elements. Exporters pass an empty tensor for one that they leave out.
-fn given(b: &Builder, n: &Node, position: usize) -> Result<Option<Value>> {
-    let Some(x) = n.optional(position)? else { return Ok(None) };
-    Ok((n.fixed(b, &b.descriptor(x).count())? > 0).then_some(x))
+/// The inputs `scales` and `sizes`, where they have elements. Exporters pass an empty tensor for the
+/// one that they leave out.
+fn given(b: &mut Builder, n: &Node, length: usize) -> Result<[Option<Value>; 2]> {
+    let may_have_elements = |&x: &Value| b.descriptor(x).count() != 0;
+    let mut inputs = [n.optional(2)?, n.optional(3)?].map(|x| x.filter(may_have_elements));
+    let is_alone = inputs.contains(&None);
+    for input in &mut inputs {
+        *input = match *input {
+            Some(x) if is_alone => Some(with_length(b, x, Some(length))?),
+            Some(x) if n.fixed(b, &b.descriptor(x).count())? > 0 => Some(x),
+            _ => None,
+        };
+    }
+    Ok(inputs)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -82,35 +97,66 @@ fn targets(b: &mut Builder, n: &Node, lengths: &[Dim]) -> Result<Vec<Target>> {
         ("not_smaller", Aspect::NotSmaller),
     ];
     let aspect = n.choice("keep_aspect_ratio_policy", &policies)?;
-    let sizes = match (given(b, n, 2)?, given(b, n, 3)?) {
-        (Some(scales), None) => return scaled(lengths, &n.reals(b, scales)?),
-        (None, Some(sizes)) => n.sizes(b, sizes)?,
+    let sizes = match given(b, n, lengths.len())? {
+        [Some(scales), None] => return scaled(b, n, lengths, scales),
+        [None, Some(sizes)] => n.sizes(b, sizes)?,
         _ => return Err(Error::invalid("exactly one of `scales` and `sizes` must be given")),
     };
     ensure!(sizes.len() == lengths.len(), "{} sizes don't fit {} axes", sizes.len(), lengths.len());
-    let scales = sizes.into_iter().zip(lengths.iter().cloned());
+    let ratios = sizes.into_iter().zip(lengths.iter().cloned());
     if aspect == Aspect::Stretch {
-        return Ok(scales.map(|scale| (scale.0.clone(), scale)).collect());
+        return Ok(ratios.map(|(new, old)| (new.clone(), Scale::Ratio(new, old))).collect());
     }
-    let fixed = scales.map(|(size, length)| Ok((n.fixed(b, &size)?, n.fixed(b, &length)?)));
-    let mut scales = fixed.collect::<Result<Vec<_>>>()?;
-    scales.sort_by(|x, y| (x.0 as f64 / x.1 as f64).total_cmp(&(y.0 as f64 / y.1 as f64)));
-    let (new, old) = scales[if aspect == Aspect::NotLarger { 0 } else { scales.len() - 1 }];
-    let rounded = |length: &Dim| (length * new * 2 + old) / (2 * old);
-    Ok(lengths.iter().map(|length| (rounded(length), (new.into(), old.into()))).collect())
+    let better = |(a, b): (Dim, Dim), (c, d): (Dim, Dim)| {
+        let excess = (&a * &d - &c * &b) * if aspect == Aspect::NotLarger { 1 } else { -1 };
+        let switches = excess.greater(0).lesser(1).to_one_symbol();
+        let choose = |old: Dim, new: Dim| {
+            (old * (-&switches + 1).to_one_symbol() + new * &switches).to_one_symbol()
+        };
+        (choose(a, c), choose(b, d))
+    };
+    let Some((new, old)) = ratios.reduce(better) else { return Ok(Vec::new()) };
+    let rounded =
+        |length: &Dim| ((length * &new * 2 + &old) / (&old * 2).greater(1)).to_one_symbol();
+    Ok(lengths
+        .iter()
+        .map(|length| (rounded(length), Scale::Ratio(new.clone(), old.clone())))
+        .collect())
 }
 
-fn scaled(lengths: &[Dim], scales: &[f64]) -> Result<Vec<Target>> {
-    ensure!(
-        scales.len() == lengths.len(),
-        "the scales {scales:?} don't fit {} axes",
-        lengths.len()
-    );
-    let target = |(length, &scale): (&Dim, _)| {
-        let (numerator, denominator) = fraction(scale)?;
-        Ok((length * numerator / denominator, (numerator.into(), denominator.into())))
+/// One by one, since exporters join known scales with unknown ones, and the known must stay so.
+fn scaled(b: &mut Builder, n: &Node, lengths: &[Dim], scales: Value) -> Result<Vec<Target>> {
+    let scales = with_length(b, scales, Some(lengths.len()))?;
+    let (count, listed) = (lengths.len(), b.descriptor(scales));
+    ensure!(listed.count() == count as i64, "the scales {listed} don't fit {count} axes");
+    let scales = b.reshape(scales, &[count.into()])?;
+    let target = |(position, length): (usize, &Dim)| {
+        let scale = b.pick(scales, 0, position)?;
+        if let Some(known) = b.known_constant(scale).and_then(Constant::only_number) {
+            let (numerator, denominator) = fraction(known.to_f64())?;
+            let ratio = Scale::Ratio(numerator.into(), denominator.into());
+            return Ok((length * numerator / denominator, ratio));
+        }
+        n.leave_to_the_run(b, scales)?;
+        let factor = b.cast(scale, ScalarType::F32)?;
+        Ok((scaled_size(b, length, factor)?, Scale::Factor(factor)))
     };
-    lengths.iter().zip(scales).map(target).collect()
+    lengths.iter().enumerate().map(target).collect()
+}
+
+/// `length` times the `f32` scalar `factor`, rounded down. A factor that isn't positive fails the run.
+fn scaled_size(b: &mut Builder, length: &Dim, factor: Value) -> Result<Dim> {
+    let [real_length, whole_length] =
+        [ScalarType::F32, ScalarType::I64].map(|ty| b.size(ty, length));
+    let product = b.mul(real_length?, factor)?;
+    let size = b.cast(product, ScalarType::I64)?;
+    // An `f32` doesn't hold every length, and an axis that is left alone must keep its own.
+    let is_kept = b.map_with(MapFn::Eq, factor, 1)?;
+    let size = b.select(is_kept, whole_length?, size)?;
+    let (zero, refused) = (b.scalar_like(factor, 0)?, b.scalar_like(size, -1)?);
+    let is_positive = b.lt(zero, factor)?;
+    let size = b.select(is_positive, size, refused)?;
+    b.bind(size, "scaled_size", (0, MAX_ELEMENTS))
 }
 
 /// The first convergent of `scale` that is the same `f32`. It is what the model's author meant: ten

@@ -1,6 +1,6 @@
 //! Operators that read or write an image at computed positions.
 
-use graphc_ir::{Border, Builder, Combine, Curve, Pooling, Result, Value, ensure};
+use graphc_ir::{Border, Builder, Combine, Curve, Pooling, Result, ShortImage, Value, ensure};
 use graphc_tensor::Dim;
 use graphc_tensor::ScalarType::I32;
 use graphc_tensor::dim::check_product;
@@ -130,7 +130,12 @@ fn columns_to_image(b: &mut Builder, n: &Node) -> Result<Value> {
     check_product(sizes.iter().chain(&kernel))?;
     let taps = kernel.iter().product::<Dim>();
     let ([batch, rows, count], area) = (b.extents(columns)?, sizes.iter().product::<Dim>());
-    let pooling = Pooling { sliding: sliding(n, kernel.len())?, kernel, ceil_mode: false };
+    let pooling = Pooling {
+        sliding: sliding(n, kernel.len())?,
+        kernel,
+        ceil_mode: false,
+        short_image: ShortImage::Refused,
+    };
     let (pixels, spare) = (b.iota(I32, &area)?, b.size(I32, &area)?);
     let pixels = b.reshape(pixels, &[&[Dim::ONE, Dim::ONE], &sizes[..]].concat())?;
     let sources = b.windows(pixels, &pooling, spare)?;

@@ -1,10 +1,10 @@
 //! Operators that read shapes, or give the same elements another shape.
 
-use graphc_ir::{BlockOrder, Builder, Relation, Result, Value, ensure};
+use graphc_ir::{BlockOrder, Builder, Error, Relation, Result, Value};
 use graphc_tensor::dim::List;
-use graphc_tensor::{Dim, ScalarType};
+use graphc_tensor::{Dim, MAX_ELEMENTS, ScalarType};
 
-use super::distinct_axes;
+use super::{axis_set, distinct_axes, with_length};
 use crate::Operator;
 use crate::import::Node;
 use crate::registry::{items, one};
@@ -34,14 +34,16 @@ fn shape(b: &mut Builder, n: &Node) -> Result<Value> {
 
 fn reshape(b: &mut Builder, n: &Node) -> Result<Value> {
     let [x, target] = n.first()?;
-    let (old, mut new) = (b.shape(x), n.sizes(b, target)?);
-    if !n.flag("allowzero", false)? {
-        for (axis, size) in new.iter_mut().enumerate().filter(|(_, size)| **size == 0) {
-            ensure!(axis < old.len(), "{} has no axis {axis} to copy a size from", List(&old));
-            *size = old[axis].clone();
-        }
+    let (old, new) = (b.shape(x), n.dims(b, target, (-1, MAX_ELEMENTS))?);
+    let copies = !n.flag("allowzero", false)?;
+    if let Some(axis) = (old.len()..new.len()).find(|&axis| copies && new[axis] == 0) {
+        return Err(Error::invalid(format!(
+            "{} has no axis {axis} to copy a size from",
+            List(&old)
+        )));
     }
-    b.reshape_inferring(x, &new)
+    let copied = (0..new.len()).map(|axis| old.get(axis).filter(|_| copies).cloned());
+    b.reshape_to_target(x, &new, &copied.collect::<Vec<_>>())
 }
 
 fn flatten(b: &mut Builder, n: &Node) -> Result<Value> {
@@ -54,7 +56,7 @@ fn flatten(b: &mut Builder, n: &Node) -> Result<Value> {
 fn squeeze(b: &mut Builder, n: &Node) -> Result<Value> {
     let x = n.input(0)?;
     let axes = match n.integer_list(b, ("axes", 1), 13)?.filter(|axes| !axes.is_empty()) {
-        Some(axes) => distinct_axes(&axes, b.rank(x))?,
+        Some(axes) => axis_set(&axes, b.rank(x))?,
         None => {
             let mut axes = Vec::new();
             for (axis, size) in b.shape(x).iter().enumerate() {
@@ -91,6 +93,11 @@ fn expand(b: &mut Builder, n: &Node) -> Result<Value> {
     for (size, own) in shape.iter_mut().rev().zip(own.iter().rev()) {
         if *size == 1 {
             *size = own.clone();
+        } else if let Some(joint) = b.joint_size(&[own.clone(), size.clone()]) {
+            let why = format!("the size {own} can't be expanded to {size}");
+            let (target, short_joint) = (size.named_size(), joint.named_size());
+            b.require((&target - 1) * (&target - short_joint), Relation::Equal, Dim::ZERO, &why)?;
+            *size = joint;
         } else if *own != 1 && own != size && size.as_constant().is_none() {
             // The target may still turn out to be 1.
             let why = format!("the size {own} can't be expanded to {size}");
@@ -103,6 +110,7 @@ fn expand(b: &mut Builder, n: &Node) -> Result<Value> {
 
 fn tile(b: &mut Builder, n: &Node) -> Result<Value> {
     let [x, repeats] = n.first()?;
+    let repeats = with_length(b, repeats, Some(b.rank(x)))?;
     let repeats = n.sizes(b, repeats)?;
     b.tile(x, &repeats)
 }

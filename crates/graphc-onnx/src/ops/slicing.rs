@@ -4,7 +4,7 @@ use graphc_ir::{Builder, Error, PadMode, Relation, Result, Value, ensure};
 use graphc_tensor::dim::List;
 use graphc_tensor::{Dim, MAX_ELEMENTS};
 
-use super::{distinct_axes, scalar};
+use super::{axis_positions, distinct_axes, scalar, with_length};
 use crate::Operator;
 use crate::import::Node;
 use crate::registry::{many, one};
@@ -45,8 +45,9 @@ fn slice(b: &mut Builder, n: &Node) -> Result<Value> {
         }
         _ => None,
     };
+    let count = [&axes, &steps].into_iter().flatten().flatten().map(Vec::len).next();
     let [starts, ends] =
-        [("starts", 1), ("ends", 2)].map(|which| limits(b, n, which, forward_axis));
+        [("starts", 1), ("ends", 2)].map(|which| limits(b, n, which, count, forward_axis));
     let (starts, ends, steps) = (starts?, ends?, steps?);
     let axes = axes?.unwrap_or_else(|| (0..starts.len() as i64).collect());
     let steps = steps.unwrap_or_else(|| vec![1; starts.len()]);
@@ -58,17 +59,18 @@ fn slice(b: &mut Builder, n: &Node) -> Result<Value> {
     Ok(x)
 }
 
-/// The starts or the ends. `forward_axis` is the axis, if only one is cut and that forwards.
+/// The starts or the ends, of which there are `count`. `forward_axis` is the axis, if only one is cut and that forwards.
 fn limits(
     b: &mut Builder,
     n: &Node,
     (name, position): (&str, usize),
+    count: Option<usize>,
     forward_axis: Option<usize>,
 ) -> Result<Vec<Dim>> {
     if n.opset < 10 {
         return Ok(n.required(name, Node::ints)?.into_iter().map(Dim::from).collect());
     }
-    let limits = n.input(position)?;
+    let limits = with_length(b, n.input(position)?, count)?;
     let Some(axis) = forward_axis.filter(|_| b.known_sizes(limits).is_none()) else {
         return n.dims(b, limits, (i64::MIN, i64::MAX));
     };
@@ -114,7 +116,7 @@ pub(super) fn split_into(
     let mut start = Dim::ZERO;
     let part = |size: &Dim| {
         let part = b.slice(x, axis, &start, size);
-        start = &start + size;
+        start = (&start + size).compact();
         part
     };
     sizes.iter().map(part).collect()
@@ -122,7 +124,11 @@ pub(super) fn split_into(
 
 fn pad(b: &mut Builder, n: &Node) -> Result<Value> {
     let x = n.input(0)?;
-    let axes = n.integer_list(b, ("axes", 3), 18);
+    // Of an axis that is listed twice, the later amounts count.
+    let axes = match n.integer_list(b, ("axes", 3), 18)? {
+        Some(axes) => axis_positions(&axes, b.rank(x))?,
+        None => (0..b.rank(x)).collect(),
+    };
     let (listed, fill) = if n.opset < 11 {
         let listed = n.required("pads", Node::ints)?.into_iter().map(Dim::from).collect();
         (listed, b.scalar_like(x, n.float("value", 0.0)?)?)
@@ -131,9 +137,9 @@ fn pad(b: &mut Builder, n: &Node) -> Result<Value> {
             Some(fill) => scalar(b, fill)?,
             None => b.scalar_like(x, 0)?,
         };
-        (n.dims(b, n.input(1)?, SIGNED)?, fill)
+        let listed = with_length(b, n.input(1)?, Some(2 * axes.len()))?;
+        (n.dims(b, listed, SIGNED)?, fill)
     };
-    let axes = axes_or_all(axes?, b.rank(x))?;
     ensure!(listed.len() == 2 * axes.len(), "{} doesn't pad {} axes", List(&listed), axes.len());
     let mut amounts = vec![(Dim::ZERO, Dim::ZERO); b.rank(x)];
     for (at, &axis) in axes.iter().enumerate() {

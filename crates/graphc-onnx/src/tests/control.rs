@@ -15,8 +15,8 @@ fn guard(text: &str, symbolic: bool) -> Guard {
 
 #[test]
 fn one_guard_asks_for_the_values_of_unrelated_nodes() {
-    let text = "x = f32[2,3]; axes = i64[1] 0; half = i64[1] 3; unused = i64[1] 0
-        a = ReduceSum(x, axes); shape = Add(half, half); b = Reshape(x, shape); a == f32[0]; b == f32[0]";
+    let text = "x = f32[2,3]; axes = i64[1] 0; half = i64[1] 0; unused = i64[1] 0
+        a = ReduceSum(x, axes); at = Add(half, half); b = Unsqueeze(x, at); a == f32[0]; b == f32[0]";
     let asked = guard(text, false);
     assert_eq!((asked.shapes, asked.values), (false, ["axes".into(), "half".into()].into()));
     assert_eq!(asked.reason, "ReduceSum `a` needs an operand's value at compile time");

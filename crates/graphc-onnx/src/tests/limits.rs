@@ -18,7 +18,7 @@ fn excess(text: &str) -> String {
 }
 
 /// `count` copies of `text`, in which `#` is the number of the copy and `%` the one before.
-fn repeated(count: usize, text: &str) -> String {
+pub fn repeated(count: usize, text: &str) -> String {
     let copy = |n: usize| text.replace('#', &n.to_string()).replace('%', &(n - 1).to_string());
     (1..=count).map(copy).collect::<Vec<_>>().join("\n")
 }
@@ -73,17 +73,6 @@ fn lists_parts_and_unrolled_loops_have_limits() {
         y = Loop(n, , w) body=@body",
     );
     assert!(turning.ends_with("past the limit of 10000"), "{turning}");
-}
-
-#[test]
-fn a_size_that_doubles_in_length_at_each_node_meets_a_limit() {
-    let step = "h# = Slice(x%, zero, end, zero, two); x# = Concat(x%, h#) axis=0";
-    let text = format!(
-        "x0 = f32[2]; zero = i64[1] 0; end = i64[1] 9223372036854775807; two = i64[1] 2
-        {}; x60 == f32[0]",
-        repeated(60, step)
-    );
-    assert_eq!(excess(&text), "a size is past the limit of 4096 factors");
 }
 
 #[test]

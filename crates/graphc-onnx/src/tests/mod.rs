@@ -2,7 +2,9 @@
 
 mod control;
 mod files;
+mod hints;
 mod limits;
+mod long_chains;
 mod manual;
 mod microsoft;
 mod notation;
@@ -11,3 +13,4 @@ mod pitfalls;
 mod random;
 mod refusals;
 mod runner;
+mod sizes_from_data;

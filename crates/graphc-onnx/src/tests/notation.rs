@@ -41,6 +41,11 @@ impl Case {
         case
     }
 
+    /// A case with nothing but the result `y`.
+    pub fn expecting(y: Constant) -> Self {
+        Self { results: vec![("y".into(), y)], ..Self::default() }
+    }
+
     /// Reads up to a closing brace, and returns the nodes.
     fn statements<'a>(&mut self, lines: &mut impl Iterator<Item = &'a str>) -> Vec<NodeProto> {
         let mut nodes = Vec::new();

@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use std::path::Path;
 use std::{env, fs};
 
-use graphc::{CompileOptions, Model, NDArray};
+use graphc::{CompileOptions, Model, NDArray, Program};
 use graphc_ir::{Constant, Graph, Imported, RandomKey, Result, Specialization, interpret, verify};
 use graphc_tensor::Number;
 use prost::Message;
@@ -63,6 +63,29 @@ pub fn check_guarded(text: &str) {
             Err(error) => panic!("{error}, in compiled {form:?} of {text}"),
         }
     }
+}
+
+pub fn options() -> CompileOptions {
+    CompileOptions::default().threads(1)
+}
+
+/// Compiles `model` once, and makes each call, which has the inputs and then either the results or
+/// `!` and a part of the error. Returns how often the program has compiled.
+#[track_caller]
+pub fn check_calls(model: &str, calls: &[&str]) -> usize {
+    let form = Form { inputs: Case::parse(calls[0]).operands.len(), symbolic: true };
+    let first = Case::parse(&format!("{}; {model}", calls[0]));
+    let program = first.model(form).unwrap().compile(&options()).unwrap();
+    for call in calls {
+        let (operands, refusal) = call.split_once(" ! ").unwrap_or((call, ""));
+        let case = Case::parse(operands);
+        match (case.call(&program, form), refusal) {
+            (Ok(results), "") => case.assert_results(&results, call),
+            (Err(error), part) if !part.is_empty() && error.to_string().contains(part) => {}
+            (outcome, _) => panic!("{outcome:?} for {call}"),
+        }
+    }
+    program.compilations()
 }
 
 /// The message with which a case fails, when all its operands are inputs of fixed shapes.
@@ -124,9 +147,17 @@ impl Case {
         execute(&graph, &inputs.iter().map(|(_, input)| input.clone()).collect::<Vec<_>>())
     }
 
+    pub fn model(&self, form: Form) -> graphc::Result<Model> {
+        Model::from_onnx(self.in_form(form).encode_to_vec())
+    }
+
     fn run_compiled(&self, form: Form) -> graphc::Result<Vec<Constant>> {
-        let model = Model::from_onnx(self.in_form(form).encode_to_vec())?;
-        let main = model.compile(&CompileOptions::default().threads(1))?.function("main")?;
+        self.call(&self.model(form)?.compile(&options())?, form)
+    }
+
+    /// Runs a program of this form on the case's operands.
+    pub fn call(&self, program: &Program, form: Form) -> graphc::Result<Vec<Constant>> {
+        let main = program.function("main")?;
         let mut inputs = Vec::new();
         for (name, x) in self.operands.iter().take(form.inputs) {
             inputs.push((name.as_str(), NDArray::from_blob(x.scalar_type(), x.data(), x.shape())?));

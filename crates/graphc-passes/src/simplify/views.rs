@@ -78,7 +78,10 @@ pub(super) fn merge_pads(b: &mut Builder, node: &Node) -> Result<Option<Value>> 
     let (first, fill) = (b.graph().producer(node.operands[0]), node.operands[1]);
     match &first.op {
         Op::Pad(inner) if first.operands[1] == fill => {
-            let sums = outer.iter().zip(inner).map(|((a, b), (c, d))| (a + c, b + d));
+            let sums = outer
+                .iter()
+                .zip(inner)
+                .map(|((a, b), (c, d))| ((a + c).compact(), (b + d).compact()));
             let (amounts, x): (Vec<(Dim, Dim)>, _) = (sums.collect(), first.operands[0]);
             b.pad(x, &amounts, fill).map(Some)
         }

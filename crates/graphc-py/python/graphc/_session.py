@@ -106,6 +106,7 @@ class InferenceSession:
             dims=options._dims,
             seed=self._default_seed if seed is None else seed,
         )
+        self._output_names = self.program._listed_outputs
 
     def run(
         self,
@@ -117,10 +118,8 @@ class InferenceSession:
         if run_options is not None:
             raise Error("graphc has no run options; `session.program.run` takes a timeout")
         outputs = self.program.run(input_feed)
-        if not output_names:
-            return list(outputs.values())
         try:
-            return [outputs[name] for name in output_names]
+            return [outputs[name] for name in output_names or self._output_names]
         except KeyError as unknown:
             raise Error(f"there is no output {unknown}; the model has {list(outputs)}") from None
 
@@ -130,7 +129,8 @@ class InferenceSession:
 
     def get_outputs(self) -> list[NodeArg]:
         """The outputs, in the order in which `run` returns them."""
-        return _describe(self.program.outputs)
+        described = {output.name: output for output in _describe(self.program.outputs)}
+        return [described[name] for name in self._output_names]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that have a default."""

@@ -12,7 +12,9 @@ pub(super) fn through_view(op: &Op, from: &[Dim], to: &[Dim], mut index: Vec<Dim
             order.iter().zip(index).for_each(|(&axis, position)| source[axis] = position);
             return source;
         }
-        Op::Slice { axis, start, step, .. } => index[*axis] = start + &index[*axis] * *step,
+        Op::Slice { axis, start, step, .. } => {
+            index[*axis] = (start + &index[*axis] * *step).compact()
+        }
         Op::Window { axis, stride, dilation, .. } => {
             let tap = index.pop().unwrap_or_default();
             index[*axis] = &index[*axis] * stride + tap * dilation;

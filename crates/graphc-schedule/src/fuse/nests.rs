@@ -78,7 +78,7 @@ impl<'a> Writer<'a> {
             if position > 0 || !is_in_place {
                 nests.push(self.copy(&corner, part));
             }
-            corner[axis] = &corner[axis] + &self.graph.shape(part)[axis];
+            corner[axis] = (&corner[axis] + &self.graph.shape(part)[axis]).compact();
         }
         nests
     }

@@ -84,7 +84,7 @@ impl Nest {
 
 /// The most distinct elements that an access can name.
 fn reach(access: &Access) -> Dim {
-    let mut indices: Vec<_> = access.index.iter().flat_map(Dim::symbols).collect();
+    let mut indices: Vec<_> = access.index.iter().flat_map(Dim::leaves).collect();
     indices.retain(|symbol| symbol.as_index().is_some());
     indices.sort_unstable();
     indices.dedup();

@@ -93,7 +93,12 @@ impl Neg for Dim {
 
 impl<T: Into<Dim>> Sum<T> for Dim {
     fn sum<I: Iterator<Item = T>>(dims: I) -> Dim {
-        dims.fold(Dim::ZERO, Add::add)
+        let (mut terms, mut constant) = (Vec::new(), 0_i64);
+        for dim in dims.map(Into::into) {
+            terms.extend_from_slice(dim.terms());
+            constant = constant.saturating_add(dim.constant);
+        }
+        Dim::from_terms(terms, constant)
     }
 }
 

@@ -29,20 +29,23 @@ impl Excess {
 }
 
 /// Checks that the product of `dims` is small enough to work with, without working it out.
-pub fn check_product<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> Result<(), Excess> {
-    let (mut summands, mut factors) = (1, 0);
+pub fn check_product<'a>(dims: impl IntoIterator<Item = &'a Dim> + Clone) -> Result<(), Excess> {
+    if count_factors(dims.clone()) > MAX_FACTORS {
+        return Err(Excess::Factors);
+    }
+    if dims.into_iter().any(|dim| dim.depth() > MAX_DEPTH) { Err(Excess::Depth) } else { Ok(()) }
+}
+
+/// The most atoms in the product of `dims`, once it is multiplied out.
+pub(super) fn count_factors<'a>(dims: impl IntoIterator<Item = &'a Dim>) -> usize {
+    let (mut summands, mut factors) = (1_usize, 0_usize);
     for dim in dims.into_iter().filter(|dim| dim.terms.is_some()) {
         let own_summands = dim.terms().len() + usize::from(dim.constant != 0);
-        factors = factors * own_summands + dim.complexity() * summands;
-        summands *= own_summands;
-        if factors > MAX_FACTORS {
-            return Err(Excess::Factors);
-        }
-        if dim.depth() > MAX_DEPTH {
-            return Err(Excess::Depth);
-        }
+        let added = dim.complexity().saturating_mul(summands);
+        factors = factors.saturating_mul(own_summands).saturating_add(added);
+        summands = summands.saturating_mul(own_summands);
     }
-    Ok(())
+    factors
 }
 
 #[doc(hidden)]

@@ -5,6 +5,9 @@
 
 use super::{Atom, Dim, Operator, Term};
 
+/// Divisions in a row become one up to this divisor, which is past every size and far from overflow.
+const MAX_JOINT_DIVISOR: i64 = 1 << 32;
+
 impl Dim {
     /// Division that rounds up.
     pub fn div_ceil(&self, divisor: impl Into<Dim>) -> Dim {
@@ -20,8 +23,11 @@ impl Dim {
         if let Some((step, coarse, _)) = rest.split_at_common_step(divisor) {
             return whole + coarse / (divisor / step);
         }
+        let joins = |first: &Dim| {
+            Dim::ONE.is_at_most(first) && (first * divisor).bounds().0 <= MAX_JOINT_DIVISOR
+        };
         match rest.as_atom() {
-            Some(Atom::Apply(Operator::Div, inner, first)) if Dim::ONE.is_at_most(first) => {
+            Some(Atom::Apply(Operator::Div, inner, first)) if joins(first) => {
                 whole + (inner + first * rest.constant) / (first * divisor)
             }
             _ => whole + Atom::Apply(Operator::Div, rest, divisor.clone()),
@@ -99,11 +105,11 @@ impl Dim {
 }
 
 impl Term {
-    fn shrunk(&self, divisor: i64) -> Term {
+    pub(super) fn shrunk(&self, divisor: i64) -> Term {
         Term { factors: self.factors.clone(), coefficient: self.coefficient / divisor }
     }
 }
 
-fn greatest_common_divisor(a: i64, b: i64) -> i64 {
+pub(super) fn greatest_common_divisor(a: i64, b: i64) -> i64 {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }

@@ -2,13 +2,15 @@
 //!
 //! A [`Dim`] is a polynomial whose variables are [`Atom`]s: symbols, and the divisions,
 //! remainders, minima and maxima that would not simplify. Equal expressions are usually equal as
-//! values too, so `==` proves equality, and `!=` proves nothing. Coefficients saturate.
+//! values too, so `==` proves equality, and `!=` proves nothing. Coefficients saturate. A long
+//! expression can go by a name, which is a symbol too: see `named`.
 
 mod arithmetic;
 mod bounds;
 mod checked;
 mod display;
 mod division;
+mod named;
 mod serialize;
 mod symbol;
 #[cfg(test)]
@@ -16,9 +18,12 @@ mod tests;
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 pub use checked::{Excess, check_product};
 pub use display::{List, Name};
-pub use symbol::Symbol;
+pub use named::{Substitution, compact_shape};
+pub use symbol::{Symbol, TYPICAL_SIZE};
 
 /// A size or an index: a whole number, or an expression over [`Symbol`]s.
 ///
@@ -116,10 +121,12 @@ impl Dim {
         self.as_constant()?.try_into().ok()
     }
 
-    /// The symbol, if the expression is one and nothing more.
+    /// The symbol, if the expression is one and nothing more, and is no name for a longer one.
     pub fn as_symbol(&self) -> Option<&Symbol> {
         match self.as_atom()? {
-            Atom::Symbol(symbol) if self.constant == 0 => Some(symbol),
+            Atom::Symbol(symbol) if self.constant == 0 && symbol.definition().is_none() => {
+                Some(symbol)
+            }
             _ => None,
         }
     }
@@ -158,11 +165,9 @@ impl Dim {
 
     /// The symbols that the value depends on, each once.
     pub fn symbols(&self) -> Vec<Symbol> {
-        let mut symbols = Vec::new();
-        self.for_each_atom(&mut |atom| match atom {
-            Atom::Symbol(symbol) if !symbols.contains(symbol) => symbols.push(symbol.clone()),
-            _ => {}
-        });
+        let mut symbols =
+            if self.has_named_size() { self.dependencies(|_| false) } else { self.leaves() };
+        symbols.retain(|symbol| symbol.definition().is_none());
         symbols
     }
 
@@ -173,6 +178,12 @@ impl Dim {
 
     /// The expression with each symbol for which `replacement` answers replaced, simplified.
     pub fn substitute(&self, replacement: &impl Fn(&Symbol) -> Option<Dim>) -> Dim {
+        named::substitute(self, replacement, &mut FxHashMap::default())
+    }
+
+    /// Like [`Dim::substitute`] for the [leaves](Dim::leaves), without looking behind names.
+    #[doc(hidden)]
+    pub fn substitute_leaves(&self, replacement: &impl Fn(&Symbol) -> Option<Dim>) -> Dim {
         self.substituted(replacement).unwrap_or_else(|| self.clone())
     }
 
@@ -214,13 +225,24 @@ impl Dim {
 
     /// The value for the symbols' values; `None` if one is missing or the arithmetic overflows.
     pub fn evaluate(&self, value_of: &impl Fn(&Symbol) -> Option<i64>) -> Option<i64> {
+        self.evaluate_remembering(value_of, &mut FxHashMap::default())
+    }
+
+    /// The value for tuning, at which each symbol is as near to [`TYPICAL_SIZE`] as it can be.
+    #[doc(hidden)]
+    pub fn typical(&self) -> Option<i64> {
+        self.evaluate_leaves(&Symbol::typical)
+    }
+
+    fn evaluate_leaves(&self, value_of: &impl Fn(&Symbol) -> Option<i64>) -> Option<i64> {
         self.terms().iter().try_fold(self.constant, |sum, term| {
             let product = term.factors.iter().try_fold(term.coefficient, |product, atom| {
                 product.checked_mul(match atom {
                     Atom::Symbol(symbol) => value_of(symbol)?,
-                    Atom::Apply(operator, left, right) => {
-                        operator.evaluate(left.evaluate(value_of)?, right.evaluate(value_of)?)
-                    }
+                    Atom::Apply(operator, left, right) => operator.evaluate(
+                        left.evaluate_leaves(value_of)?,
+                        right.evaluate_leaves(value_of)?,
+                    ),
                 })
             })?;
             sum.checked_add(product)
@@ -274,7 +296,10 @@ impl Term {
     /// Whether the term depends on `symbol`.
     pub fn mentions(&self, symbol: &Symbol) -> bool {
         self.factors.iter().any(|atom| match atom {
-            Atom::Symbol(own) => own == symbol,
+            Atom::Symbol(own) => {
+                let hides = |dim: &Dim| dim.dependencies(|_| false).contains(symbol);
+                own == symbol || symbol.as_index().is_none() && own.definition().is_some_and(hides)
+            }
             Atom::Apply(_, left, right) => left.mentions(symbol) || right.mentions(symbol),
         })
     }

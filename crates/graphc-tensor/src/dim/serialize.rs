@@ -1,5 +1,6 @@
 //! How expressions are written through serde.
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Atom, Dim, Excess, Name, Operator, Symbol, Term};
@@ -61,6 +62,8 @@ enum Compound {
     Parts(Vec<DimForm>),
     /// A position in the nearest list of parts.
     Part(usize),
+    /// The same size under a name.
+    Named(Box<DimForm>),
 }
 
 /// Why a form stands for no size.
@@ -74,26 +77,39 @@ enum Fault {
     NoParts,
 }
 
+/// The parts of one size that have been written.
+#[derive(Default)]
+struct Parts {
+    /// Whether each division, minimum and maximum is a part.
+    takes_atoms: bool,
+    forms: Vec<DimForm>,
+    /// The position of each named size.
+    named: FxHashMap<Symbol, usize>,
+}
+
 impl DimForm {
     fn of(dim: &Dim) -> Self {
-        if dim.depth() <= MOST_NESTED {
-            return Self::of_sum(dim, &mut |whole| whole);
+        if dim.depth() <= MOST_NESTED && !dim.has_named_size() {
+            return Self::of_sum(dim, &mut Parts::default());
         }
-        let mut parts = Vec::new();
-        let last = Self::of_sum(dim, &mut |part| {
-            parts.push(part);
-            Self::Compound(Compound::Part(parts.len() - 1))
-        });
-        parts.push(last);
-        Self::Compound(Compound::Parts(parts))
+        let mut parts = Parts { takes_atoms: true, ..Parts::default() };
+        for symbol in dim.dependencies(|_| false) {
+            if let Some(definition) = symbol.definition() {
+                let form = Compound::Named(Self::of_sum(definition, &mut parts).into());
+                parts.named.insert(symbol.clone(), parts.forms.len());
+                parts.forms.push(Self::Compound(form));
+            }
+        }
+        let last = Self::of_sum(dim, &mut parts);
+        parts.forms.push(last);
+        Self::Compound(Compound::Parts(parts.forms))
     }
 
-    /// `stand_in` gives what is written in place of each division, minimum and maximum.
-    fn of_sum(dim: &Dim, stand_in: &mut impl FnMut(Self) -> Self) -> Self {
+    fn of_sum(dim: &Dim, parts: &mut Parts) -> Self {
         let mut terms = Vec::new();
         for Term { factors, coefficient } in dim.terms() {
             let scale = (*coefficient != 1).then_some(Self::Constant(*coefficient));
-            let factors = factors.iter().map(|atom| Self::of_atom(atom, stand_in));
+            let factors = factors.iter().map(|atom| Self::of_atom(atom, parts));
             terms.push(Self::join(Compound::Product, scale.into_iter().chain(factors).collect()));
         }
         if dim.constant != 0 || terms.is_empty() {
@@ -102,19 +118,27 @@ impl DimForm {
         Self::join(Compound::Sum, terms)
     }
 
-    fn of_atom(atom: &Atom, stand_in: &mut impl FnMut(Self) -> Self) -> Self {
+    fn of_atom(atom: &Atom, parts: &mut Parts) -> Self {
         let (operator, sides) = match atom {
-            Atom::Symbol(symbol) => return Self::Symbol(symbol.clone()),
+            Atom::Symbol(symbol) => {
+                let part = parts.named.get(symbol).map(|&at| Self::Compound(Compound::Part(at)));
+                return part.unwrap_or_else(|| Self::Symbol(symbol.clone()));
+            }
             Atom::Apply(operator, a, b) => {
-                (operator, Box::new([Self::of_sum(a, stand_in), Self::of_sum(b, stand_in)]))
+                (operator, Box::new([Self::of_sum(a, parts), Self::of_sum(b, parts)]))
             }
         };
-        stand_in(Self::Compound(match operator {
+        let form = Self::Compound(match operator {
             Operator::Div => Compound::Div(sides),
             Operator::Mod => Compound::Mod(sides),
             Operator::Min => Compound::Min(sides),
             Operator::Max => Compound::Max(sides),
-        }))
+        });
+        if !parts.takes_atoms {
+            return form;
+        }
+        parts.forms.push(form);
+        Self::Compound(Compound::Part(parts.forms.len() - 1))
     }
 
     fn join(all: fn(Vec<Self>) -> Compound, mut forms: Vec<Self>) -> Self {
@@ -141,6 +165,7 @@ impl DimForm {
             Compound::Mod(sides) => apply(Operator::Mod, sides),
             Compound::Min(sides) => apply(Operator::Min, sides),
             Compound::Max(sides) => apply(Operator::Max, sides),
+            Compound::Named(form) => Ok(form.value(parts)?.to_one_symbol()),
             Compound::Part(at) => parts.get(*at).cloned().ok_or(Fault::NoPart(*at)),
             Compound::Parts(forms) => {
                 let mut own = Vec::new();

@@ -50,6 +50,17 @@ fn checked_arithmetic_fails_where_a_number_overflows() {
     assert_eq!((n * i64::MIN).checked_mul(&Dim::from(-1)), Err(Excess::Bits));
 }
 
+#[test]
+fn a_long_chain_of_names_takes_no_recursion() {
+    let step = |size: Dim| (size.greater(3) * 3 / 2 % 1000 + 1).compact();
+    let last = (0..5000).fold(Dim::named("n"), |size, _| step(size));
+    let value = (0..5000).fold(7, |size: i64, _| size.max(3) * 3 / 2 % 1000 + 1);
+    assert!(last.complexity() < 10 && last.symbols() == [Symbol::new("n")]);
+    assert_eq!(last.evaluate(&|_| Some(7)), Some(value));
+    assert_eq!(last.substitute(&|_| Some(7.into())), value);
+    assert_eq!(serde_json::from_str::<Dim>(&serde_json::to_string(&last).unwrap()).unwrap(), last);
+}
+
 /// An expression beside its value, worked out without simplifying, for fixed symbol values.
 fn expressions(values: [i64; 3]) -> impl Strategy<Value = (Dim, i64)> {
     let leaf = prop_oneof![
@@ -57,13 +68,15 @@ fn expressions(values: [i64; 3]) -> impl Strategy<Value = (Dim, i64)> {
         (0..3usize).prop_map(move |which| (symbols()[which].clone().into(), values[which])),
     ];
     leaf.prop_recursive(4, 24, 2, |inner| {
-        (0..7, inner.clone(), inner).prop_map(|(choice, (a, x), (b, y))| match choice {
+        (0..9, inner.clone(), inner).prop_map(|(choice, (a, x), (b, y))| match choice {
             0 => (a - b, x - y),
             1 => (a * b, x * y),
             2 if y > 0 => (a / b, x.div_euclid(y)),
             3 if y > 0 => (a % b, x.rem_euclid(y)),
             4 => (a.lesser(b), x.min(y)),
             5 => (a.greater(b), x.max(y)),
+            6 if !a.has_index() => (a.named_size(), x),
+            7 => ((a + b).rejoined().compact(), x + y),
             _ => (a + b, x + y),
         })
     })

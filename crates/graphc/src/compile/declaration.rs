@@ -6,7 +6,8 @@ use graphc_tensor::{Dim, MAX_ELEMENTS, NDArrayDescriptor, Symbol};
 use serde::{Deserialize, Serialize};
 
 use crate::descriptor::Parameter;
-use crate::fit::fit;
+use crate::fit::{Sized, contradicted, fit};
+use crate::model::Source;
 use crate::{CompileOptions, Error, FunctionDescriptor, Model, NameKind, Result};
 
 /// What a function accepts under the options, before any pass has assumed more.
@@ -17,6 +18,8 @@ pub(crate) struct Declaration {
     pub dims: BTreeMap<String, Dim>,
     /// The inputs that the model has a default for, and the options require.
     pub overridden: Vec<String>,
+    /// The names of dimensions that the options' shapes contradict.
+    pub split: BTreeSet<String>,
 }
 
 /// The functions to compile, in the model's order.
@@ -26,16 +29,38 @@ pub(crate) fn declare(model: &Model, options: &CompileOptions) -> Result<Vec<Dec
         None => model.functions(),
     };
     check_names(model.functions(), options)?;
-    functions.iter().map(|function| Declaration::new(function.clone(), options)).collect()
+    let names_are_hints = matches!(model.source()?, Source::Foreign(_));
+    functions.iter().map(|x| Declaration::new(x.clone(), options, names_are_hints)).collect()
 }
 
 impl Declaration {
-    fn new(descriptor: FunctionDescriptor, options: &CompileOptions) -> Result<Self> {
+    /// The clash of sizes in the options' shapes, if they contradict a dimension's name.
+    pub fn contradiction(&self, model: &Model, options: &CompileOptions) -> Option<Error> {
+        let function = model.descriptor(&self.descriptor.name).ok()?;
+        Self::new(function.clone(), options, false).err()
+    }
+
+    /// The names that more than one axis of the inputs has.
+    pub fn shared_names(&self) -> BTreeSet<String> {
+        let mut seen = BTreeSet::new();
+        let repeated = symbols(&self.descriptor).filter(|symbol| !seen.insert(symbol.clone()));
+        repeated.map(|symbol| symbol.name().into()).collect()
+    }
+
+    fn new(
+        descriptor: FunctionDescriptor,
+        options: &CompileOptions,
+        names_are_hints: bool,
+    ) -> Result<Self> {
         let optional = descriptor.optional_input_names().map(String::from);
         let overridden = optional.filter(|name| options.required_inputs.contains(name)).collect();
-        let mut declaration = Self { descriptor, dims: BTreeMap::new(), overridden };
+        let (dims, split) = Default::default();
+        let mut declaration = Self { descriptor, dims, overridden, split };
         declaration.move_arguments(options);
         declaration.substitute(bounded(&declaration.descriptor, options)?);
+        if names_are_hints {
+            declaration.split_contradicted(options);
+        }
         declaration.pin_shapes(options)?;
         declaration.fix_layouts(options)?;
         Ok(declaration)
@@ -63,6 +88,22 @@ impl Declaration {
         }
     }
 
+    fn split_contradicted(&mut self, options: &CompileOptions) {
+        self.split = contradicted(&self.pinned(options));
+        let FunctionDescriptor { inputs, optional_inputs, states, .. } = &mut self.descriptor;
+        for parameter in [inputs, optional_inputs, states].into_iter().flatten() {
+            *parameter = parameter.splitting(&self.split);
+        }
+    }
+
+    /// The arguments to which the options give a shape.
+    fn pinned<'a>(&'a self, options: &'a CompileOptions) -> Vec<Sized<'a>> {
+        let sized = |Parameter { name, descriptor, .. }: &'a Parameter| {
+            Some((&**name, descriptor.as_ref()?, options.shapes.get(name)?.dimensions()))
+        };
+        self.descriptor.sources().filter_map(sized).collect()
+    }
+
     fn pin_shapes(&mut self, options: &CompileOptions) -> Result<()> {
         let FunctionDescriptor { inputs, states, .. } = &mut self.descriptor;
         for Parameter { name, scalar_type, descriptor } in inputs.iter_mut().chain(states) {
@@ -72,11 +113,7 @@ impl Declaration {
                 *descriptor = Some(NDArrayDescriptor::new(*ty, shape.dimensions()));
             }
         }
-        let pinned =
-            self.descriptor.sources().filter_map(|Parameter { name, descriptor, .. }| {
-                Some((&**name, descriptor.as_ref()?, options.shapes.get(name)?.dimensions()))
-            });
-        let sizes = fit(&pinned.collect::<Vec<_>>())?.into_iter();
+        let sizes = fit(&self.pinned(options))?.into_iter();
         self.substitute(sizes.map(|(symbol, size)| (symbol.name().into(), size.into())).collect());
         Ok(())
     }

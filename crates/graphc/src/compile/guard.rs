@@ -1,6 +1,6 @@
 //! Variants of a function that no one graph covers, each for the arguments that match its key.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use graphc_ir::{Constant, Guard, Specialization};
@@ -8,7 +8,7 @@ use graphc_tensor::{NDArrayView, ScalarType, Shape};
 
 use super::{Declaration, Variant};
 use crate::descriptor::Parameter;
-use crate::fit::fit;
+use crate::fit::{Sized, fit};
 use crate::{CompileOptions, Error, Result};
 
 /// The most variants that a program keeps. Each has its own copy of the weights.
@@ -44,6 +44,8 @@ impl<'a> Given<'a> {
 pub(crate) struct Key {
     /// The optional inputs that are given, in the order of their names.
     pub overridden: Vec<String>,
+    /// The names of dimensions that the arguments contradict.
+    pub split: BTreeSet<String>,
     pub shapes: BTreeMap<String, Shape>,
     pub values: BTreeMap<String, (ScalarType, Shape, Vec<u8>)>,
 }
@@ -53,12 +55,10 @@ impl Key {
     /// false if that was nothing new.
     pub fn answer(&mut self, guard: &Guard, arguments: &[(&Parameter, Given<'_>)]) -> Result<bool> {
         let before = (self.shapes.len(), self.values.len());
-        let firm = arguments.iter().filter(|(_, given)| !given.is_hint());
-        let sized = firm.filter_map(|(parameter, given)| {
-            Some((&*parameter.name, parameter.descriptor.as_ref()?, given.dimensions()))
-        });
-        let sizes = fit(&sized.collect::<Vec<_>>())?;
-        for &(Parameter { name, descriptor, .. }, given) in arguments {
+        let parameters: Vec<_> = arguments.iter().map(|(x, _)| x.splitting(&self.split)).collect();
+        let arguments: Vec<_> = parameters.iter().zip(arguments.iter().map(|x| x.1)).collect();
+        let sizes = fit(&firm_shapes(&arguments))?;
+        for (Parameter { name, descriptor, .. }, given) in arguments {
             if guard.shapes {
                 let dims = descriptor.iter().flat_map(|descriptor| descriptor.shape());
                 let mut implied =
@@ -87,11 +87,21 @@ impl Key {
         }
         Ok(Specialization {
             dims: function.dims.clone(),
+            split: &function.split | &self.split,
             shapes: options.shapes.clone().into_iter().chain(self.shapes.clone()).collect(),
             values,
             overridden: function.overridden.iter().chain(&self.overridden).cloned().collect(),
         })
     }
+}
+
+/// The arguments whose shapes are declared, and are given as more than a hint.
+pub(crate) fn firm_shapes<'a>(arguments: &[(&'a Parameter, Given<'a>)]) -> Vec<Sized<'a>> {
+    let firm = arguments.iter().filter(|(_, given)| !given.is_hint());
+    let sized = firm.filter_map(|&(parameter, given)| {
+        Some((&*parameter.name, parameter.descriptor.as_ref()?, given.dimensions()))
+    });
+    sized.collect()
 }
 
 /// The error for a guard that nothing given can answer.

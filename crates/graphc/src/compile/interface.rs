@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use graphc_ir::{Graph, RandomKey};
-use graphc_runtime::{Argument, Formula, Plan, Slot, StateStorage};
+use graphc_runtime::{Argument, Formula, NamedSizes, Plan, Slot, StateStorage};
 use graphc_tensor::{Dim, MAX_ELEMENTS, NDArrayDescriptor, Symbol};
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,8 @@ pub(crate) struct Interface {
     pub random_key: Option<Slot>,
     /// The dimensions along which states change their size.
     pub growing: Vec<Variable>,
+    /// The named sizes in the ports' formulas. Those that depend on data are right after a run.
+    pub sizes: NamedSizes,
 }
 
 /// An input or an output of a plan.
@@ -60,7 +62,7 @@ impl Variable {
 
 impl Interface {
     /// `graph` still has the arguments' own scalar types. `plan` gains a slot for each symbol of
-    /// the inputs that it has no use for.
+    /// the inputs that it has no use for, and for each named size of the ports.
     pub fn new(graph: &Graph, plan: &mut Plan, key: &Key) -> Result<Self> {
         let input_dims = graph.inputs().iter().flat_map(|input| graph.shape(input.value));
         let given: BTreeSet<_> = input_dims.flat_map(Dim::symbols).collect();
@@ -72,6 +74,7 @@ impl Interface {
                 Slot(plan.slot_count - 1)
             });
         }
+        let sizes = name_sizes(graph, plan, &mut slots);
         let port = |name: &str, value, argument: &Argument| {
             Port::new(name, graph.descriptor(value), argument, &slots, &given)
         };
@@ -92,6 +95,7 @@ impl Interface {
             states: graph.states().iter().map(|state| storage(state.input)).collect(),
             random_key: graph.random_key().map(|at| key_slot(&plan.inputs[at])).transpose()?,
             growing: Vec::new(),
+            sizes,
         };
         interface.growing = interface.growing_variables();
         Ok(interface)
@@ -147,6 +151,25 @@ fn key_slot(key: &Argument) -> Result<Slot> {
     let refusal =
         || Error::Unsupported(format!("`{}` can't be {}", RandomKey::NAME, key.descriptor));
     (key.descriptor == RandomKey::descriptor()).then_some(key.slot).ok_or_else(refusal)
+}
+
+/// Gives a slot to each named size of the outputs whose symbols have slots.
+fn name_sizes(graph: &Graph, plan: &mut Plan, slots: &mut BTreeMap<Symbol, Slot>) -> NamedSizes {
+    let declared = graph.outputs().iter().flat_map(|output| graph.shape(output.value));
+    let stored = plan.outputs.iter().flat_map(|output| output.descriptor.shape());
+    let mut sizes = NamedSizes::default();
+    for dim in declared.chain(stored) {
+        for symbol in dim.dependencies(|symbol| slots.contains_key(symbol)) {
+            let has_slots = |dim: &&Dim| dim.leaves().iter().all(|leaf| slots.contains_key(leaf));
+            if let Some(definition) = symbol.definition().filter(has_slots) {
+                let slot = Slot(plan.slot_count);
+                plan.slot_count += 1;
+                sizes.0.push((slot, Formula::new(definition, &mut |leaf| slots[leaf])));
+                slots.insert(symbol, slot);
+            }
+        }
+    }
+    sizes
 }
 
 impl Port {

@@ -9,12 +9,12 @@ use std::sync::Arc;
 
 use graphc_ir::{Graph, Guard, Imported, Module};
 use graphc_passes::{ArgumentLayouts, Pass, Settings};
-use graphc_runtime::{Executable, Plan, Pool};
+use graphc_runtime::{Executable, Frame, Plan, Pool};
 use graphc_schedule::fuse;
 use graphc_schedule::fused::Fused;
 
 pub(crate) use declaration::{Declaration, declare};
-pub(crate) use guard::{Given, Key, VariantCache, unanswered};
+pub(crate) use guard::{Given, Key, VariantCache, firm_shapes, unanswered};
 pub(crate) use interface::{Interface, Port};
 
 use crate::model::Source;
@@ -34,6 +34,12 @@ impl Variant {
     #[inline]
     pub fn plan(&self) -> &Plan {
         &self.executable.artifact().plans[self.index]
+    }
+
+    /// Computes the sizes that follow from the symbols in `frame`.
+    pub fn evaluate_named_sizes(&self, frame: &mut Frame) {
+        self.plan().sizes.evaluate(frame);
+        self.interface.sizes.evaluate(frame);
     }
 }
 

@@ -86,6 +86,7 @@ impl Binding {
     /// Reads the shapes that depend on data, after a run.
     #[inline]
     pub fn measure_results(&mut self) {
+        self.variant.interface.sizes.evaluate(&mut self.frame);
         for (port, extent) in self.variant.interface.outputs.iter().zip(&mut self.outputs) {
             if port.depends_on_data {
                 extent.measure(port, self.frame.slots());
@@ -105,6 +106,7 @@ impl Binding {
                 self.frame.set(variable.slot, size.clamp(variable.least, variable.most));
             }
         }
+        self.variant.evaluate_named_sizes(&mut self.frame);
         firm().all(|(port, given)| {
             let sizes = port.sizes.iter().map(|size| size.evaluate(self.frame.slots()));
             sizes.map(usize::try_from).eq(given.dimensions().iter().map(|&size| Ok(size)))
@@ -144,6 +146,7 @@ impl Binding {
             self.variant.interface.growing.iter().filter(|x| x.is_bounded()).peekable();
         if bounded.peek().is_some() {
             bounded.for_each(|variable| self.frame.set(variable.slot, variable.most));
+            self.variant.evaluate_named_sizes(&mut self.frame);
             self.measure();
             self.set_symbols(arguments);
         }

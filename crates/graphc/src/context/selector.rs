@@ -5,7 +5,8 @@ use std::sync::Arc;
 use graphc_ir::Guard;
 
 use super::binding::{Arguments, Binding};
-use crate::compile::{Key, Variant};
+use crate::compile::{Key, Variant, firm_shapes};
+use crate::fit::contradicted;
 use crate::{Error, FunctionDescriptor, Program, Result};
 
 pub(super) struct Selector {
@@ -32,10 +33,35 @@ impl Selector {
 
     /// Binds a variant to the arguments, or returns the guard that they can't answer.
     ///
+    /// In an imported model a dimension's name is a hint. Arguments that contradict it get a variant
+    /// in which each axis of that name has its own size, if the graph allows their shapes.
+    pub fn select(&mut self, overridden: &[String], arguments: Arguments) -> Result<Option<Guard>> {
+        let key = || Key { overridden: overridden.into(), ..Key::default() };
+        let refusal = match self.select_from(key(), arguments) {
+            Err(refusal) if self.program.shared.has_variants => refusal,
+            outcome => return outcome,
+        };
+        let given = self.declared().given(overridden).zip((0..).map(arguments));
+        let key = Key { split: contradicted(&firm_shapes(&given.collect::<Vec<_>>())), ..key() };
+        let pinned = || {
+            let mut pinned = key.clone();
+            self.answer(&mut pinned, &all_shapes(), arguments).map(|_| pinned)
+        };
+        if key.split.is_empty() || !self.program.is_worth_compiling(&key, pinned) {
+            return Err(refusal);
+        }
+        self.select_from(key, arguments).map_err(|error| match error {
+            Error::Invalid(_)
+            | Error::Requirement(_)
+            | Error::Clash { .. }
+            | Error::WrongSize { .. } => refusal,
+            other => other,
+        })
+    }
+
     /// Shapes that break what a symbolic graph assumed may be right all the same, as when a
     /// dimension turns out to be a broadcast 1. They get a variant of their own.
-    pub fn select(&mut self, overridden: &[String], arguments: Arguments) -> Result<Option<Guard>> {
-        let key = Key { overridden: overridden.into(), ..Key::default() };
+    fn select_from(&mut self, key: Key, arguments: Arguments) -> Result<Option<Guard>> {
         let variant = match self.find(key, arguments)? {
             Ok(variant) => variant,
             Err(guard) => return Ok(Some(guard)),
@@ -44,8 +70,8 @@ impl Selector {
             Ok(()) => return Ok(None),
             Err(refusal) => refusal,
         };
-        let (mut key, shapes) = (variant.key.clone(), Guard { shapes: true, ..Guard::default() });
-        if !self.program.shared.has_variants || !self.answer(&mut key, &shapes, arguments)? {
+        let mut key = variant.key.clone();
+        if !self.program.shared.has_variants || !self.answer(&mut key, &all_shapes(), arguments)? {
             return Err(refusal);
         }
         match self.find(key, arguments) {
@@ -87,4 +113,9 @@ impl Selector {
             }
         }
     }
+}
+
+/// The guard that asks for the shapes of all arguments.
+fn all_shapes() -> Guard {
+    Guard { shapes: true, ..Guard::default() }
 }

@@ -24,6 +24,7 @@ impl Foreign for CoreMlModel {
             descriptor: descriptor.clone(),
         };
         let describe = |signature: &Signature| FunctionDescriptor {
+            listed_outputs: None,
             name: signature.name.clone(),
             inputs: signature.inputs.iter().map(parameter).collect(),
             optional_inputs: Vec::new(),

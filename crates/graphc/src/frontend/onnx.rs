@@ -31,6 +31,8 @@ impl Foreign for OnnxModel {
             optional_inputs: inputs(true).map(parameter).collect(),
             outputs: signature.outputs.iter().map(parameter).collect(),
             states: Vec::new(),
+            listed_outputs: (signature.listed_outputs.len() > signature.outputs.len())
+                .then(|| signature.listed_outputs.clone()),
         }]
     }
 

@@ -2,7 +2,7 @@
 
 use graphc::builder::{Combine, MapFn};
 use graphc::{Dim, ScalarType, Value};
-use graphc_ir::{Contraction, Padding, Pooling, Result, Sliding, ensure};
+use graphc_ir::{Contraction, Padding, Pooling, Result, ShortImage, Sliding, ensure};
 
 use super::{Accuracy, Generator, Operand, Step, WORK_PER_ELEMENT};
 
@@ -142,7 +142,8 @@ impl Generator {
         let (kernel, sliding) = self.sliding(x)?;
         let count = self.count(&kernel);
         ensure!(self.count(&self.shape(x)) * count <= 4 * self.budget, "too large");
-        let pooling = Pooling { kernel, sliding, ceil_mode: false };
+        let pooling =
+            Pooling { kernel, sliding, ceil_mode: false, short_image: ShortImage::Refused };
         if self.has_infinities || !self.ty(x).is_float() {
             return Ok(x.moved(self.b.pool(Combine::Max, x.value, &pooling)?));
         }

@@ -12,7 +12,8 @@ use super::{Lowering, operators};
 use crate::text::error::{Fault, Result};
 use crate::text::syntax::Operator;
 use crate::{
-    Builder, Combine, Contraction, Convolution, MapFn, Op, Padding, Pooling, Sliding, Value, ensure,
+    Builder, Combine, Contraction, Convolution, MapFn, Op, Padding, Pooling, ShortImage, Sliding,
+    Value, ensure,
 };
 
 type Row = for<'a, 'f> fn(&mut Lowering<'a, 'f>, &mut Arguments<'a>) -> Result<Item>;
@@ -92,6 +93,7 @@ functions! { |b, file|
     full(shape: Vec<Dim>, value: Value) => b.broadcast(value, &shape);
     zeros(shape: Vec<Dim>, of: ScalarType = ScalarType::F32) => b.filled(of, &shape, 0);
     ones(shape: Vec<Dim>, of: ScalarType = ScalarType::F32) => b.filled(of, &shape, 1);
+    named(size: Dim) => Ok::<_, Fault>(size.to_one_symbol());
     shape(x: Value) => Item::list(b.shape(x).into_iter().map(Item::from).collect());
     squeeze(x: Value, axes: Vec<i64>) => b.squeeze(x, &positions(b, x, Some(axes))?);
     unsqueeze(x: Value, axes: Vec<i64>) => b.unsqueeze(x, &new_positions(b, x, &axes)?);
@@ -311,7 +313,12 @@ fn pooling(
     padding: Padding,
 ) -> Pooling {
     let kernel = spatial(b, x, kernel).into_iter().map(Dim::from).collect();
-    Pooling { kernel, sliding: sliding(b, x, strides, padding, vec![1]), ceil_mode: false }
+    Pooling {
+        kernel,
+        sliding: sliding(b, x, strides, padding, vec![1]),
+        ceil_mode: false,
+        short_image: ShortImage::Refused,
+    }
 }
 
 /// The positions of axes that are to be added to `x`.

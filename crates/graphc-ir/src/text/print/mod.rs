@@ -7,8 +7,8 @@ mod node;
 
 use std::fmt::{self, Display, Formatter};
 
-use graphc_tensor::Symbol;
 use graphc_tensor::dim::Name;
+use graphc_tensor::{Dim, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::constant::{Data, SharedConstants};
@@ -54,7 +54,8 @@ impl Display for Printed<'_> {
         for (position, (name, graph)) in self.functions.iter().enumerate() {
             f.write_str(if position == 0 { "" } else { "\n" })?;
             let names = Names::new(graph, shared.iter().map(|(name, _)| name));
-            Printer { f, shared: &shared, elides: self.elides, names, depth: 1 }
+            let (elides, defined) = (self.elides, FxHashSet::default());
+            Printer { f, shared: &shared, elides, names, defined, depth: 1 }
                 .function(name, graph)?;
         }
         Ok(())
@@ -81,6 +82,8 @@ struct Printer<'a, 'f> {
     shared: &'a SharedConstants<'a>,
     elides: bool,
     names: Names,
+    /// The named sizes whose definitions are in scope.
+    defined: FxHashSet<Symbol>,
     /// The levels of indentation.
     depth: usize,
 }
@@ -151,16 +154,40 @@ impl Printer<'_, '_> {
             self.aliases(frame, input.value)?;
         }
         let outputs: FxHashSet<_> = graph.outputs().iter().map(|x| x.value).collect();
+        let mut defined_here = Vec::new();
         for (id, node) in graph.nodes() {
             let is_inline = matches!(&node.op, Op::Constant(x) if constant::is_plain_scalar(x))
                 && graph.users(id).next().is_some()
                 && !frame.names.contains_key(&id.result(0))
                 && !outputs.contains(&id.result(0));
             if !is_inline && !matches!(node.op, Op::Input(_)) {
+                let results = node.results.iter().flat_map(|result| result.shape());
+                for dim in node.op.symbolic_dims().iter().chain(results) {
+                    defined_here.extend(self.definitions(dim)?);
+                }
                 self.statement(frame, id, node)?;
             }
         }
-        graph.stated_requirements().into_iter().try_for_each(|fact| self.requirement(fact))
+        for fact in graph.stated_requirements() {
+            for side in [&fact.left, &fact.right] {
+                defined_here.extend(self.definitions(side)?);
+            }
+            self.requirement(fact)?;
+        }
+        defined_here.iter().for_each(|symbol| _ = self.defined.remove(symbol));
+        Ok(())
+    }
+
+    /// Defines the named sizes that `dim` needs and that are not in scope, and returns them.
+    fn definitions(&mut self, dim: &Dim) -> Result<Vec<Symbol>, fmt::Error> {
+        let needs_none = |x: &Symbol| x.definition().is_none() || self.defined.contains(x);
+        let symbols = dim.dependencies(needs_none);
+        for (symbol, definition) in symbols.iter().filter_map(|x| Some((x, x.definition()?))) {
+            let [name, size] = [&symbol.into(), definition].map(|dim| self.names.dim(dim));
+            self.line(format_args!("{name} = named({size})"))?;
+            self.defined.insert(symbol.clone());
+        }
+        Ok(symbols)
     }
 
     fn statement(&mut self, frame: &mut Frame, id: NodeId, node: &Node) -> fmt::Result {
@@ -209,7 +236,7 @@ impl Printer<'_, '_> {
         ))
     }
 
-    fn declaration(&self, name: &str, graph: &Graph, value: Value) -> String {
+    fn declaration(&mut self, name: &str, graph: &Graph, value: Value) -> String {
         let descriptor = graph.descriptor(value).map_dims(|dim| self.names.dim(dim));
         format!("{}: {descriptor}", ValueName(name))
     }

@@ -88,11 +88,8 @@ impl Names {
 
     /// `symbol` with a name that nothing else has, which it goes by from now on.
     pub fn declare(&mut self, symbol: &Symbol) -> Symbol {
-        let mut name = symbol.name().to_owned();
-        while !self.taken.insert(name.clone()) {
-            self.next_suffix += 1;
-            name = format!("{}_{}", symbol.name(), self.next_suffix);
-        }
+        let own = symbol.name();
+        let name = if self.taken.insert(own.into()) { own.into() } else { self.fresh(own) };
         let (least, most) = symbol.bounds();
         let written = Symbol::bounded(&name, least, most);
         if written != *symbol {
@@ -105,7 +102,26 @@ impl Names {
         self.renamed.get(symbol).unwrap_or(symbol).clone()
     }
 
-    pub fn dim(&self, dim: &Dim) -> Dim {
-        dim.substitute(&|symbol| self.renamed.get(symbol).map(Dim::from))
+    /// `dim` as it is written, with a plain symbol for each named size.
+    pub fn dim(&mut self, dim: &Dim) -> Dim {
+        for leaf in dim.leaves() {
+            if leaf.definition().is_some() && !self.renamed.contains_key(&leaf) {
+                let (least, most) = leaf.bounds();
+                let written = Symbol::bounded(&self.fresh("size"), least, most);
+                self.renamed.insert(leaf, written);
+            }
+        }
+        dim.substitute_leaves(&|symbol| self.renamed.get(symbol).map(Dim::from))
+    }
+
+    /// `stem` with a number, which makes a name that nothing else has.
+    fn fresh(&mut self, stem: &str) -> String {
+        loop {
+            self.next_suffix += 1;
+            let name = format!("{stem}_{}", self.next_suffix);
+            if self.taken.insert(name.clone()) {
+                return name;
+            }
+        }
     }
 }

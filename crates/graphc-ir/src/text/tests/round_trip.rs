@@ -96,3 +96,18 @@ fn routines_with_and_without_attributes_read_back() {
     assert_eq!(graph(&printed).to_string(), printed);
     assert_eq!(json::from_str(&json::to_string(&module)).unwrap().to_string(), printed);
 }
+
+#[test]
+fn a_named_size_is_defined_in_each_block_that_needs_it() {
+    let source = "fn main(x: f32[n], c: bool) -> (y) {
+        z = if c { yield sum(x[:named(n / 2)]) } else { yield f32(0) }
+        y = for i in 0..named(n / 3) { yield z + sum(x[:named(i / 2 + named(n / 2))]) }
+    }";
+    let module = parse(source, None).unwrap();
+    let printed = module.to_string();
+    assert_eq!(printed.matches(" = named(n / 2)").count(), 2, "{printed}");
+    assert_eq!(graph(&printed).to_string(), printed);
+    let written = json::to_string(&module);
+    assert_eq!(written.matches(r#""symbol":"#).count(), 3, "{written}");
+    assert_eq!(json::from_str(&written).unwrap().to_string(), printed);
+}

@@ -1,0 +1,96 @@
+//! Keeps named sizes out of kernels.
+//!
+//! A kernel with a named size takes each of its sizes, divisions and all, as an argument with a
+//! plain symbol. Lowering then has short expressions to work on, and the links of a long chain,
+//! which differ only in their sizes, become one kernel.
+
+use std::cell::RefCell;
+
+use graphc_runtime::{Formula, Slot};
+use graphc_schedule::flat::{Buffer, FlatNest, Storage};
+use graphc_schedule::fused::Expr;
+use graphc_tensor::{Dim, Symbol};
+use rustc_hash::FxHashMap;
+
+use super::writer::Writer;
+
+/// The symbols that take the place of sizes in one kernel.
+#[derive(Default)]
+pub(super) struct StandIns {
+    by_size: FxHashMap<Dim, Symbol>,
+    /// The graph's symbol or named size for each.
+    originals: FxHashMap<Symbol, Symbol>,
+}
+
+impl StandIns {
+    /// Replaces all sizes in the parts of a kernel.
+    pub(super) fn replace(
+        nests: &mut [FlatNest],
+        buffers: &mut [Buffer],
+        scratch_bytes: &mut Dim,
+    ) -> Self {
+        let stand_ins = RefCell::new(Self::default());
+        let replacement = |size: &Dim| stand_ins.borrow_mut().of(size);
+        let in_dim = |dim: &mut Dim| *dim = dim.replace_sizes(&replacement);
+        let in_index = |index: &mut Symbol| *index = index.replace_sizes(&replacement);
+        for nest in nests {
+            nest.axes.iter_mut().chain(&mut nest.serial_axes).for_each(in_index);
+            nest.lookups.iter_mut().for_each(|lookup| in_index(&mut lookup.symbol));
+            for (expr, _) in &mut nest.exprs {
+                match expr {
+                    Expr::Index(dim) => in_dim(dim),
+                    Expr::Load(element) => in_dim(&mut element.offset),
+                    Expr::Reduce(_, axes, _) => axes.iter_mut().for_each(in_index),
+                    Expr::Number(_) | Expr::Map(..) => {}
+                }
+            }
+            nest.stores.iter_mut().for_each(|(element, _)| in_dim(&mut element.offset));
+        }
+        for buffer in buffers {
+            if let Storage::Scratch(offset) = &mut buffer.storage {
+                in_dim(offset);
+            }
+        }
+        in_dim(scratch_bytes);
+        stand_ins.into_inner()
+    }
+
+    /// Every stand-in.
+    pub(super) fn symbols(&self) -> impl Iterator<Item = &Symbol> {
+        self.originals.keys()
+    }
+
+    /// An expression over the kernel's symbols as one over the graph's.
+    pub(super) fn restored(&self, dim: &Dim) -> Dim {
+        dim.substitute_leaves(&|symbol| self.originals.get(symbol).map(Dim::from))
+    }
+
+    /// The slot with the value of one of the kernel's symbols.
+    pub(super) fn slot_of(&self, writer: &mut Writer, symbol: &Symbol) -> Slot {
+        writer.slot_of(self.originals.get(symbol).unwrap_or(symbol))
+    }
+
+    /// The formula for an expression over the kernel's symbols.
+    pub(super) fn formula(&self, writer: &mut Writer, dim: &Dim) -> Formula {
+        Formula::new(dim, &mut |symbol| self.slot_of(writer, symbol))
+    }
+
+    fn of(&mut self, size: &Dim) -> Dim {
+        let Some(original) = size.to_one_symbol().leaves().pop() else {
+            return size.to_one_symbol();
+        };
+        let number = self.by_size.len();
+        let symbol = self.by_size.entry(size.clone()).or_insert_with(|| {
+            let (least, most) = rounded_outwards(size.bounds());
+            Symbol::bounded(&format!("size{number}"), least, most)
+        });
+        self.originals.insert(symbol.clone(), original);
+        symbol.clone().into()
+    }
+}
+
+/// Wider bounds, at powers of two, so that sizes with nearly the same ones count as alike.
+fn rounded_outwards((least, most): (i64, i64)) -> (i64, i64) {
+    let all_ones = |x: i64| (u64::MAX.checked_shr(x.leading_zeros()).unwrap_or(0)) as i64;
+    (if least < 0 { !all_ones(!least) } else { least.min(1) }, all_ones(most.max(0)))
+}
