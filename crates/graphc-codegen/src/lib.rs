@@ -12,7 +12,7 @@ mod lower;
 mod plan;
 
 use graphc_ir::Result;
-use graphc_runtime::{ALIGNMENT, Artifact, Plan, Setup, Step};
+use graphc_runtime::{ALIGNMENT, Artifact, Catalog, Plan, Setup, Step};
 use graphc_schedule::fused::Fused;
 use graphc_schedule::{Rewrite, Target};
 
@@ -49,10 +49,15 @@ pub enum Listing {
     Asm,
 }
 
-/// Compiles the functions of a module, for this machine if it [`supports`] the target.
-pub fn compile(functions: &[Fused], options: &Options) -> Result<(Artifact, Setup)> {
+/// Compiles the functions of a module, for this machine if it [`supports`] the target. Weights
+/// that are among the `existing` ones are not made again.
+pub fn compile(
+    functions: &[Fused],
+    options: &Options,
+    existing: &Catalog,
+) -> Result<(Artifact, Setup)> {
     let mut library = Library::new(options.target, cpu::host()?);
-    let (mut plans, mut setup) = plan(functions, &mut library);
+    let (mut plans, mut setup) = plan(functions, &mut library, existing);
 
     let mut code = Vec::new();
     let mut append = |bytes: &[u8]| {
@@ -79,11 +84,11 @@ pub fn compile(functions: &[Fused], options: &Options) -> Result<(Artifact, Setu
 /// The distinct kernels of a module, as text.
 pub fn listing(functions: &[Fused], options: &Options, listing: Listing) -> Result<String> {
     let mut library = Library::new(options.target, cpu::host()?);
-    plan(functions, &mut library);
+    plan(functions, &mut library, &Catalog::new());
     library.listing(listing)
 }
 
-fn plan(functions: &[Fused], library: &mut Library) -> (Vec<Plan>, Setup) {
-    let mut planner = Planner::new(library);
+fn plan(functions: &[Fused], library: &mut Library, existing: &Catalog) -> (Vec<Plan>, Setup) {
+    let mut planner = Planner::new(library, existing);
     (functions.iter().map(|function| planner.function(function)).collect(), planner.finish())
 }

@@ -18,7 +18,7 @@ mod winograd;
 pub use accumulators::widen_accumulators;
 pub use denormals::lift_denormals;
 pub use integer_products::integer_products;
-pub use layout::{ArgumentLayouts, layout};
+pub use layout::{ArgumentLayouts, Packings, layout};
 pub use narrow::{has_storage_types, narrow};
 pub use pipeline::{Pass, Settings, run};
 pub use shapes::shapes;

@@ -1,5 +1,6 @@
 //! The one list of passes, in their order.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 
@@ -7,7 +8,7 @@ use graphc_ir::{Error, ErrorKind, Graph, Result};
 use graphc_schedule::Target;
 use graphc_tensor::Dim;
 
-use crate::ArgumentLayouts;
+use crate::{ArgumentLayouts, Packings};
 
 /// A rewrite of a whole graph. The order of the variants is the order in which they run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +43,8 @@ pub struct Settings {
     pub dims: BTreeMap<String, Dim>,
     /// The layouts that the caller insists on.
     pub layouts: ArgumentLayouts,
+    /// How other variants of the function have packed its weights. [`Pass::Layout`] adds to them.
+    pub packings: RefCell<Packings>,
     /// Whether a run fails at the first node that gives NaN or infinity.
     pub watch_non_finite: bool,
     /// Whether kernels treat denormal numbers as zero.
@@ -57,6 +60,7 @@ impl Settings {
             target,
             dims: BTreeMap::new(),
             layouts: ArgumentLayouts::default(),
+            packings: RefCell::default(),
             watch_non_finite: false,
             flush_denormals: false,
             direct_convolutions: false,
@@ -95,7 +99,10 @@ impl Pass {
             }
             // The transforms would magnify the rounding to `bf16`.
             Self::Winograd if !direct_convolutions && !target.bf16_dots => crate::winograd(graph),
-            Self::Layout => crate::layout(graph, target, &settings.layouts).map(Some),
+            Self::Layout => {
+                crate::layout(graph, target, &settings.layouts, &mut settings.packings.borrow_mut())
+                    .map(Some)
+            }
             _ => Ok(None),
         }
     }

@@ -1,11 +1,14 @@
 //! A compiled module: as data, and loaded.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use graphc_tensor::{AlignedBytes, Blob, memory};
 use serde::{Deserialize, Serialize};
 
 use crate::code::Code;
 use crate::sources::Sources;
-use crate::{ALIGNMENT, Error, Frame, Plan, Pool, Slot, Watchdog};
+use crate::{ALIGNMENT, Catalog, Error, Frame, Plan, Pool, Recipe, Slot, Watchdog, Weight};
 
 /// The machine code and the plans of a module. It has no addresses, so it can be saved.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -27,6 +30,10 @@ pub struct Setup {
     pub sources: Vec<(Blob, Slot)>,
     /// The size of all weights together.
     pub weight_bytes: usize,
+    /// Where each of them lies.
+    pub made: Vec<(Recipe, Range<usize>)>,
+    /// The weights that exist already, and are not made again.
+    pub borrowed: Catalog,
 }
 
 /// A module that is ready to run, from any number of threads at once.
@@ -35,10 +42,12 @@ pub struct Executable {
     artifact: Artifact,
     pub(crate) code: Code,
     weights: Blob,
+    /// The weights that it has made or borrowed. Those that it got from a file are not listed.
+    catalog: Catalog,
 }
 
 impl Executable {
-    /// Installs the code and runs the set-up plan. Afterwards no constant is needed any more.
+    /// Installs the code and runs the set-up plan.
     ///
     /// # Safety
     /// Both come from one run of graphc's compiler, for a CPU whose features this one has.
@@ -53,7 +62,14 @@ impl Executable {
         unsafe {
             frame.execute(&setup.plan, &code, pool, &mut Sources::new(&setup.sources), None)?
         };
-        Ok(Self { artifact, code, weights: bytes::Bytes::from_owner(weights).into() })
+        let weights = bytes::Bytes::from_owner(weights);
+        let constants: Arc<[_]> = setup.sources.iter().map(|(data, _)| data.clone()).collect();
+        let made = setup.made.iter().map(|(recipe, range)| {
+            let data = weights.slice(range.clone()).into();
+            (*recipe, Weight { data, _constants: constants.clone() })
+        });
+        let catalog = made.chain(setup.borrowed.clone()).collect();
+        Ok(Self { artifact, code, weights: weights.into(), catalog })
     }
 
     /// Installs the code beside weights that were set up before, without reading them.
@@ -63,7 +79,8 @@ impl Executable {
     /// executable of this build, for a CPU whose features this one has, and the weights start at
     /// a multiple of [`ALIGNMENT`].
     pub unsafe fn with_weights(artifact: Artifact, weights: Blob) -> Result<Self, Error> {
-        Ok(Self { code: Code::install(&artifact.code, artifact.wrapper)?, artifact, weights })
+        let code = Code::install(&artifact.code, artifact.wrapper)?;
+        Ok(Self { code, artifact, weights, catalog: Catalog::new() })
     }
 
     /// The code and the plans.
@@ -71,14 +88,24 @@ impl Executable {
         &self.artifact
     }
 
-    /// The weights, as the kernels read them.
+    /// The weights that another compilation with the same options may borrow.
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// Its own weights, as the kernels read them.
     pub fn weights(&self) -> &Blob {
         &self.weights
     }
 
     /// New slots for the plan with this number, to run on `pool`.
     pub fn frame(&self, function: usize, pool: &Pool) -> Frame {
-        Frame::for_plan(&self.artifact.plans[function], self.weights.as_ptr(), pool)
+        let plan = &self.artifact.plans[function];
+        let mut frame = Frame::for_plan(plan, self.weights.as_ptr(), pool);
+        for (slot, recipe) in &plan.borrowed_weights {
+            frame.set_address(*slot, self.catalog[recipe].data.as_ptr());
+        }
+        frame
     }
 
     /// Runs the plan with this number, until it ends or `watchdog` ends it.

@@ -19,6 +19,7 @@ mod profile;
 mod sine;
 mod sources;
 mod watchdog;
+mod weights;
 
 pub use buffer::ScratchBuffer;
 pub use error::Error;
@@ -33,6 +34,7 @@ pub use plan::{
 pub use pool::Pool;
 pub use profile::{Tally, Work};
 pub use watchdog::Watchdog;
+pub use weights::{Catalog, Recipe, Weight};
 
 /// Tells this build of the crate from any other, for stored machine code.
 pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();

@@ -7,7 +7,7 @@ use graphc_tensor::dim::List;
 use graphc_tensor::{NDArrayDescriptor, ScalarType, Symbol};
 use serde::{Deserialize, Serialize};
 
-use crate::{Formula, NamedSizes, Work};
+use crate::{Formula, NamedSizes, Recipe, Work};
 
 /// Every array that the runtime places starts at a multiple of this many bytes, and as many may
 /// be read past its end, so that a kernel's last vector needs no mask.
@@ -50,6 +50,9 @@ pub struct Plan {
     pub checks: Vec<Check>,
     /// The slots that hold an address in the weights, and its offset.
     pub weights: Vec<(Slot, usize)>,
+    /// The slots that hold the address of another executable's weight. Such a plan is never saved.
+    #[serde(skip)]
+    pub borrowed_weights: Vec<(Slot, Recipe)>,
     /// The parts of the workspace, in order.
     pub regions: Vec<Region>,
     /// The number of arrays that [`Step::Reserve`] allocates.
@@ -110,6 +113,8 @@ pub struct Check {
     pub message: String,
     /// The symbols whose values explain a failure, as positions in [`Plan::symbols`].
     pub symbols: Vec<usize>,
+    /// Whether the inputs' shapes decide it, with no data.
+    pub follows_from_shapes: bool,
 }
 
 /// One thing to do. Jumps name positions in [`Plan::steps`].

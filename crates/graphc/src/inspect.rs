@@ -8,6 +8,7 @@ use graphc_codegen::Listing;
 use graphc_ir::text::Printed;
 use graphc_ir::{Constant, Graph, Module};
 use graphc_passes::Pass;
+use graphc_runtime::Catalog;
 use graphc_schedule::Rewrite;
 use graphc_tensor::{NDArray, NDArrayDescriptor, NDArrayView};
 
@@ -170,7 +171,8 @@ impl Model {
             Stage::Clif => listing(Listing::Clif)?,
             Stage::Asm => listing(Listing::Asm)?,
             Stage::Plan => {
-                let (artifact, _) = graphc_codegen::compile(&fused, &job.backend())?;
+                let (artifact, _) =
+                    graphc_codegen::compile(&fused, &job.backend(), &Catalog::new())?;
                 text(artifact.plans.iter().map(ToString::to_string).collect())
             }
             _ => text(fused.iter().map(ToString::to_string).collect()),

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use graphc_ir::{Graph, Guard};
 use graphc_passes::Pass;
-use graphc_runtime::Pool;
+use graphc_runtime::{Pool, forks};
 
 use crate::compile::{Declaration, Job, Key, Variant, VariantCache, declare};
 use crate::model::Source;
@@ -50,6 +50,9 @@ pub(crate) struct Shared {
     descriptors: Vec<FunctionDescriptor>,
     cache: Mutex<VariantCache>,
     compilations: AtomicUsize,
+    /// Held while a variant is compiled, in the process that has had this many [`forks`].
+    compiling: Mutex<()>,
+    forks: usize,
 }
 
 /// Where the model comes from when it is needed again.
@@ -135,6 +138,12 @@ impl Program {
         self.shared.compilations.load(Ordering::Relaxed)
     }
 
+    /// The bytes of weights that each variant has made for itself, the general ones first.
+    #[doc(hidden)]
+    pub fn own_weight_bytes(&self) -> Vec<usize> {
+        self.shared.variants().iter().map(|variant| variant.executable.weights().len()).collect()
+    }
+
     pub(crate) fn compile(model: &Model, options: &CompileOptions) -> Result<Self> {
         options.isa.check()?;
         let pool = Pool::new(thread_count(options.threads));
@@ -142,7 +151,7 @@ impl Program {
         let job = Job { model, options, functions: &functions, key: &key };
         let has_variants = matches!(model.source()?, Source::Foreign(_)) && functions.len() == 1;
         let compiled = job.import().and_then(|imported| match imported {
-            Ok(graphs) => Ok((job.compile(graphs, &pool)?, None)),
+            Ok(graphs) => Ok((job.compile(graphs, &[], &pool)?, None)),
             Err(guard) => Ok((Vec::new(), Some(guard))),
         });
         let (general, guard) = match compiled {
@@ -184,11 +193,19 @@ impl Program {
         if let Some(outcome) = cache().get(key) {
             return Ok(outcome);
         }
-        // The lock is not held meanwhile, so that other threads run the variants that exist.
+        // Threads compile in turn, so that each finds the weights that the last has made. After a
+        // `fork` the lock may belong to a thread that is gone.
+        let _turn = (shared.forks == forks()).then(|| shared.compiling.lock());
+        if let Some(outcome) = cache().get(key) {
+            return Ok(outcome);
+        }
+        // The cache is not locked meanwhile, so that other threads run the variants that exist.
         let (model, functions) = (shared.origin.model()?, &shared.declarations);
         let job = Job { model, options: &shared.options, functions, key };
         let outcome = match job.import()? {
-            Ok(graphs) => Ok(Arc::new(job.compile(graphs, &self.pool)?.remove(0))),
+            Ok(graphs) => {
+                Ok(Arc::new(job.compile(graphs, &shared.variants(), &self.pool)?.remove(0)))
+            }
             Err(guard) => Err(guard),
         };
         shared.compilations.fetch_add(outcome.is_ok().into(), Ordering::Relaxed);
@@ -214,6 +231,12 @@ fn blame_names(job: &Job<'_>, error: Error) -> Result<Guard> {
 }
 
 impl Shared {
+    /// The variants that exist, the general ones first.
+    fn variants(&self) -> Vec<Arc<Variant>> {
+        let cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        self.general.iter().chain(cache.variants()).cloned().collect()
+    }
+
     pub fn new(
         origin: Origin,
         options: CompileOptions,
@@ -230,6 +253,8 @@ impl Shared {
             general: general.into_iter().map(Arc::new).collect(),
             cache: Mutex::default(),
             compilations: 0.into(),
+            compiling: Mutex::default(),
+            forks: forks(),
             origin,
             options,
             declarations,

@@ -10,7 +10,7 @@ mod work;
 mod writer;
 
 use graphc_ir::{Graph, Relation, Requirement, Value};
-use graphc_runtime::{Argument, Plan, Setup, Slot, StateStorage};
+use graphc_runtime::{Argument, Catalog, Plan, Setup, Slot, StateStorage};
 use graphc_schedule::fused::{Fused, Step as FusedStep};
 use graphc_tensor::{Dim, InterleaveLayout, MAX_ELEMENTS, NDArrayDescriptor, ScalarType, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -22,7 +22,7 @@ use crate::library::Library;
 /// Plans the functions of one module, which share kernels and weights.
 pub(crate) struct Planner<'a> {
     library: &'a mut Library,
-    weights: Weights,
+    weights: Weights<'a>,
 }
 
 /// Where a value's elements are.
@@ -117,8 +117,8 @@ impl<'a> Scope<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub(crate) fn new(library: &'a mut Library) -> Self {
-        Self { library, weights: Weights::default() }
+    pub(crate) fn new(library: &'a mut Library, existing: &'a Catalog) -> Self {
+        Self { library, weights: Weights::new(existing) }
     }
 
     pub(crate) fn finish(self) -> Setup {
@@ -182,8 +182,8 @@ impl<'a> Planner<'a> {
 
     /// Writes the steps of a function or a body, whose inputs have places.
     fn graph(&mut self, writer: &mut Writer, scope: &mut Scope, fused: &Fused, is_outermost: bool) {
-        for (value, offset) in self.weights.prepare(self.library, fused) {
-            let slot = writer.weight(offset);
+        for (value, home) in self.weights.prepare(self.library, fused) {
+            let slot = writer.weight(home);
             scope
                 .places
                 .insert(value, Place::dense(slot, scope.graph.descriptor(value), Owner::Weights));

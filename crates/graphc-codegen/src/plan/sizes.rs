@@ -158,6 +158,8 @@ impl Writer {
             let (left, right) = (self.formula(&fact.left), self.formula(&fact.right));
             let symbols = explaining_symbols(&fact);
             let check = Check {
+                follows_from_shapes: self.is_known_at_entry(&fact.left)
+                    && self.is_known_at_entry(&fact.right),
                 left,
                 may_be_less: fact.relation == Relation::AtMost,
                 right,

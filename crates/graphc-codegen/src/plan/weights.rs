@@ -1,37 +1,51 @@
 //! The set-up plan, which makes each weight once, from the constants, in the layout that kernels
-//! read. Functions that derive the same weight in the same way share it.
+//! read. Functions that derive the same weight in the same way share it, and so do the variants of
+//! a function.
 
-use graphc_ir::{Constant, Graph, Op, Value};
-use graphc_runtime::{ALIGNMENT, Setup, Slot, Step};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use graphc_ir::{Constant, Graph, MAX_FOLDED_ELEMENTS, Op, Value};
+use graphc_runtime::{ALIGNMENT, Catalog, Recipe, Setup, Slot, Step};
 use graphc_schedule::fused::{Fused, Nest, Step as FusedStep};
-use graphc_tensor::{Blob, Layout};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::writer::Writer;
 use super::{Owner, Place, Room, Scope, byte_count, control, flatten};
 use crate::library::Library;
 
-/// Stands for how a value derives from constants.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Recipe(usize);
+/// A constant of up to this many bytes goes into a recipe by its content, since folding makes it anew
+/// in each compilation. A larger one is the model's own, and goes in by its location, unread.
+const HASHED_BYTES: usize = MAX_FOLDED_ELEMENTS * size_of::<u64>();
 
-#[derive(Default)]
-pub(super) struct Weights {
-    writer: Writer,
-    recipes: FxHashMap<(Op, Vec<Recipe>, usize, Layout), Recipe>,
-    /// Where each weight that has been made lies.
-    offsets: FxHashMap<Recipe, usize>,
-    sources: Vec<(Blob, Slot)>,
-    bytes: usize,
+/// Where a run finds a weight.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Home {
+    /// At this offset in the module's own weights.
+    Own(usize),
+    /// In the weights of an earlier compilation.
+    Borrowed(Recipe),
 }
 
-impl Weights {
-    pub(super) fn finish(self) -> Setup {
-        Setup { plan: self.writer.finish(), sources: self.sources, weight_bytes: self.bytes }
+pub(super) struct Weights<'a> {
+    existing: &'a Catalog,
+    writer: Writer,
+    homes: FxHashMap<Recipe, Home>,
+    /// All but its plan, which `writer` has.
+    setup: Setup,
+}
+
+impl<'a> Weights<'a> {
+    pub(super) fn new(existing: &'a Catalog) -> Self {
+        let (writer, homes, setup) = Default::default();
+        Self { existing, writer, homes, setup }
     }
 
-    /// Makes the invariant values that the graph's runs read, and returns their offsets.
-    pub(super) fn prepare(&mut self, library: &mut Library, fused: &Fused) -> Vec<(Value, usize)> {
+    pub(super) fn finish(self) -> Setup {
+        Setup { plan: self.writer.finish(), ..self.setup }
+    }
+
+    /// Makes the invariant values that the graph's runs read, unless they exist, and says where they lie.
+    pub(super) fn prepare(&mut self, library: &mut Library, fused: &Fused) -> Vec<(Value, Home)> {
         let graph = &*fused.graph;
         let (once, each_run): (Vec<_>, Vec<_>) = fused.steps.iter().partition(|step| match step {
             FusedStep::Kernel(kernel) => kernel.is_invariant,
@@ -44,15 +58,18 @@ impl Weights {
             .collect();
 
         let (recipes, mut scope, mut needed) =
-            (self.recipes(graph), Scope::new(fused), FxHashSet::default());
+            (recipes(graph), Scope::new(fused), FxHashSet::default());
         for &value in &wanted {
-            if self.offsets.contains_key(&recipes[&value]) {
+            let recipe = recipes[&value];
+            if let Some(weight) = self.existing.get(&recipe) {
+                self.setup.borrowed.insert(recipe, weight.clone());
+                self.homes.insert(recipe, Home::Borrowed(recipe));
+            }
+            if self.homes.contains_key(&recipe) {
                 continue;
             }
-            self.offsets.insert(recipes[&value], self.bytes);
-            let slot = self.writer.weight(self.bytes);
-            let size = byte_count(graph.descriptor(value)).as_size().unwrap_or_default();
-            self.bytes += size.next_multiple_of(ALIGNMENT).max(ALIGNMENT);
+            let slot =
+                self.add(recipe, byte_count(graph.descriptor(value)).as_size().unwrap_or_default());
             if let Some(constant) = graph.constant(value) {
                 let source = self.source(constant);
                 self.writer.push(Step::CopySource { source, to: slot });
@@ -70,7 +87,7 @@ impl Weights {
         }
         steps.reverse();
         self.write_all(library, &mut scope, &steps);
-        wanted.into_iter().map(|value| (value, self.offsets[&recipes[&value]])).collect()
+        wanted.into_iter().map(|value| (value, self.homes[&recipes[&value]])).collect()
     }
 
     /// Loads each constant for the first step that reads it, and releases it after the last, so that
@@ -99,7 +116,8 @@ impl Weights {
     fn load(&mut self, scope: &mut Scope, value: Value, constant: &Constant) -> usize {
         let source = self.source(constant);
         self.writer.push(Step::LoadSource(source));
-        let place = Place::dense(self.sources[source].1, &constant.descriptor(), Owner::Foreign);
+        let place =
+            Place::dense(self.setup.sources[source].1, &constant.descriptor(), Owner::Foreign);
         scope.places.insert(value, place);
         source
     }
@@ -116,22 +134,45 @@ impl Weights {
     }
 
     fn source(&mut self, constant: &Constant) -> usize {
-        self.sources.push((constant.data().clone(), self.writer.slot()));
-        self.sources.len() - 1
+        self.setup.sources.push((constant.data().clone(), self.writer.slot()));
+        self.setup.sources.len() - 1
     }
 
-    fn recipes(&mut self, graph: &Graph) -> FxHashMap<Value, Recipe> {
-        let mut recipes = FxHashMap::default();
-        for (id, node) in graph.nodes().filter(|(_, node)| node.is_invariant) {
-            for (port, result) in node.results.iter().enumerate() {
-                let operands = node.operands.iter().map(|operand| recipes[operand]).collect();
-                let next = Recipe(self.recipes.len());
-                let recipe = self.recipes.entry((node.op.clone(), operands, port, result.layout()));
-                recipes.insert(id.result(port), *recipe.or_insert(next));
-            }
-        }
-        recipes
+    /// Sets room aside for a weight, and returns the set-up plan's slot for it.
+    fn add(&mut self, recipe: Recipe, bytes: usize) -> Slot {
+        let offset = self.setup.weight_bytes;
+        self.setup.weight_bytes += bytes.next_multiple_of(ALIGNMENT).max(ALIGNMENT);
+        self.setup.made.push((recipe, offset..self.setup.weight_bytes));
+        self.homes.insert(recipe, Home::Own(offset));
+        self.writer.weight(Home::Own(offset))
     }
+}
+
+/// The recipe of each invariant value.
+fn recipes(graph: &Graph) -> FxHashMap<Value, Recipe> {
+    let mut recipes = FxHashMap::default();
+    for (id, node) in graph.nodes().filter(|(_, node)| node.is_invariant) {
+        let operands: Vec<_> = node.operands.iter().map(|operand| recipes[operand]).collect();
+        for (port, result) in node.results.iter().enumerate() {
+            let recipe = match &node.op {
+                Op::Constant(small) if small.data().len() <= HASHED_BYTES => {
+                    digest((&small.data()[..], result))
+                }
+                op => digest((op, &operands, port, result.layout())),
+            };
+            recipes.insert(id.result(port), recipe);
+        }
+    }
+    recipes
+}
+
+/// 128 bits, too many for two recipes to share by chance.
+fn digest(parts: impl Hash) -> Recipe {
+    Recipe([0_u8, 1].map(|half| {
+        let mut hasher = DefaultHasher::new();
+        (half, &parts).hash(&mut hasher);
+        hasher.finish()
+    }))
 }
 
 fn reads(graph: &Graph, step: &FusedStep) -> Vec<Value> {

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::memory::{Lifetime, region, share};
 use super::sizes::Sizes;
+use super::weights::Home;
 use super::{Owner, Room};
 
 /// An array whose size depends on data gets room for its greatest size, if that is at most this.
@@ -14,7 +15,7 @@ const LARGEST_BOUND: i64 = 64 << 20;
 pub(super) struct Writer {
     pub(super) plan: Plan,
     pub(super) sizes: Sizes,
-    weights: FxHashMap<usize, Slot>,
+    weights: FxHashMap<Home, Slot>,
     lifetimes: Vec<Lifetime>,
     /// The lifetimes of the arrays that a slot may point into.
     targets: FxHashMap<Slot, Vec<usize>>,
@@ -92,14 +93,17 @@ impl Writer {
         }
     }
 
-    /// The slot with the address of the weight at this offset.
-    pub(super) fn weight(&mut self, offset: usize) -> Slot {
-        if let Some(&slot) = self.weights.get(&offset) {
+    /// The slot with the address of a weight.
+    pub(super) fn weight(&mut self, home: Home) -> Slot {
+        if let Some(&slot) = self.weights.get(&home) {
             return slot;
         }
         let slot = self.slot();
-        self.weights.insert(offset, slot);
-        self.plan.weights.push((slot, offset));
+        self.weights.insert(home, slot);
+        match home {
+            Home::Own(offset) => self.plan.weights.push((slot, offset)),
+            Home::Borrowed(recipe) => self.plan.borrowed_weights.push((slot, recipe)),
+        }
         slot
     }
 

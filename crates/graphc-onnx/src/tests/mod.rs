@@ -14,3 +14,4 @@ mod random;
 mod refusals;
 mod runner;
 mod sizes_from_data;
+mod variants;

@@ -168,3 +168,15 @@ fn scales_need_no_recompiling() {
 fn a_node_that_needs_a_number_still_gets_it_from_an_input() {
     check_guarded("x = f32[3]; t = i64[2] 1 3; r = Reshape(x, t); y = Squeeze(r); y == f32[3]");
 }
+
+#[test]
+fn an_inputs_one_broadcasts_inside_a_branch() {
+    let model = "graph yes() -> r {; r = Add(a, b); }; graph no() -> s {; s = Neg(a); }
+        y = If(c) then_branch=@yes else_branch=@no";
+    let calls = [
+        "a = f32[3]; b = f32[2]; c = bool[] 0; y == f32[3] 0 -1 -2",
+        "a = f32[3]; b = f32[1] 5; c = bool[] 1; y == f32[3] 5 6 7",
+        "a = f32[3]; b = f32[2]; c = bool[] 1 ! don't broadcast",
+    ];
+    check_calls(model, &calls);
+}

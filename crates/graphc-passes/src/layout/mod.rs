@@ -7,6 +7,7 @@
 mod bytes;
 mod follow;
 mod operands;
+mod packings;
 mod products;
 mod quantized;
 
@@ -19,6 +20,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use bytes::aligned;
 pub(crate) use operands::is_small_integer;
+pub use packings::Packings;
 
 /// What the caller asks of the layouts of a function's arguments. A state is always row-major.
 #[derive(Clone, Debug, Default)]
@@ -42,7 +44,14 @@ impl ArgumentLayouts {
 ///
 /// Afterwards each output, each result of a body and each first value of a loop is computed by a
 /// node that serves no other such role, so that it can be stored straight where it belongs.
-pub fn layout(graph: &Graph, target: Target, arguments: &ArgumentLayouts) -> Result<Graph> {
+///
+/// Weights that are among the `packings` are packed as before, and the others join them.
+pub fn layout(
+    graph: &Graph,
+    target: Target,
+    arguments: &ArgumentLayouts,
+    packings: &mut Packings,
+) -> Result<Graph> {
     let rank = |value| graph.descriptor(value).rank();
     let inputs = graph.inputs().iter();
     let inputs = inputs.map(|x| arguments.fixed(&x.name, rank(x.value), arguments.chooses_inputs));
@@ -61,8 +70,12 @@ pub fn layout(graph: &Graph, target: Target, arguments: &ArgumentLayouts) -> Res
         appended: graph.appends(),
         free_inputs: FxHashSet::default(),
         claimed: FxHashSet::default(),
+        earlier_packings: packings.clone(),
+        packings: Packings::default(),
     };
-    rewrite(graph, Builder::new(), FxHashMap::default(), &mut chooser)
+    let graph = rewrite(graph, Builder::new(), FxHashMap::default(), &mut chooser)?;
+    packings.extend(&chooser.packings);
+    Ok(graph)
 }
 
 struct Chooser {
@@ -76,6 +89,8 @@ struct Chooser {
     free_inputs: FxHashSet<Value>,
     /// The values that are stored in an output or a body's result already.
     claimed: FxHashSet<Value>,
+    earlier_packings: Packings,
+    packings: Packings,
 }
 
 impl Rule for Chooser {
@@ -88,7 +103,9 @@ impl Rule for Chooser {
     ) -> Result<Vec<Value>> {
         let value = match op {
             Op::Contraction(labels) => self.contraction(b, (old, id), labels, operands)?,
-            Op::Convolution(convolution) => self.convolution(b, convolution, operands)?,
+            Op::Convolution(convolution) => {
+                self.convolution(b, (old, id), convolution, operands)?
+            }
             Op::Call(_) => {
                 let copies = operands.iter().map(|&operand| copy(b, operand));
                 let copies = copies.collect::<Result<Vec<_>>>()?;

@@ -8,6 +8,7 @@ use graphc_schedule::Target;
 use graphc_tensor::{Dim, InterleaveLayout, Layout};
 
 use super::operands::Operands;
+use super::packings::Packing;
 use super::{Chooser, follow};
 
 /// An operand that changes from run to run is packed only if this many rows read it.
@@ -57,14 +58,17 @@ impl Chooser {
                 let stride =
                     row.map_or(0, |row| follow::strides(b.graph(), operands[1 - side])[row]);
                 let target = self.target.multiplying(b.scalar_type(operands[0]), stride);
+                let factor = target.tile_columns(&rows, &shape[column]);
+                let best = Packing { columns: Some(factor), row_count: rows };
+                let packing = self.packings.choose(&self.earlier_packings, (old, id), side, best);
                 let tile = Operands {
                     rows: operands[1 - side],
                     columns: operands[side],
                     depth: facing
                         .filter(|_| !labels.output.contains(&own[last]))
                         .map(|facing| [facing, last]),
-                    panels: panels(axes, dimension, target.tile_columns(&rows, &shape[column])),
-                    row_count: rows,
+                    panels: panels(axes, dimension, packing.columns.unwrap_or(factor)),
+                    row_count: packing.row_count,
                 };
                 ([operands[1 - side], operands[side]], corrections) =
                     match self.in_bytes(b, &tile, (&labels, side))? {
@@ -82,6 +86,7 @@ impl Chooser {
     pub(super) fn convolution(
         &mut self,
         b: &mut Builder,
+        node: (&Graph, NodeId),
         convolution: Convolution,
         operands: &[Value],
     ) -> Result<Value> {
@@ -119,10 +124,16 @@ impl Chooser {
             uses / self.lane_use(&channels) + conversion(is_depthwise.then_some(1));
         let along_image = uses / (self.lane_use(&width) * ALONG_IMAGE[usize::from(stride > 1)])
             + conversion(last);
-        let (order, vector_axis) = if along_channels <= along_image {
+        let columns = (along_channels <= along_image).then(|| {
             let apart = last.map_or(0, |axis| strides[axis].saturating_mul(stride));
             let target = self.target.multiplying(b.scalar_type(image), apart);
-            let factor = target.tile_columns(&width, &channels);
+            target.tile_columns(&width, &channels)
+        });
+        let best =
+            Packing { columns, row_count: [&sizes[0]].into_iter().chain(&sizes[2..]).product() };
+        let Packing { columns, row_count } =
+            self.packings.choose(&self.earlier_packings, node, 1, best);
+        let (order, vector_axis) = if let Some(factor) = columns {
             // Each group's channels must start a panel.
             let fits = groups == 1 || is_depthwise || &channels % factor == 0;
             let packed = match fits {
@@ -134,7 +145,7 @@ impl Chooser {
                 columns: weights,
                 depth: Some([1, 1]),
                 panels: packed,
-                row_count: [&sizes[0]].into_iter().chain(&sizes[2..]).product(),
+                row_count,
             };
             ([image, weights], corrections) = match self.convolution_in_bytes(b, &tile)? {
                 Some(corrected) => corrected,

@@ -11,7 +11,7 @@ use crate::descriptor::Parameter;
 use crate::fit::{Sized, fit};
 use crate::{CompileOptions, Error, Result};
 
-/// The most variants that a program keeps. Each has its own copy of the weights.
+/// The most variants that a program keeps. They share their weights, and each has its own code.
 const MAX_VARIANTS: usize = 8;
 
 /// The most guards that a program keeps. They lead to variants, and are small.
@@ -132,6 +132,10 @@ impl VariantCache {
             return Some(Ok(variant.clone()));
         }
         touch(&mut self.guards, |(own, _)| own == key).map(|(_, guard)| Err(guard.clone()))
+    }
+
+    pub fn variants(&self) -> impl Iterator<Item = &Arc<Variant>> {
+        self.variants.iter()
     }
 
     pub fn insert(&mut self, key: &Key, outcome: &std::result::Result<Arc<Variant>, Guard>) {

@@ -8,8 +8,8 @@ use std::ops::RangeBounds;
 use std::sync::Arc;
 
 use graphc_ir::{Graph, Guard, Imported, Module};
-use graphc_passes::{ArgumentLayouts, Pass, Settings};
-use graphc_runtime::{Executable, Frame, Plan, Pool};
+use graphc_passes::{ArgumentLayouts, Packings, Pass, Settings};
+use graphc_runtime::{Catalog, Executable, Frame, Plan, Pool};
 use graphc_schedule::fuse;
 use graphc_schedule::fused::Fused;
 
@@ -28,6 +28,8 @@ pub(crate) struct Variant {
     pub index: usize,
     pub interface: Interface,
     pub key: Key,
+    /// How it and the variants before it have packed their weights.
+    pub packings: Packings,
 }
 
 impl Variant {
@@ -80,16 +82,38 @@ impl Job<'_> {
         wanted.map(|(_, graph)| self.tie_states(graph)).collect::<Result<_>>().map(Ok)
     }
 
-    /// Compiles what [`import`](Self::import) gave. Neither graphs nor constants are kept.
-    pub fn compile(&self, graphs: Vec<Graph>, pool: &Pool) -> Result<Vec<Variant>> {
-        self.model.unless_changed(self.compile_graphs(graphs, pool))
+    /// Compiles what [`import`](Self::import) gave, with the weights of the function's `other`
+    /// variants where they serve.
+    pub fn compile(
+        &self,
+        graphs: Vec<Graph>,
+        others: &[Arc<Variant>],
+        pool: &Pool,
+    ) -> Result<Vec<Variant>> {
+        self.model.unless_changed(self.compile_graphs(graphs, others, pool))
     }
 
-    fn compile_graphs(&self, graphs: Vec<Graph>, pool: &Pool) -> Result<Vec<Variant>> {
+    fn compile_graphs(
+        &self,
+        graphs: Vec<Graph>,
+        others: &[Arc<Variant>],
+        pool: &Pool,
+    ) -> Result<Vec<Variant>> {
         let simple = self.run(&graphs, ..=Pass::Simplify)?;
         drop(graphs);
-        let (mut artifact, setup) =
-            graphc_codegen::compile(&self.fuse(&simple, Pass::Narrow..)?, &self.backend())?;
+        let (mut existing, mut earlier) = (Catalog::new(), Packings::default());
+        for other in others {
+            existing.extend(other.executable.catalog().clone());
+            earlier.extend(&other.packings);
+        }
+        let (mut fused, mut packings) = (Vec::new(), Vec::new());
+        for (graph, function) in simple.iter().zip(self.functions) {
+            let settings = Settings { packings: earlier.clone().into(), ..self.settings(function) };
+            fused.push(fuse(graphc_passes::run(graph, Pass::Narrow.., &settings)?));
+            packings.push(settings.packings.into_inner());
+        }
+        let (mut artifact, setup) = graphc_codegen::compile(&fused, &self.backend(), &existing)?;
+        drop(fused);
         let plans = simple.into_iter().zip(&mut artifact.plans);
         let interfaces = plans.map(|(graph, plan)| Interface::new(&graph, plan, self.key));
         let interfaces = interfaces.collect::<Result<Vec<_>>>()?;
@@ -100,13 +124,14 @@ impl Job<'_> {
         if self.options.perf_map {
             executable.write_perf_map(&setup).map_err(Error::of_runtime)?;
         }
-        let variant = |(index, interface)| Variant {
+        let variant = |(index, (interface, packings))| Variant {
             executable: executable.clone(),
             index,
             interface,
             key: self.key.clone(),
+            packings,
         };
-        Ok(interfaces.into_iter().enumerate().map(variant).collect())
+        Ok(interfaces.into_iter().zip(packings).enumerate().map(variant).collect())
     }
 
     /// Runs a range of the passes on each function's graph.
@@ -152,6 +177,7 @@ impl Job<'_> {
                 chooses_inputs: is_general && !options.row_major_inputs,
                 chooses_outputs: is_general && options.preferred_output_layouts,
             },
+            packings: Default::default(),
             watch_non_finite: options.watch_non_finite,
             flush_denormals: options.flush_denormals,
             direct_convolutions: options.direct_convolutions,

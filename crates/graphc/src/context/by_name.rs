@@ -22,17 +22,30 @@ impl Context {
         &mut self,
         inputs: impl IntoIterator<Item = (&'a str, NDArrayView<'a>)>,
         mut supplied: Vec<Option<NDArrayViewMut<'_>>>,
-        states: Option<&mut [NDArrayViewMut<'_>]>,
+        mut states: Option<&mut [NDArrayViewMut<'_>]>,
     ) -> Result<Outputs> {
         let (inputs, overridden) = order_inputs(self.function(), inputs)?;
         self.bind_arrays(&overridden, &inputs, states.as_deref())?;
+        match self.run_bound(&inputs, &mut supplied, states.as_deref_mut()) {
+            Err(error) if self.recover(&error, &inputs, states.as_deref()) => {
+                self.run_bound(&inputs, &mut supplied, states)
+            }
+            outcome => outcome,
+        }
+    }
 
+    fn run_bound(
+        &mut self,
+        inputs: &[NDArrayView<'_>],
+        supplied: &mut [Option<NDArrayViewMut<'_>>],
+        states: Option<&mut [NDArrayViewMut<'_>]>,
+    ) -> Result<Outputs> {
         let binding = self.selector.binding.as_ref().expect("the arrays have been bound");
         memory::check(binding.footprint())?;
         let variant = binding.variant.clone();
         let mut made = Vec::new();
         for ((port, extent), given) in
-            variant.interface.outputs.iter().zip(&binding.outputs).zip(&supplied)
+            variant.interface.outputs.iter().zip(&binding.outputs).zip(&*supplied)
         {
             let shape = StridedShape::borrowed(&extent.dimensions, &extent.strides)
                 .with_interleave(port.descriptor.interleave_layout());
@@ -46,7 +59,7 @@ impl Context {
                 None => made.as_mut().map(NDArray::view_mut),
             })
             .collect();
-        self.execute(&inputs, &mut destinations, Buffers { states, workspace: None })?;
+        self.execute(inputs, &mut destinations, Buffers { states, workspace: None })?;
         drop(destinations);
 
         let binding = self.selector.binding.as_ref().expect("the arrays have been bound");

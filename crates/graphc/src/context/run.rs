@@ -90,8 +90,26 @@ impl Context {
         outputs: &mut [NDArrayViewMut<'_>],
         buffers: Buffers<'_, '_>,
     ) -> Result<()> {
-        self.bind_arrays(&[], inputs, buffers.states.as_deref())?;
-        self.execute(inputs, outputs, buffers)
+        let Buffers { mut states, mut workspace } = buffers;
+        self.bind_arrays(&[], inputs, states.as_deref())?;
+        let first = Buffers { states: states.as_deref_mut(), workspace: workspace.as_deref_mut() };
+        match self.execute(inputs, outputs, first) {
+            Err(error) if self.recover(&error, inputs, states.as_deref()) => {
+                self.execute(inputs, outputs, Buffers { states, workspace })
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// See [`Selector::recover`](super::Selector::recover).
+    #[cold]
+    pub(super) fn recover(
+        &mut self,
+        error: &Error,
+        inputs: &[NDArrayView<'_>],
+        lent: Option<&[NDArrayViewMut<'_>]>,
+    ) -> bool {
+        self.selector.recover(error, &|position| given(position, inputs, lent, &self.states))
     }
 
     /// Leaves a valid binding whose types and shapes are those of the arrays.
@@ -152,11 +170,7 @@ impl Context {
         let mut typed = self.function().given(overridden).zip(types);
         typed.try_for_each(|(parameter, found)| parameter.check_type(found))?;
         drop(typed);
-        let given = |position: usize| match (position.checked_sub(inputs.len()), states) {
-            (None, _) => Given::Array(&inputs[position]),
-            (Some(state), Some(states)) => Given::Shape(states[state].dimensions()),
-            (Some(state), None) => self.states[state].given(),
-        };
+        let given = |position| given(position, inputs, states, &self.states);
         self.selector.select(overridden, &given)?.map_or(Ok(()), |guard| Err(unanswered(&guard)))
     }
 
@@ -250,6 +264,20 @@ fn check_next_shape(state: &Parameter, next: &[usize]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The argument at `position`: an input, or a state that is lent or the context's own.
+fn given<'a>(
+    position: usize,
+    inputs: &'a [NDArrayView<'a>],
+    lent: Option<&'a [NDArrayViewMut<'_>]>,
+    own: &'a [State],
+) -> Given<'a> {
+    match (position.checked_sub(inputs.len()), lent) {
+        (None, _) => Given::Array(&inputs[position]),
+        (Some(state), Some(lent)) => Given::Shape(lent[state].dimensions()),
+        (Some(state), None) => own[state].given(),
+    }
 }
 
 #[inline]

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use graphc_ir::Guard;
+use graphc_runtime::Step;
 
 use super::binding::{Arguments, Binding};
 use crate::compile::{Key, Variant, firm_shapes};
@@ -80,6 +81,23 @@ impl Selector {
             Err(Error::Invalid(_)) => Err(refusal),
             Err(error) => Err(error),
         }
+    }
+
+    /// After a run has failed with `error`, binds the variant for just these shapes if that may
+    /// succeed, and says whether it did. What a branch or a loop assumes of the inputs' shapes is
+    /// checked only when it runs.
+    #[cold]
+    pub fn recover(&mut self, error: &Error, arguments: Arguments) -> bool {
+        let (Error::Run(message), Some(Binding { variant, .. })) = (error, &self.binding) else {
+            return false;
+        };
+        let is_cause = |step: &Step| matches!(step, Step::Check(check) if check.follows_from_shapes && message.starts_with(&check.message));
+        if !self.program.shared.has_variants || !variant.plan().steps.iter().any(is_cause) {
+            return false;
+        }
+        let mut key = variant.key.clone();
+        self.answer(&mut key, &all_shapes(), arguments).is_ok_and(|is_new| is_new)
+            && matches!(self.select_from(key, arguments), Ok(None))
     }
 
     /// Follows guards from `key` to a variant.

@@ -136,6 +136,7 @@ pub(crate) unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
         index,
         interface,
         key: Key::default(),
+        packings: Default::default(),
     });
     let options = options(&archive)?;
     let has_variants = format.is_some() && declarations.len() == 1;
