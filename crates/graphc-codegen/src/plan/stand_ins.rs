@@ -89,8 +89,12 @@ impl StandIns {
     }
 }
 
-/// Wider bounds, at powers of two, so that sizes with nearly the same ones count as alike.
+/// Wider bounds, at powers of two, so that sizes with nearly the same ones count as alike. Past 32
+/// bits a bound tells a kernel nothing.
 fn rounded_outwards((least, most): (i64, i64)) -> (i64, i64) {
-    let all_ones = |x: i64| (u64::MAX.checked_shr(x.leading_zeros()).unwrap_or(0)) as i64;
-    (if least < 0 { !all_ones(!least) } else { least.min(1) }, all_ones(most.max(0)))
+    let rounded = |x: i64| match u32::try_from(x) {
+        Ok(x) => u32::MAX.checked_shr(x.leading_zeros()).unwrap_or(0).into(),
+        Err(_) => i64::MAX,
+    };
+    (if least < 0 { !rounded(!least) } else { least.min(1) }, rounded(most.max(0)))
 }

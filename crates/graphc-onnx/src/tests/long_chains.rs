@@ -51,11 +51,12 @@ fn bulk(case: &Case, form: Form) -> [usize; 3] {
     [module.to_string(), json::to_string(&module), plan.to_string()].map(|text| text.len())
 }
 
-/// Names get longer too, so twice the steps may take a little more than twice the room.
+/// Twice the steps take a little more than twice the room, as the first need no names. Growth with
+/// the square would take four times.
 #[track_caller]
 fn assert_linear(cases: [Case; 2], form: Form, what: &str) {
     let [short, long] = cases.map(|case| bulk(&case, form));
-    let is_linear = short.iter().zip(long).all(|(short, long)| long < short * 5 / 2);
+    let is_linear = short.iter().zip(long).all(|(short, long)| long < short * 3);
     assert!(is_linear, "{short:?} becomes {long:?} for {what}");
 }
 
@@ -75,7 +76,7 @@ fn assert_agrees(case: &Case, program: &Program, form: Form) {
 #[test]
 fn twice_the_steps_take_twice_the_room() {
     for step in STEPS {
-        assert_linear([30, 60].map(|count| chain(step, count)), USUAL, step);
+        assert_linear([40, 80].map(|count| chain(step, count)), USUAL, step);
     }
     let all = Form { inputs: usize::MAX, symbolic: true };
     assert_linear([1000, 2000].map(concatenation), all, "Concat");
