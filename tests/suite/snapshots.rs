@@ -49,7 +49,7 @@ fn a_map_with_a_tail_as_kernel_ir_and_machine_code() {
 
 #[test]
 fn a_scalar_kernel_in_cranelift_ir() {
-    let clif = dump("fn main(x: f64[n]) -> (y) { y = x * x }", Stage::Clif);
+    let clif = dump("fn main(x: f64[n]) -> (y) { y = scan(x, sum) }", Stage::Clif);
     // The signature's line names the host's calling convention.
     let lines: Vec<_> = clif.lines().filter(|line| !line.starts_with("function")).collect();
     assert_snapshot!("scalar_clif", lines.join("\n"));

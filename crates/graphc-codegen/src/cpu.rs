@@ -6,7 +6,7 @@ use graphc_schedule::{Isa, Target};
 
 use crate::emit::cranelift;
 
-/// Whether this machine runs code for `isa`. The wide emitter uses the System V convention, so on
+/// Whether this machine runs code for `isa`. The x86 emitter uses the System V convention, so on
 /// Windows there is only [`Isa::Portable`].
 pub fn supports(isa: Isa) -> bool {
     #[cfg(all(target_arch = "x86_64", not(windows)))]

@@ -10,7 +10,7 @@ use graphc_schedule::{Isa, Rewrite, Target, schedule};
 use graphc_tensor::Dim;
 use rustc_hash::FxHashMap;
 
-use crate::emit::{MachineCode, cranelift, wide};
+use crate::emit::{MachineCode, cranelift, x86};
 use crate::kernel::{Kernel, Machine};
 use crate::lower::lower;
 use crate::{Listing, cpu};
@@ -86,13 +86,13 @@ impl Library {
         })
     }
 
-    fn is_wide(&self, kernel: &Kernel) -> bool {
+    fn uses_x86_emitter(&self, kernel: &Kernel) -> bool {
         kernel.lanes > 1 && self.target.isa != Isa::Portable
     }
 
     fn emit_one(&self, kernel: &Kernel) -> Result<MachineCode> {
-        match self.is_wide(kernel) {
-            true => wide::compile(kernel, self.target.isa),
+        match self.uses_x86_emitter(kernel) {
+            true => x86::compile(kernel, self.target.isa),
             false => cranelift::compile(kernel, &*self.cranelift),
         }
     }
@@ -106,8 +106,8 @@ impl Library {
             let body = match listing {
                 Listing::Loops(last) => schedule(flat, self.target, last).to_string(),
                 Listing::Kernels => kernel.to_string(),
-                Listing::Clif if self.is_wide(kernel) => {
-                    "  ; from the wide emitter; under the portable ISA, Cranelift compiles it\n"
+                Listing::Clif if self.uses_x86_emitter(kernel) => {
+                    "  ; from the x86 emitter; under the portable ISA, Cranelift compiles it\n"
                         .into()
                 }
                 Listing::Clif => {
@@ -115,7 +115,7 @@ impl Library {
                 }
                 Listing::Asm => disassemble(
                     &self.emit_one(kernel)?,
-                    self.is_wide(kernel) || self.cranelift.name() == "x64",
+                    self.uses_x86_emitter(kernel) || self.cranelift.name() == "x64",
                 ),
             };
             let _ = writeln!(text, "kernel {number}: {label}\n{body}");

@@ -163,27 +163,6 @@ impl MapFn {
         matches!(self, Self::Eq | Self::Ne | Self::Lt | Self::Le)
     }
 
-    /// Whether kernels compute it on vectors of 32-bit lanes, rather than one element at a time.
-    pub fn has_vector_form(self) -> bool {
-        use MapFn::*;
-        !matches!(
-            self,
-            Expm1
-                | Log1p
-                | Tan
-                | Asin
-                | Acos
-                | Atan
-                | Sinh
-                | Cosh
-                | Asinh
-                | Acosh
-                | Atanh
-                | Rem
-                | Pow
-        )
-    }
-
     /// The type of the result for operands of these types.
     pub fn result_type(self, operands: &[ScalarType]) -> Result<ScalarType> {
         let (name, arity) = (self.name(), self.arity());

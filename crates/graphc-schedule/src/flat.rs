@@ -27,8 +27,6 @@ pub struct FlatKernel {
     pub scratch_bytes: Dim,
     /// The sizes that it takes, with the position of each among the arguments.
     pub symbols: Vec<(Symbol, usize)>,
-    /// Whether all its functions have a vector form.
-    pub is_vector: bool,
 }
 
 /// An array that a kernel reads or writes.
@@ -280,8 +278,11 @@ impl FlatNest {
             Expr::Number(_) | Expr::Load(_) | Expr::Reduce(..) => 0,
             Expr::Map(MapFn::Div | MapFn::Sqrt, _) => 8,
             Expr::Map(MapFn::Exp | MapFn::Log | MapFn::Sigmoid | MapFn::Tanh | MapFn::Erf, _) => 20,
-            Expr::Map(MapFn::Sin | MapFn::Cos, _) => 20,
-            Expr::Map(function, _) if !function.has_vector_form() => 100,
+            Expr::Map(MapFn::Sin | MapFn::Cos | MapFn::Tan | MapFn::Rem, _) => 20,
+            Expr::Map(MapFn::Expm1 | MapFn::Sinh | MapFn::Cosh, _) => 20,
+            Expr::Map(MapFn::Asin | MapFn::Acos | MapFn::Atan | MapFn::Log1p, _) => 30,
+            Expr::Map(MapFn::Asinh | MapFn::Acosh | MapFn::Atanh, _) => 50,
+            Expr::Map(MapFn::Pow, _) => 80,
             _ => 1,
         };
         exprs.iter().map(count).sum()

@@ -54,7 +54,7 @@ impl fmt::Display for Dot {
 pub struct Target {
     /// The vector instructions.
     pub isa: Isa,
-    /// The 32-bit lanes in a vector.
+    /// The lanes in a vector: as many as a register has for 32-bit elements.
     pub lanes: usize,
     /// The number of vector registers.
     pub registers: usize,
@@ -93,10 +93,16 @@ impl Target {
         Self { lanes: 1, ..Self::new(Isa::Portable) }
     }
 
+    /// The target with as many registers as it can hold vectors of `ty`. A vector of 64-bit elements
+    /// has all the lanes, and so takes two.
+    pub fn holding(self, ty: ScalarType) -> Self {
+        Self { registers: self.registers / ty.bits().div_ceil(32), ..self }
+    }
+
     /// The target as the tile of a product of `ty` sees it, whose rows lie `stride` elements apart.
     /// Integers have no multiply-add, so each product passes through a register of its own.
     pub fn multiplying(self, ty: ScalarType, stride: usize) -> Self {
-        let registers = self.registers - usize::from(!ty.is_float() && !self.byte_dots);
+        let registers = self.holding(ty).registers - usize::from(!ty.is_float() && !self.byte_dots);
         let conflicts = ty.is_float() && stride > 0 && stride.is_multiple_of(CONFLICTING_STRIDE);
         let tile_height = if conflicts { MOST_CONFLICTING_ROWS } else { self.tile_height };
         Self { registers, tile_height, ..self }

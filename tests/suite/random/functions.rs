@@ -43,13 +43,13 @@ pub fn generate(seed: u64) -> Case {
         operands.push(b.input(&position.to_string(), elements.descriptor()).unwrap());
         inputs.insert(operands[position], elements);
     }
-    let mut results = vec![(b.map(function, &operands).unwrap(), tolerance(function, ty, false))];
+    let mut results = vec![(b.map(function, &operands).unwrap(), tolerance(function, false))];
     for _ in (0..CONSTANT_VARIANTS).filter(|_| operands.len() == 2) {
         let mut operands = operands.clone();
         let usual = rng.choice(USUAL_CONSTANTS).unwrap().into();
         let number = if rng.bool() { usual } else { awkward(&mut rng, ty) };
         operands[rng.usize(..4).min(1)] = b.scalar(ty, number).unwrap();
-        results.push((b.map(function, &operands).unwrap(), tolerance(function, ty, true)));
+        results.push((b.map(function, &operands).unwrap(), tolerance(function, true)));
     }
     if let MapFn::Cast(_) = function {
         let onward = b.cast(results[0].0, *rng.choice(ScalarType::ALL).unwrap()).unwrap();
@@ -62,12 +62,10 @@ pub fn generate(seed: u64) -> Case {
     case
 }
 
-/// Whether instruction sets need a test each. Scalar code is the same for all, and storage types
-/// are converted by other functions.
+/// Whether instruction sets need a test each. Storage types are converted by other functions.
 fn has_own_vector_code(function: MapFn, ty: ScalarType) -> bool {
     let result = function.result_type(&operand_types(function, ty)).unwrap();
-    let has_lanes = |ty: ScalarType| ty.bits() <= 32 && !ty.is_storage_only();
-    function.has_vector_form() && has_lanes(ty) && has_lanes(result)
+    !ty.is_storage_only() && !result.is_storage_only()
 }
 
 fn operand_types(function: MapFn, ty: ScalarType) -> Vec<ScalarType> {
@@ -77,16 +75,13 @@ fn operand_types(function: MapFn, ty: ScalarType) -> Vec<ScalarType> {
     }
 }
 
-fn tolerance(function: MapFn, ty: ScalarType, has_constant: bool) -> Tolerance {
-    use MapFn::{Cos, Div, Erf, Exp, Log, Pow, Rem, Sigmoid, Sin, Tanh};
+fn tolerance(function: MapFn, has_constant: bool) -> Tolerance {
+    use MapFn::*;
     Tolerance::Ulps(match function {
-        Exp | Log | Sigmoid | Tanh | Erf | Sin | Cos | Pow => 4,
+        Exp | Expm1 | Log | Log1p | Pow | Sigmoid | Erf => 4,
+        Sin | Cos | Tan | Asin | Acos | Atan | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh => 4,
         // It may become a product with the reciprocal.
         Div if has_constant => 1,
-        // What `libm` gives is rounded to `f32` on the way, which may land on a tie.
-        _ if ty.is_float() && ty.bits() == 16 && !function.has_vector_form() && function != Rem => {
-            1
-        }
         _ => 0,
     })
 }

@@ -1,9 +1,9 @@
 //! Seeded random graphs, compiled and compared with the interpreter. See `docs/testing.md`.
 
-mod aarch64;
 mod case;
 mod compare;
 mod coverage;
+mod cross;
 mod data;
 mod functions;
 mod generator;

@@ -1,4 +1,4 @@
-//! Compiles any kernel with Cranelift: scalar ones, and vector ones at 128 bits.
+//! Compiles kernels with Cranelift: scalar ones for every target, and vector ones of 128 bits.
 
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
@@ -16,7 +16,8 @@ use graphc_tensor::ScalarType;
 
 use super::MachineCode;
 use crate::kernel::{
-    Address, Binary, Compare, Inst, Kernel, Parameter, Reg, Span, Statement, Type, Unary,
+    Address, Binary, Compare, Element, Half, Inst, Kernel, LaneCount, Parameter, Reg, Span,
+    Statement, Type, Unary,
 };
 
 const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
@@ -101,7 +102,7 @@ struct Translator<'a> {
 
 impl Translator<'_> {
     fn is_vector(&self, ty: Type) -> bool {
-        self.kernel.lanes > 1 && !ty.is_64_bit()
+        self.kernel.lanes > 1 && ty.lanes != LaneCount::One
     }
 
     fn ty(&self, reg: Reg) -> Type {
@@ -110,14 +111,14 @@ impl Translator<'_> {
 
     /// A vector's `bool` is a lane of ones or zeros.
     fn lowered(&self, ty: Type) -> ir::Type {
-        let lane = match ty {
-            Type::Bool if self.kernel.lanes == 1 => I8,
-            Type::Bool | Type::I32 => I32,
-            Type::F32 => F32,
-            Type::I64 => I64,
-            Type::F64 => F64,
+        let lane = match ty.element {
+            Element::Bool if self.kernel.lanes == 1 => I8,
+            Element::Bool | Element::I32 | Element::I64 => integer(ty.lane_bits()),
+            Element::F32 => F32,
+            Element::F64 => F64,
         };
-        if self.is_vector(ty) { lane.by(4).expect("four 32-bit lanes are a vector") } else { lane }
+        let lanes = if self.is_vector(ty) { 128 / lane.bits() } else { 1 };
+        lane.by(lanes).expect("Cranelift has every vector of 128 bits")
     }
 
     /// A constant is made again at each use, so that it doesn't hold a register.
@@ -156,8 +157,8 @@ impl Translator<'_> {
                     let value = self.inst(inst, self.ty(*reg));
                     self.set(*reg, value, matches!(inst, Inst::Unary(Unary::Copy, _)));
                 }
-                Statement::Store { value, element, address, lanes } => {
-                    self.store(*value, *element, *address, *lanes);
+                Statement::Store { value, element, address, span } => {
+                    self.store(*value, *element, *address, *span);
                 }
                 Statement::Prefetch(..) => {}
                 Statement::Loop { counter, start, end, body } => {
@@ -226,12 +227,19 @@ impl Translator<'_> {
                 let [a, b, c] = [a, b, c].map(|reg| self.get(reg));
                 self.f.ins().fma(a, b, c)
             }
-            Inst::Dot(..) => unreachable!("only wide targets have dot products"),
+            Inst::Dot(..) => unreachable!("only the x86 emitter has dot products"),
+            Inst::Widen(half, a) => self.widen(half, a, ty),
+            Inst::Narrow(low, high) => {
+                let halves = [low, high].map(|reg| self.get(reg));
+                if !ty.is_float() {
+                    return self.shuffle_lanes(ty, halves, &[0, 2, 4, 6]);
+                }
+                let halves = halves.map(|half| self.f.ins().fvdemote(half));
+                self.shuffle_lanes(ty, halves, &[0, 1, 4, 5])
+            }
             Inst::Shuffle(a, b, ref pattern) => {
-                let [a, b] = [a, b].map(|reg| self.get(reg));
-                let bytes = pattern.iter().flat_map(|lane| 4 * lane..4 * lane + 4).collect();
-                let shuffled = self.shuffle(a, b, bytes);
-                self.bitcast(shuffled, self.lowered(ty))
+                let sources = [a, b].map(|reg| self.get(reg));
+                self.shuffle_lanes(ty, sources, pattern)
             }
             Inst::Load(element, address, span) => self.load(ty, element, address, span),
             Inst::Gather(element, address, offsets) => self.gather(ty, element, address, offsets),
@@ -250,16 +258,9 @@ impl Translator<'_> {
             }
             Inst::Call(callee, a, b) => {
                 let [callee, a, b] = [callee, a, b].map(|reg| self.get(reg));
-                if ty == Type::F64 {
-                    return self.call(callee, a, b);
-                }
-                let bits = self.f.ins().ireduce(I32, a);
-                let single = self.bitcast(bits, F32);
-                let double = self.f.ins().fpromote(F64, single);
-                let double = self.call(callee, double, double);
-                let single = self.f.ins().fdemote(F32, double);
-                let bits = self.bitcast(single, I32);
-                self.f.ins().uextend(I64, bits)
+                let [a, b] = [a, b].map(|bits| self.bitcast(bits, F64));
+                let result = self.call(callee, a, b);
+                self.bitcast(result, I64)
             }
         }
     }
@@ -273,13 +274,14 @@ impl Translator<'_> {
 
     fn constant(&mut self, ty: Type, bits: u64) -> Value {
         let lowered = self.lowered(ty);
-        match ty {
-            Type::Bool if self.is_vector(ty) => {
-                self.vector(lowered, [(bits as u32).wrapping_neg(); 4])
+        match ty.element {
+            _ if self.is_vector(ty) => {
+                let bits = if ty.element == Element::Bool { bits.wrapping_neg() } else { bits };
+                let (low, high) = (bits as u32, (bits >> (ty.lane_bits() - 32)) as u32);
+                self.vector(lowered, [low, high, low, high])
             }
-            _ if self.is_vector(ty) => self.vector(lowered, [bits as u32; 4]),
-            Type::F32 => self.f.ins().f32const(f32::from_bits(bits as u32)),
-            Type::F64 => self.f.ins().f64const(f64::from_bits(bits)),
+            Element::F32 => self.f.ins().f32const(f32::from_bits(bits as u32)),
+            Element::F64 => self.f.ins().f64const(f64::from_bits(bits)),
             _ => self.f.ins().iconst(lowered, bits as i64),
         }
     }
@@ -300,6 +302,25 @@ impl Translator<'_> {
         self.f.ins().shuffle(a, b, pattern)
     }
 
+    fn shuffle_lanes(&mut self, ty: Type, [a, b]: [Value; 2], pattern: &[u8]) -> Value {
+        let size = ty.lane_bits() as u8 / 8;
+        let bytes = pattern.iter().flat_map(|lane| size * lane..size * (lane + 1)).collect();
+        let shuffled = self.shuffle(a, b, bytes);
+        self.bitcast(shuffled, self.lowered(ty))
+    }
+
+    fn widen(&mut self, half: Half, a: Reg, to: Type) -> Value {
+        let (from, mut x, lowered) = (self.ty(a), self.get(a), self.lowered(to));
+        if half == Half::High {
+            x = self.shuffle_lanes(from, [x, x], &[2, 3, 2, 3]);
+        }
+        if from.is_float() {
+            return self.f.ins().fvpromote_low(x);
+        }
+        let long = self.f.ins().swiden_low(x);
+        if to.is_float() { self.f.ins().fcvt_from_sint(lowered, long) } else { long }
+    }
+
     fn select(&mut self, ty: Type, condition: Value, yes: Value, no: Value) -> Value {
         if !self.is_vector(ty) {
             return self.f.ins().select(condition, yes, no);
@@ -310,10 +331,8 @@ impl Translator<'_> {
 
     fn unary(&mut self, op: Unary, a: Reg, to: Type) -> Value {
         let (from, x, lowered) = (self.ty(a), self.get(a), self.lowered(to));
-        let (from_lanes, to_lanes) = (self.is_vector(from), self.is_vector(to));
-        let is_signed = op == Unary::Convert;
         let ins = self.f.ins();
-        match (op, from, to) {
+        match (op, from.element, to.element) {
             (Unary::Copy, ..) => x,
             (Unary::Sqrt, ..) => ins.sqrt(x),
             (Unary::Floor, ..) => ins.floor(x),
@@ -321,24 +340,33 @@ impl Translator<'_> {
             (Unary::Round, ..) => ins.nearest(x),
             (Unary::Trunc, ..) => ins.trunc(x),
             (Unary::Any, ..) => {
-                let any = if from_lanes { ins.vany_true(x) } else { x };
+                let any = if self.kernel.lanes > 1 { ins.vany_true(x) } else { x };
                 self.f.ins().uextend(I64, any)
             }
             (Unary::Bitcast, ..) => self.bitcast(x, lowered),
-            (_, Type::I32, Type::I64) => {
-                let x = if from_lanes { ins.extractlane(x, 0) } else { x };
-                if is_signed { self.f.ins().sextend(I64, x) } else { self.f.ins().uextend(I64, x) }
+            (Unary::DecodeF16 | Unary::EncodeF16 | Unary::RoundToF16, ..) => {
+                unreachable!("the builder knows that Cranelift can't convert f16")
             }
-            (_, Type::I64, Type::I32) => {
-                let x = ins.ireduce(I32, x);
-                if to_lanes { self.f.ins().splat(lowered, x) } else { x }
-            }
-            (_, Type::F32, Type::F64) => ins.fpromote(lowered, x),
-            (_, Type::F64, Type::F32) => ins.fdemote(lowered, x),
-            _ if from.is_float() => ins.fcvt_to_sint_sat(lowered, x),
-            _ if is_signed => ins.fcvt_from_sint(lowered, x),
-            _ => ins.fcvt_from_uint(lowered, x),
+            (Unary::Convert, Element::F32, Element::F64) => ins.fpromote(lowered, x),
+            (Unary::Convert, Element::F64, Element::F32) => ins.fdemote(lowered, x),
+            (Unary::Convert, ..) if from.is_float() => ins.fcvt_to_sint_sat(lowered, x),
+            (Unary::Convert, ..) if to.is_float() => ins.fcvt_from_sint(lowered, x),
+            (Unary::Convert, ..) => self.convert_integer(x, from, to),
         }
+    }
+
+    /// One of the two types is a scalar.
+    fn convert_integer(&mut self, mut x: Value, from: Type, to: Type) -> Value {
+        if self.is_vector(from) {
+            x = self.f.ins().extractlane(x, 0);
+        }
+        x = match (from.is_64_bit(), to.is_64_bit()) {
+            (false, true) => self.f.ins().sextend(I64, x),
+            (true, false) => self.f.ins().ireduce(I32, x),
+            _ => x,
+        };
+        let lowered = self.lowered(to);
+        if self.is_vector(to) { self.f.ins().splat(lowered, x) } else { x }
     }
 
     fn binary(&mut self, op: Binary, a: Reg, b: Reg) -> Value {
@@ -427,7 +455,7 @@ impl Translator<'_> {
         if element.bits() as u32 == to.bits() {
             return self.f.ins().load(to, FLAGS, pointer, offset);
         }
-        let x = self.f.ins().load(integer(element), FLAGS, pointer, offset);
+        let x = self.f.ins().load(integer(element.bits()), FLAGS, pointer, offset);
         if element.is_signed() { self.f.ins().sextend(to, x) } else { self.f.ins().uextend(to, x) }
     }
 
@@ -435,9 +463,9 @@ impl Translator<'_> {
         let (start, offsets, lowered) =
             (self.pointer(address), self.get(offsets), self.lowered(ty));
         let zero = self.constant(ty, 0);
-        (0..4).fold(zero, |vector, lane: u8| {
+        (0..lowered.lane_count() as u8).fold(zero, |vector, lane: u8| {
             let offset = self.f.ins().extractlane(offsets, lane);
-            let offset = self.f.ins().sextend(I64, offset);
+            let offset = if ty.is_64_bit() { offset } else { self.f.ins().sextend(I64, offset) };
             let offset = self.f.ins().ishl_imm_u(offset, i64::from((element.bits() / 8).ilog2()));
             let pointer = self.f.ins().iadd(start, offset);
             let x = self.load_one(lowered.lane_type(), element, pointer, address.offset);
@@ -458,14 +486,14 @@ impl Translator<'_> {
         } else if !self.is_vector(self.ty(value))
             && self.f.func.dfg.value_type(x).bits() > element.bits() as u32
         {
-            x = self.f.ins().ireduce(integer(element), x);
+            x = self.f.ins().ireduce(integer(element.bits()), x);
         }
         self.f.ins().store(FLAGS, x, pointer, address.offset);
     }
 }
 
-fn integer(element: ScalarType) -> ir::Type {
-    match element.bits() {
+fn integer(bits: usize) -> ir::Type {
+    match bits {
         8 => I8,
         16 => I16,
         32 => I32,

@@ -2,7 +2,7 @@
 
 pub(crate) mod cranelift;
 pub(crate) mod denormals;
-pub(crate) mod wide;
+pub(crate) mod x86;
 
 /// The bytes of one function, which must be placed at a multiple of 64.
 #[derive(Clone, Debug)]

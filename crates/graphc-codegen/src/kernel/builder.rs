@@ -1,51 +1,10 @@
-//! Builds kernels. Each instruction is placed in the outermost loop that can hold it, and only
-//! once, so code that asks for the same thing at every point still comes out tidy.
+//! Builds kernels. Each instruction is hoisted to the outermost loop that can hold it, and is shared
+//! by all who ask for it. So lowering may ask for the same value at every point of a tile.
 
-use graphc_schedule::{Isa, Target};
+use graphc_schedule::Isa;
 use rustc_hash::FxHashMap;
 
-use super::{Binary, Compare, Dot, Inst, Kernel, Parameter, Reg, Statement, Type, Unary};
-
-/// What the emitter of a kernel can do. The builder spells out the rest in simpler instructions.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Machine {
-    pub(crate) lanes: usize,
-    pub(crate) isa: Isa,
-    pub(crate) has_fma: bool,
-}
-
-impl Machine {
-    /// The machine for vector kernels on `target`, or for scalar ones, which are Cranelift's.
-    pub(crate) fn new(target: Target, is_vector: bool, has_fma: bool) -> Self {
-        let (lanes, isa) = if is_vector { (target.lanes, target.isa) } else { (1, Isa::Portable) };
-        Self { lanes, isa, has_fma }
-    }
-
-    /// Whether each lane can be shifted by a count of its own.
-    pub(crate) fn shifts_lanes(self) -> bool {
-        self.lanes == 1 || self.isa != Isa::Portable
-    }
-
-    /// Whether there is an instruction for [`Binary::Scale`].
-    pub(crate) fn scales(self) -> bool {
-        self.isa == Isa::Avx512
-    }
-
-    /// Whether loads and stores of elements with this many bits can be masked.
-    pub(crate) fn masks(self, bits: usize) -> bool {
-        self.isa == Isa::Avx512 || self.isa == Isa::Avx2 && bits == 32
-    }
-
-    /// Whether a vector of `f16` can be loaded as `f32`.
-    pub(crate) fn widens_f16(self) -> bool {
-        self.isa != Isa::Portable
-    }
-
-    /// Whether elements with this many bits can be gathered.
-    pub(crate) fn gathers(self, bits: usize) -> bool {
-        self.isa == Isa::Portable || bits == 32
-    }
-}
+use super::{Binary, Compare, Dot, Inst, Kernel, Machine, Parameter, Reg, Statement, Type, Unary};
 
 /// A loop or a block that is still open.
 #[derive(Default)]
@@ -66,6 +25,8 @@ struct Register {
     constant: Option<u64>,
     /// If it is 2, 4 or 8 times another register, that and the factor.
     multiple: Option<(Reg, u8)>,
+    /// The registers that hold its low and its high lanes, if it was computed as those.
+    halves: Option<[Reg; 2]>,
 }
 
 pub(crate) struct Builder {
@@ -106,8 +67,8 @@ impl Builder {
                     }
                     inst.for_each_operand(|reg| is_read[reg.index()] = true);
                 }
-                Statement::Store { value, address, lanes, .. } => {
-                    address.registers().chain(lanes.mask()).chain([*value]).for_each(read);
+                Statement::Store { value, address, span, .. } => {
+                    address.registers().chain(span.mask()).chain([*value]).for_each(read);
                 }
                 Statement::Prefetch(address, _) => address.registers().for_each(read),
                 Statement::Loop { start: a, end: b, body, .. } | Statement::IfLess(a, b, body) => {
@@ -135,8 +96,33 @@ impl Builder {
         self.registers[reg.index()].constant
     }
 
+    pub(super) fn is_variable(&self, reg: Reg) -> bool {
+        self.registers[reg.index()].is_variable
+    }
+
+    pub(super) fn known_halves(&self, reg: Reg) -> Option<[Reg; 2]> {
+        self.registers[reg.index()].halves
+    }
+
+    /// The register of type `ty` that has these halves.
+    pub(super) fn join_halves(&mut self, ty: Type, [low, high]: [Reg; 2]) -> Reg {
+        if ty == Type::BOOL {
+            let mask = self.push(ty, Inst::Narrow(low, high));
+            self.registers[mask.index()].halves = Some([low, high]);
+            return mask;
+        }
+        let pair = self.register(ty, self.depth(low).max(self.depth(high)));
+        self.registers[pair.index()] = Register {
+            is_variable: self.is_variable(low),
+            constant: self.constant_of(low).filter(|_| low == high),
+            halves: Some([low, high]),
+            ..self.registers[pair.index()]
+        };
+        pair
+    }
+
     /// A count of bytes as the index of an [`Address`](super::Address), whose scale is free in the
-    /// wide emitter.
+    /// x86 emitter.
     pub(crate) fn as_index(&self, bytes: Reg) -> (Reg, u8) {
         let multiple = self.registers[bytes.index()].multiple;
         multiple.filter(|_| self.machine.isa != Isa::Portable).unwrap_or((bytes, 1))
@@ -144,6 +130,9 @@ impl Builder {
 
     /// A register that holds the result of `inst`.
     pub(super) fn push(&mut self, ty: Type, inst: Inst) -> Reg {
+        if self.works_on_halves(ty, &inst) {
+            return self.push_halves(ty, inst);
+        }
         let here = self.scopes.len() - 1;
         let reads_memory = matches!(inst, Inst::Load(..) | Inst::Gather(..) | Inst::Unless(..));
         let mut depth = if reads_memory { self.scopes[here].load_floor } else { 0 };
@@ -181,8 +170,8 @@ impl Builder {
     }
 
     fn register(&mut self, ty: Type, depth: usize) -> Reg {
-        let (constant, multiple) = (None, None);
-        self.registers.push(Register { ty, depth, is_variable: false, constant, multiple });
+        let (constant, multiple, halves) = (None, None, None);
+        self.registers.push(Register { ty, depth, is_variable: false, constant, multiple, halves });
         Reg(self.registers.len() as u32 - 1)
     }
 
@@ -193,26 +182,54 @@ impl Builder {
 
     /// A register that can be [assigned](Builder::assign) to.
     pub(crate) fn variable(&mut self, first: Reg) -> Reg {
-        let reg =
-            self.place(self.scopes.len() - 1, self.ty(first), Inst::Unary(Unary::Copy, first));
+        let ty = self.ty(first);
+        if let Some(halves) = self.known_halves(first).filter(|_| self.is_pair(ty)) {
+            let halves = halves.map(|half| self.variable(half));
+            return self.join_halves(ty, halves);
+        }
+        let reg = self.place(self.scopes.len() - 1, ty, Inst::Unary(Unary::Copy, first));
         self.registers[reg.index()].is_variable = true;
         reg
     }
 
     /// Sets a variable to `value`, which has no other use.
     pub(crate) fn assign(&mut self, variable: Reg, value: Reg) {
-        let here = self.scopes.len() - 1;
-        let reads_variable = |inst: &Inst| {
-            let mut reads = false;
-            inst.for_each_operand(|operand| reads |= operand == variable);
-            reads
-        };
-        match self.scopes[here].statements.last_mut() {
-            Some(Statement::Set(reg, inst)) if *reg == value && reads_variable(inst) => {
-                *reg = variable
+        match (self.known_halves(variable), self.known_halves(value)) {
+            (Some(variables), Some([low, high])) if low == high => {
+                variables.into_iter().for_each(|variable| self.copy_to(variable, low));
             }
-            _ => self.statement(Statement::Set(variable, Inst::Unary(Unary::Copy, value))),
+            (Some([low, high]), Some(values)) => {
+                self.assign(low, values[0]);
+                self.assign(high, values[1]);
+            }
+            _ if self.update_in_place(variable, value) => {}
+            _ => self.copy_to(variable, value),
         }
+    }
+
+    fn copy_to(&mut self, variable: Reg, value: Reg) {
+        self.statement(Statement::Set(variable, Inst::Unary(Unary::Copy, value)));
+    }
+
+    /// If `value` has just been computed from `variable`, makes that instruction set the variable,
+    /// which saves an accumulator a copy in each step. One instruction may follow it, as that for
+    /// the other half of a pair does.
+    fn update_in_place(&mut self, variable: Reg, value: Reg) -> bool {
+        if self.is_variable(value) {
+            return false;
+        }
+        let here = self.scopes.len() - 1;
+        for statement in self.scopes[here].statements.iter_mut().rev().take(2) {
+            let Statement::Set(reg, inst) = statement else { return false };
+            if *reg == value && inst.reads(variable) {
+                *reg = variable;
+                return true;
+            }
+            if *reg == variable || inst.reads(variable) || inst.reads(value) {
+                return false;
+            }
+        }
+        false
     }
 
     /// What a variable holds now. A register of its own frees the variable's for other uses.
@@ -232,7 +249,7 @@ impl Builder {
 
     /// Runs `build`'s code for each counter from `start` up to `end`, which is greater.
     pub(crate) fn repeat(&mut self, start: Reg, end: Reg, build: impl FnOnce(&mut Self, Reg)) {
-        let counter = self.register(Type::I64, self.scopes.len());
+        let counter = self.register(Type::INDEX, self.scopes.len());
         let body = self.scoped(false, |b| build(b, counter));
         self.statement(Statement::Loop { counter, start, end, body });
     }
@@ -269,15 +286,16 @@ impl Builder {
     }
 
     pub(crate) fn parameter(&mut self, parameter: Parameter) -> Reg {
-        self.push(Type::I64, Inst::Parameter(parameter))
+        self.push(Type::INDEX, Inst::Parameter(parameter))
     }
 
     pub(crate) fn constant(&mut self, ty: Type, bits: u64) -> Reg {
         self.push(ty, Inst::Constant(if ty.is_64_bit() { bits } else { bits & 0xffff_ffff }))
     }
 
+    /// A constant `INDEX`.
     pub(crate) fn i64(&mut self, value: i64) -> Reg {
-        self.constant(Type::I64, value as u64)
+        self.constant(Type::INDEX, value as u64)
     }
 
     /// A number of the type of `like`.
@@ -300,15 +318,12 @@ impl Builder {
     }
 
     pub(crate) fn bitcast(&mut self, a: Reg, to: Type) -> Reg {
-        if self.ty(a) == to { a } else { self.push(to, Inst::Unary(Unary::Bitcast, a)) }
-    }
-
-    pub(crate) fn convert(&mut self, a: Reg, to: Type) -> Reg {
-        match (self.ty(a), self.constant_of(a)) {
-            (from, _) if from == to => a,
-            (Type::I64, Some(bits)) if to == Type::I32 => self.constant(to, bits),
-            _ => self.push(to, Inst::Unary(Unary::Convert, a)),
+        if self.ty(a) == to {
+            return a;
         }
+        // An emitter may give the result the operand's register, which must then never change.
+        let a = if self.is_variable(a) { self.read(a) } else { a };
+        self.push(to, Inst::Unary(Unary::Bitcast, a))
     }
 
     pub(crate) fn binary(&mut self, op: Binary, a: Reg, b: Reg) -> Reg {
@@ -338,7 +353,7 @@ impl Builder {
     }
 
     pub(crate) fn compare(&mut self, op: Compare, a: Reg, b: Reg) -> Reg {
-        self.push(Type::Bool, Inst::Compare(op, a, b))
+        self.push(Type::BOOL, Inst::Compare(op, a, b))
     }
 
     pub(crate) fn compare_with(&mut self, op: Compare, a: Reg, number: impl Into<f64>) -> Reg {
@@ -347,7 +362,7 @@ impl Builder {
     }
 
     pub(crate) fn select(&mut self, condition: Reg, yes: Reg, no: Reg) -> Reg {
-        if self.ty(yes) != Type::Bool {
+        if self.ty(yes) != Type::BOOL {
             return self.push(self.ty(yes), Inst::Select(condition, yes, no));
         }
         let differ = self.binary(Binary::Xor, yes, no);
@@ -368,32 +383,29 @@ impl Builder {
         self.push(self.ty(sum), Inst::Dot(dot, a, b, sum))
     }
 
-    /// Lane `k` is lane `source(k)` of `a` and `b` laid end to end.
-    pub(crate) fn shuffle(&mut self, a: Reg, b: Reg, source: impl Fn(usize) -> usize) -> Reg {
-        let pattern = (0..self.machine.lanes).map(|lane| source(lane) as u8).collect();
-        self.push(self.ty(a), Inst::Shuffle(a, b, pattern))
-    }
-
-    /// Lane `k` of result `j` is lane `j` of vector `k`, for as many vectors as lanes. Each round
-    /// swaps one bit of the lane's number with that bit of the vector's.
-    pub(crate) fn transpose(&mut self, mut vectors: Vec<Reg>) -> Vec<Reg> {
-        let lanes = self.machine.lanes;
-        for bit in (0..lanes.ilog2()).map(|digit| 1 << digit) {
-            for low in (0..lanes).filter(|low| low & bit == 0) {
-                let (a, b) = (vectors[low], vectors[low | bit]);
-                for own in [0, bit] {
-                    let source =
-                        |lane: usize| (lane & !bit | own) + if lane & bit == 0 { 0 } else { lanes };
-                    vectors[low | own] = self.shuffle(a, b, source);
-                }
-            }
-        }
-        vectors
-    }
-
-    /// An `I64` that is 1 if a lane of `condition` is true, and else 0.
+    /// An `INDEX` that is 1 if a lane of `condition` is true, and else 0.
     pub(crate) fn any(&mut self, condition: Reg) -> Reg {
-        self.push(Type::I64, Inst::Unary(Unary::Any, condition))
+        self.push(Type::INDEX, Inst::Unary(Unary::Any, condition))
+    }
+
+    /// `usual`, but in the lanes where `is_rare`, what `slow` makes of `operands`. The code of `slow`
+    /// is skipped if there is no such lane.
+    pub(super) fn patch<const N: usize>(
+        &mut self,
+        usual: Reg,
+        is_rare: Reg,
+        operands: [Reg; N],
+        slow: impl FnOnce(&mut Self, [Reg; N]) -> Reg,
+    ) -> Reg {
+        let (result, none, any) = (self.variable(usual), self.i64(0), self.any(is_rare));
+        self.if_less(none, any, |b| {
+            // What is computed from these copies can't be hoisted out of the branch.
+            let operands = operands.map(|operand| b.variable(operand));
+            let rare = slow(b, operands);
+            let patched = b.select(is_rare, rare, result);
+            b.assign(result, patched);
+        });
+        self.read(result)
     }
 
     /// `value`, unless `is_bad` in some lane: then the kernel ends with `status`.

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display};
 
-use super::{Address, Inst, Kernel, Reg, Span, Statement, Type};
+use super::{Address, Element, Inst, Kernel, LaneCount, Reg, Span, Statement, Type};
 
 impl Display for Kernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -23,10 +23,10 @@ impl Kernel {
             match statement {
                 Statement::Set(reg, inst) => {
                     let ty = self.types[reg.index()];
-                    writeln!(f, "{reg}: {} = {}", lowercase(ty), describe(inst, ty))?;
+                    writeln!(f, "{reg}: {ty} = {}", describe(inst, ty))?;
                 }
-                Statement::Store { value, element, address, lanes } => {
-                    writeln!(f, "store {element} {address}{lanes} = {value}")?;
+                Statement::Store { value, element, address, span } => {
+                    writeln!(f, "store {element} {address}{span} = {value}")?;
                 }
                 Statement::Prefetch(address, cache) => {
                     writeln!(f, "prefetch {address}, {cache:?}")?
@@ -48,11 +48,11 @@ impl Kernel {
 fn describe(inst: &Inst, ty: Type) -> String {
     match inst {
         Inst::Parameter(parameter) => lowercase(parameter),
-        Inst::Constant(bits) => match ty {
-            Type::F32 => format!("{:?}", f32::from_bits(*bits as u32)),
-            Type::F64 => format!("{:?}", f64::from_bits(*bits)),
-            Type::I32 => (*bits as i32).to_string(),
-            Type::I64 | Type::Bool => (*bits as i64).to_string(),
+        Inst::Constant(bits) => match ty.element {
+            Element::F32 => format!("{:?}", f32::from_bits(*bits as u32)),
+            Element::F64 => format!("{:?}", f64::from_bits(*bits)),
+            Element::I32 => (*bits as i32).to_string(),
+            Element::I64 | Element::Bool => (*bits as i64).to_string(),
         },
         Inst::LaneNumbers => "lane numbers".into(),
         Inst::Unary(op, a) => format!("{} {a}", lowercase(op)),
@@ -61,6 +61,8 @@ fn describe(inst: &Inst, ty: Type) -> String {
         Inst::Select(condition, yes, no) => format!("select {condition}, {yes}, {no}"),
         Inst::MulAdd(a, b, c) => format!("{a} * {b} + {c}"),
         Inst::Dot(dot, a, b, c) => format!("{a} . {b} + {c}, as {}", lowercase(dot)),
+        Inst::Widen(half, a) => format!("widen {} {a}", lowercase(half)),
+        Inst::Narrow(low, high) => format!("narrow {low}, {high}"),
         Inst::Shuffle(a, b, pattern) => format!("shuffle {a}, {b} by {pattern:?}"),
         Inst::Load(element, address, span) => format!("load {element} {address}{span}"),
         Inst::Gather(element, address, offsets) => {
@@ -73,6 +75,16 @@ fn describe(inst: &Inst, ty: Type) -> String {
 
 fn lowercase(name: impl fmt::Debug) -> String {
     format!("{name:?}").to_lowercase()
+}
+
+impl Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.lanes {
+            LaneCount::One => f.write_str("index"),
+            LaneCount::Half => write!(f, "half {}", lowercase(self.element)),
+            LaneCount::All => f.write_str(&lowercase(self.element)),
+        }
+    }
 }
 
 impl Display for Reg {

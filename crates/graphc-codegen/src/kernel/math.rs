@@ -8,7 +8,7 @@ use graphc_ir::MapFn;
 
 use super::Binary::{Add, And, Div, Max, Min, Mul, Or, Scale, ShiftLeft, ShiftRight, Sub, Xor};
 use super::Compare::{Equal, Less};
-use super::{Builder, Inst, Reg, Type};
+use super::{Builder, Reg, Type};
 
 /// `eʳ` for `|r| ≤ ln(2) / 2`.
 const EXP: [f32; 7] =
@@ -169,26 +169,14 @@ impl Builder {
     /// The sine or the cosine. Lanes beyond [`SIN_RANGE`] call the runtime, and so do all where
     /// there is no fused multiply-add to subtract the multiples of `π` exactly.
     pub(super) fn sine(&mut self, function: MapFn, x: Reg) -> Reg {
-        let call = |b: &mut Self| {
-            let callee = b.callee(if function == MapFn::Sin { "sin_f32" } else { "cos_f32" });
-            let bits = b.bitcast(x, Type::I32);
-            let bits =
-                b.map_lanes([bits], |b, [bits]| b.push(Type::I64, Inst::Call(callee, bits, bits)));
-            b.bitcast(bits, Type::F32)
-        };
+        let name = if function == MapFn::Sin { "sin_f32" } else { "cos_f32" };
         if !self.machine.has_fma {
-            return call(self);
+            return self.call(name, [x, x]);
         }
         let near = self.sine_nearby(function, x);
         let (size, range) = (self.abs(x), self.number(x, SIN_RANGE));
         let is_far = self.compare(Less, range, size);
-        let (result, none, any) = (self.variable(near), self.i64(0), self.any(is_far));
-        self.if_less(none, any, |b| {
-            let far = call(b);
-            let mended = b.select(is_far, far, result);
-            b.assign(result, mended);
-        });
-        self.read(result)
+        self.patch(near, is_far, [x], |b, [x]| b.call(name, [x, x]))
     }
 
     /// `±sin(|x| - kπ)`, for the nearest `k` at which the function is zero.

@@ -20,7 +20,7 @@ pub(crate) enum Lanes {
 /// The last vector of an axis, of which only the first lanes, at least one, do work.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tail {
-    /// How many lanes, as an `I64`.
+    /// How many lanes, as an `INDEX`.
     pub(crate) count: Reg,
 }
 
@@ -28,7 +28,7 @@ impl Builder {
     /// The kernel's argument at this position.
     pub(crate) fn argument(&mut self, position: usize) -> Reg {
         let address = Address::at(self.parameter(Parameter::Arguments), 8 * position as i32);
-        self.push(Type::I64, Inst::Load(ScalarType::I64, address, Span::One))
+        self.push(Type::INDEX, Inst::Load(ScalarType::I64, address, Span::One))
     }
 
     /// Which lanes do work.
@@ -37,7 +37,7 @@ impl Builder {
         self.compare(Compare::Less, lanes, count)
     }
 
-    /// Each lane's number, but that an idle lane repeats the last one that does work.
+    /// Each lane's number. A tail's idle lanes get the number of the last lane that does work.
     pub(crate) fn working_lanes(&mut self, tail: Option<Tail>) -> Reg {
         let lanes = self.lane_numbers();
         let Some(tail) = tail else { return lanes };
@@ -55,23 +55,20 @@ impl Builder {
         tail: Option<Tail>,
         is_padded: bool,
     ) -> Reg {
-        let is_whole = matches!(lanes, Lanes::Strided(1)) && (tail.is_none() || is_padded);
-        if ty == ScalarType::F16 && is_whole && self.machine.widens_f16() {
-            return self.push(Type::F32, Inst::Load(ty, address, Span::All));
-        }
         let element = stored_as(ty);
-        let held = Type::of(element);
-        let bits = match (lanes, tail) {
-            (Lanes::Strided(0), _) => self.push(held, Inst::Load(element, address, Span::One)),
-            (Lanes::Strided(1), Some(tail)) if self.machine.masks(element.bits()) => {
-                let mask = self.mask(tail);
-                self.push(held, Inst::Load(element, address, Span::Masked(mask)))
+        let is_whole = matches!(lanes, Lanes::Strided(1)) && (tail.is_none() || is_padded);
+        let span = self.span(element, lanes, tail).or(is_whole.then_some(Span::All));
+        let bits = match (span, lanes) {
+            (Some(span), _) if self.converts_in_memory(ty, span) => {
+                return self.push(Type::F32, Inst::Load(ty, address, span));
             }
-            _ if is_whole => self.push(held, Inst::Load(element, address, Span::All)),
-            (Lanes::Strided(stride), None) if stride.abs() <= LARGEST_PICKED_STRIDE => {
+            (Some(span), _) => self.push(Type::of(element), Inst::Load(element, address, span)),
+            (None, Lanes::Strided(stride))
+                if tail.is_none() && stride.abs() <= LARGEST_PICKED_STRIDE =>
+            {
                 self.pick_apart(element, address, stride)
             }
-            _ => {
+            (None, _) => {
                 let offsets = self.offsets(lanes, tail);
                 self.gather(element, address, offsets)
             }
@@ -87,90 +84,115 @@ impl Builder {
         tail: Option<Tail>,
         value: Reg,
     ) {
-        let (element, mut value) = (stored_as(ty), self.encode(ty, value));
-        let span = match (lanes, tail) {
-            (Lanes::Strided(0), _) => {
-                if element.bits() < 32 {
-                    value = self.convert(value, Type::I64);
-                }
-                Span::One
+        let element = stored_as(ty);
+        let span = self.span(element, lanes, tail);
+        if let Some(span) = span.filter(|&span| self.converts_in_memory(ty, span)) {
+            return self.push_store(ty, address, span, value);
+        }
+        let bits = self.encode(ty, value);
+        match span {
+            // Only 32 bits can be stored straight from a vector's first lane.
+            Some(Span::One) if element.bits() != 32 && self.machine.lanes > 1 => {
+                let first = self.first_lane(bits);
+                self.push_store(as_integer(element), address, Span::One, first);
             }
-            (Lanes::Strided(1), None) => Span::All,
-            (Lanes::Strided(1), Some(tail)) if self.machine.masks(element.bits()) => {
-                Span::Masked(self.mask(tail))
-            }
-            _ => {
+            Some(span) => self.push_store(element, address, span, bits),
+            None => {
                 let (offsets, element) = (self.offsets(lanes, tail), as_integer(element));
                 let count =
                     tail.map_or_else(|| self.i64(self.machine.lanes as i64), |tail| tail.count);
-                self.for_each_lane([offsets, value], count, |b, _, [offset, value]| {
+                self.for_each_lane([offsets, bits], count, |b, _, [offset, bits]| {
                     let address = b.element_address(element, address, offset);
-                    b.statement(Statement::Store { value, element, address, lanes: Span::One });
+                    b.push_store(element, address, Span::One, bits);
                 });
-                return;
             }
-        };
-        self.statement(Statement::Store { value, element, address, lanes: span });
+        }
+    }
+
+    /// The span with which one instruction touches just the working lanes' elements, if any does.
+    fn span(&mut self, element: ScalarType, lanes: Lanes, tail: Option<Tail>) -> Option<Span> {
+        match (lanes, tail) {
+            (Lanes::Strided(0), _) => Some(Span::One),
+            (Lanes::Strided(1), None) => Some(Span::All),
+            (Lanes::Strided(1), Some(tail)) if self.machine.masks(element.bits()) => {
+                Some(Span::Masked(self.mask(tail)))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether a load or a store converts elements of `ty` by itself.
+    fn converts_in_memory(&self, ty: ScalarType, span: Span) -> bool {
+        ty == ScalarType::F16 && span != Span::One && self.machine.converts_f16()
     }
 
     pub(crate) fn prefetch(&mut self, address: Address, cache: Cache) {
         self.statement(Statement::Prefetch(address, cache));
     }
 
-    /// Applies a function of `I64`s to each lane of `I32`s, one lane at a time.
-    pub(crate) fn map_lanes<const N: usize>(
+    /// Applies `function` to one lane at a time. It takes and gives a lane's bits as an `INDEX`,
+    /// extended by their sign. The result has the type of the first operand.
+    pub(super) fn map_lanes<const N: usize>(
         &mut self,
         operands: [Reg; N],
         function: impl FnOnce(&mut Self, [Reg; N]) -> Reg,
     ) -> Reg {
-        if self.machine.lanes == 1 {
-            let operands = operands.map(|operand| self.convert(operand, Type::I64));
+        let ty = self.ty(operands[0]);
+        let bits = if self.machine.lanes == 1 {
+            let operands = operands.map(|operand| self.first_lane(operand));
             let result = function(self, operands);
-            return self.convert(result, Type::I32);
-        }
-        let count = self.i64(self.machine.lanes as i64);
-        self.for_each_lane(operands, count, |b, address, operands| {
-            let value = function(b, operands);
-            b.statement(Statement::Store {
-                value,
-                element: ScalarType::I32,
-                address,
-                lanes: Span::One,
+            self.convert(result, ty.integer())
+        } else {
+            // Each result takes the place of its first operand on the stack.
+            let (element, results) = (lane_element(ty), self.stack_slot(0));
+            let count = self.i64(self.machine.lanes as i64);
+            self.for_each_lane(operands, count, |b, lane, operands| {
+                let result = function(b, operands);
+                let address = b.element_address(element, results, lane);
+                b.push_store(element, address, Span::One, result);
             });
-        });
-        let results = Address::at(self.parameter(Parameter::Stack), 0);
-        self.with_volatile_loads(|b| {
-            b.push(Type::I32, Inst::Load(ScalarType::I32, results, Span::All))
-        })
+            self.with_volatile_loads(|b| {
+                b.push(ty.integer(), Inst::Load(element, results, Span::All))
+            })
+        };
+        self.bitcast(bits, ty)
     }
 
-    /// Puts the vectors on the stack, and runs `visit`'s code on the first `count` lanes, as `I64`s,
-    /// with the address of the first vector's lane.
+    /// Puts the vectors on the stack, and runs `visit`'s code on each of the first `count` lanes. It
+    /// gets the lane's number, and the lane's bits in each vector as an `INDEX`.
     fn for_each_lane<const N: usize>(
         &mut self,
         vectors: [Reg; N],
         count: Reg,
-        visit: impl FnOnce(&mut Self, Address, [Reg; N]),
+        visit: impl FnOnce(&mut Self, Reg, [Reg; N]),
     ) {
-        let (stack, size) = (self.parameter(Parameter::Stack), 4 * self.machine.lanes);
-        self.stack_bytes = self.stack_bytes.max(N * size);
-        let element = ScalarType::I32;
-        for (position, vector) in vectors.into_iter().enumerate() {
-            let (value, address) =
-                (self.bitcast(vector, Type::I32), Address::at(stack, (position * size) as i32));
-            self.statement(Statement::Store { value, element, address, lanes: Span::All });
-        }
+        let slots: [_; N] = std::array::from_fn(|position| {
+            let (ty, slot) = (self.ty(vectors[position]), self.stack_slot(position));
+            let bits = self.bitcast(vectors[position], ty.integer());
+            self.push_store(lane_element(ty), slot, Span::All, bits);
+            (lane_element(ty), slot)
+        });
         let first = self.i64(0);
         self.repeat(first, count, |b, lane| {
-            let address = b.element_address(element, Address::at(stack, 0), lane);
-            let lanes = std::array::from_fn(|position| {
-                let address = Address { offset: (position * size) as i32, ..address };
-                b.with_volatile_loads(|b| {
-                    b.push(Type::I64, Inst::Load(element, address, Span::One))
-                })
+            let bits = slots.map(|(element, slot)| {
+                let load = Inst::Load(element, b.element_address(element, slot, lane), Span::One);
+                b.with_volatile_loads(|b| b.push(Type::INDEX, load))
             });
-            visit(b, address, lanes);
+            visit(b, lane, bits);
         });
+    }
+
+    /// Stack memory for one vector of any type.
+    fn stack_slot(&mut self, position: usize) -> Address {
+        let bytes = 8 * self.machine.lanes;
+        self.stack_bytes = self.stack_bytes.max((position + 1) * bytes);
+        Address::at(self.parameter(Parameter::Stack), (position * bytes) as i32)
+    }
+
+    /// The bits of a vector's first lane, as an `INDEX`.
+    fn first_lane(&mut self, vector: Reg) -> Reg {
+        let bits = self.bitcast(vector, self.ty(vector).integer());
+        self.convert(bits, Type::INDEX)
     }
 
     fn element_address(&mut self, element: ScalarType, start: Address, position: Reg) -> Address {
@@ -198,7 +220,7 @@ impl Builder {
         }
         self.map_lanes([offsets], |b, [offset]| {
             let address = b.element_address(element, address, offset);
-            b.push(Type::I64, Inst::Load(element, address, Span::One))
+            b.push(Type::INDEX, Inst::Load(element, address, Span::One))
         })
     }
 
@@ -206,22 +228,22 @@ impl Builder {
     fn pick_apart(&mut self, element: ScalarType, address: Address, stride: i64) -> Reg {
         let lanes = self.machine.lanes as i64;
         let (lowest, highest) = ((stride * (lanes - 1)).min(0), (stride * (lanes - 1)).max(0));
-        let mut picked = None;
-        for start in (lowest..=highest).step_by(lanes as usize) {
-            let start = start.min(highest + 1 - lanes);
+        // The last vector starts early, so that it ends at the highest element.
+        let starts = (lowest..=highest).step_by(lanes as usize);
+        let starts: Vec<_> = starts.map(|start| start.min(highest + 1 - lanes)).collect();
+        let load = |&start: &i64| {
             let offset = address.offset + start as i32 * element.bits() as i32 / 8;
-            let inst = Inst::Load(element, Address { offset, ..address }, Span::All);
-            let part = self.push(Type::of(element), inst);
-            let in_part = |lane: usize| usize::try_from(stride * lane as i64 - start).ok();
-            let in_part = |lane| in_part(lane).filter(|&position| position < lanes as usize);
-            picked = Some(match picked {
-                None => self.shuffle(part, part, |lane| in_part(lane).unwrap_or(0)),
-                Some(so_far) => self.shuffle(so_far, part, |lane| {
-                    in_part(lane).map_or(lane, |at| at + lanes as usize)
-                }),
-            });
-        }
-        picked.expect("a vector has a lane")
+            self.push(
+                Type::of(element),
+                Inst::Load(element, Address { offset, ..address }, Span::All),
+            )
+        };
+        let vectors: Vec<_> = starts.iter().map(load).collect();
+        self.shuffle_all(&vectors, |lane| {
+            let position = stride * lane as i64;
+            let vector = (position - lowest) / lanes;
+            (vector * lanes + position - starts[vector as usize]) as usize
+        })
     }
 
     /// The value of an element that was loaded as [`stored_as`] says.
@@ -257,6 +279,12 @@ pub(super) fn stored_as(ty: ScalarType) -> ScalarType {
     }
 }
 
+/// The type that moves an element's bits to or from an `INDEX`.
 fn as_integer(element: ScalarType) -> ScalarType {
-    if element == ScalarType::F32 { ScalarType::I32 } else { element }
+    if element.is_float() { lane_element(Type::of(element)) } else { element }
+}
+
+/// The integer that has all the bits of a lane of `ty`.
+fn lane_element(ty: Type) -> ScalarType {
+    if ty.is_64_bit() { ScalarType::I64 } else { ScalarType::I32 }
 }

@@ -1,52 +1,30 @@
 //! The kernel IR: structured loops over registers, for both emitters.
 //!
-//! No type or instruction knows a vector width. A 32-bit value or a `bool` has one element for each
-//! of the kernel's lanes, and a 64-bit value is one for all lanes. A kernel with one lane is scalar
-//! code, and only there may 64-bit values be data.
+//! A kernel has one count of lanes for all its data, and a kernel with one lane is scalar code.
+//! Addresses, sizes and counters have the type [`Type::INDEX`], which always has one lane. Every
+//! register of a finished kernel fits in one machine register: the [`Builder`] splits a vector of
+//! 64-bit elements into two [`halves`].
 
 mod builder;
+mod casts;
 mod display;
+mod float16;
 mod functions;
-mod half;
+mod halves;
+mod integers;
+mod machine;
 mod math;
 mod memory;
+mod shuffles;
+mod types;
 
 use graphc_tensor::ScalarType;
 
-pub(crate) use builder::{Builder, Machine};
+pub(crate) use builder::Builder;
 pub(crate) use graphc_schedule::Dot;
+pub(crate) use machine::Machine;
 pub(crate) use memory::{Lanes, Tail};
-
-/// The type of a register. Narrower integers are held as `I32`, and narrower floats as `F32`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Type {
-    Bool,
-    I32,
-    F32,
-    I64,
-    F64,
-}
-
-impl Type {
-    /// The type that holds elements of `ty`.
-    pub(crate) fn of(ty: ScalarType) -> Self {
-        match (ty, ty.is_float(), ty.bits() > 32) {
-            (ScalarType::Bool, ..) => Self::Bool,
-            (_, false, false) => Self::I32,
-            (_, true, false) => Self::F32,
-            (_, false, true) => Self::I64,
-            (_, true, true) => Self::F64,
-        }
-    }
-
-    pub(crate) fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
-    }
-
-    pub(crate) fn is_64_bit(self) -> bool {
-        matches!(self, Self::I64 | Self::F64)
-    }
-}
+pub(crate) use types::{Element, LaneCount, Type};
 
 /// A register. Most are set once; an accumulator or a counter is set again in a loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,12 +50,12 @@ pub(crate) struct Kernel {
 #[derive(Clone, Debug)]
 pub(crate) enum Statement {
     Set(Reg, Inst),
-    /// Stores the low bits of the lanes that `lanes` selects.
+    /// Stores the low bits of the lanes that `span` selects. As an `f16`, an `F32` is rounded.
     Store {
         value: Reg,
         element: ScalarType,
         address: Address,
-        lanes: Span,
+        span: Span,
     },
     /// Asks for the cache line at the address, which need not exist.
     Prefetch(Address, Cache),
@@ -88,14 +66,14 @@ pub(crate) enum Statement {
         end: Reg,
         body: Vec<Statement>,
     },
-    /// Runs `body` if one `I64` is less than another.
+    /// Runs `body` if one `INDEX` is less than another.
     IfLess(Reg, Reg, Vec<Statement>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Inst {
     Parameter(Parameter),
-    /// The same bits in every lane. For a `Bool`, 0 or 1.
+    /// The same bits in every lane. For a `bool`, 0 or 1.
     Constant(u64),
     /// Each lane's own number.
     LaneNumbers,
@@ -108,18 +86,36 @@ pub(crate) enum Inst {
     MulAdd(Reg, Reg, Reg),
     /// The third operand plus the products of the parts of each lane of the first two.
     Dot(Dot, Reg, Reg, Reg),
+    /// One half of the lanes of a vector, converted to 64 bits: `I32` to `I64` or `F64`, `F32` to
+    /// `F64`, or a `bool` to a mask for such elements.
+    Widen(Half, Reg),
+    /// The low and the high half as one vector: `I64` to `I32` by its low bits, `F64` to `F32`, or
+    /// the masks for such elements to a `BOOL`.
+    Narrow(Reg, Reg),
     /// Lane `k` is lane `pattern[k]` of the two operands laid end to end.
     Shuffle(Reg, Reg, Box<[u8]>),
     /// Loads integers, extended by their own signedness, or floats. Lanes
     /// that are not selected become zero.
     Load(ScalarType, Address, Span),
-    /// Loads each lane from the address plus its `I32` offset, counted in elements.
+    /// Loads each lane from the address plus its offset, counted in elements. The offsets are
+    /// integers with as many bits as the result's lanes.
     Gather(ScalarType, Address, Reg),
     /// The first operand, unless a lane of the second is true: then the kernel returns the status.
     Unless(Reg, Reg, u32),
-    /// Calls a [`graphc_runtime::math::Function`] at the address in the first operand, on `F64`s, or
-    /// on the bits of one `f32` in an `I64`, which even a vector kernel can.
+    /// Calls the [`graphc_runtime::math::Function`] at the address in the first operand. The other
+    /// two operands and the result are the bits of an `f64` each, in an `INDEX`.
     Call(Reg, Reg, Reg),
+}
+
+/// The first or the second half of a vector's lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Half {
+    Low,
+    High,
+}
+
+impl Half {
+    const BOTH: [Self; 2] = [Self::Low, Self::High];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -141,15 +137,20 @@ pub(crate) enum Unary {
     Ceil,
     Round,
     Trunc,
-    /// Whether any lane of a `Bool` is true, as an `I64`.
+    /// Whether any lane of a `BOOL` is true, as an `INDEX`.
     Any,
     /// The same bits as the register's type.
     Bitcast,
     /// The same number as the register's type, with integers signed. A float must be in an
-    /// integer's range. From lanes to 64 bits it takes the first, and the other way it fills all.
+    /// integer's range. An `INDEX` is made from the first lane, and fills all lanes. Between vectors,
+    /// the lanes keep their size.
     Convert,
-    /// As `Convert`, with integers unsigned. Scalar kernels only.
-    ConvertUnsigned,
+    /// The `F32` for the bits of an `f16` in an `I32`, if [`Machine::converts_f16`].
+    DecodeF16,
+    /// The inverse of `DecodeF16`, which rounds to nearest.
+    EncodeF16,
+    /// `EncodeF16` and then `DecodeF16`.
+    RoundToF16,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -157,9 +158,9 @@ pub(crate) enum Binary {
     Add,
     Sub,
     Mul,
-    /// Of floats, or of `I64`s, towards zero, whose quotient must exist.
+    /// Of floats, or of `INDEX`es, towards zero, whose quotient must exist.
     Div,
-    /// Of `I64`s. Scalar kernels only.
+    /// Of `INDEX`es.
     DivUnsigned,
     /// Of signed integers or floats: the first operand if it is less, and else the second.
     Min,
@@ -228,13 +229,20 @@ impl Span {
 }
 
 impl Inst {
+    pub(crate) fn reads(&self, reg: Reg) -> bool {
+        let mut reads = false;
+        self.for_each_operand(|operand| reads |= operand == reg);
+        reads
+    }
+
     /// Calls `visit` on each register that the instruction reads.
     pub(crate) fn for_each_operand(&self, mut visit: impl FnMut(Reg)) {
         match *self {
             Self::Parameter(_) | Self::Constant(_) | Self::LaneNumbers => {}
-            Self::Unary(_, a) => visit(a),
+            Self::Unary(_, a) | Self::Widen(_, a) => visit(a),
             Self::Binary(_, a, b)
             | Self::Compare(_, a, b)
+            | Self::Narrow(a, b)
             | Self::Shuffle(a, b, _)
             | Self::Unless(a, b, _) => {
                 [a, b].into_iter().for_each(visit);

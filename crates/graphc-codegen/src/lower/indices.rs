@@ -3,7 +3,7 @@
 use graphc_schedule::flat::{Buffer, Element, FlatKernel, IndexPool, Storage};
 use graphc_schedule::tree::Tree;
 use graphc_tensor::dim::{Atom, Operator, Term};
-use graphc_tensor::{Dim, Symbol};
+use graphc_tensor::{Dim, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
 use crate::kernel::{Address, Binary, Builder, Lanes, Parameter, Reg, Tail, Type, Unary};
@@ -20,7 +20,7 @@ pub(super) struct Symbols {
     pub(super) lane: Symbol,
     pub(super) buffers: Vec<Buffer>,
     arguments: FxHashMap<Symbol, usize>,
-    /// An `I64` is one value for all lanes, and an `I32` differs between them.
+    /// An `INDEX` is one value for all lanes, and an `I32` differs between them.
     registers: FxHashMap<Symbol, Reg>,
     indices: IndexPool,
 }
@@ -57,7 +57,7 @@ impl Code<'_> {
         self.symbols.registers.insert(symbol.clone(), register);
     }
 
-    /// The `I64` value of `dim`, which is the same in all lanes.
+    /// The `INDEX` value of `dim`, which is the same in all lanes.
     pub(super) fn uniform(&mut self, dim: &Dim) -> Reg {
         let terms = self.terms(dim, 1);
         let (zero, constant) = (self.b.i64(0), self.b.i64(dim.offset()));
@@ -67,13 +67,18 @@ impl Code<'_> {
 
     /// The `I32` value of `dim` in each lane. A tail's idle lanes get values that a working one has.
     pub(super) fn in_lanes(&mut self, dim: &Dim, tail: Option<Tail>) -> Reg {
+        self.in_lanes_as(Type::I32, dim, tail)
+    }
+
+    /// As [`Code::in_lanes`], in `ty`, which is `I32` or `I64`.
+    pub(super) fn in_lanes_as(&mut self, ty: Type, dim: &Dim, tail: Option<Tail>) -> Reg {
         let (varying, uniform) = self.by_lanes(dim);
         let uniform = self.uniform(&uniform);
-        let mut sum = self.b.convert(uniform, Type::I32);
+        let mut sum = self.b.convert(uniform, ty);
         for term in varying.terms() {
-            let mut product = self.b.constant(Type::I32, term.coefficient as u64);
+            let mut product = self.b.constant(ty, term.coefficient as u64);
             for atom in term.factors.iter() {
-                let factor = self.atom_in_lanes(atom, tail);
+                let factor = self.atom_in_lanes(ty, atom, tail);
                 product = self.b.binary(Binary::Mul, product, factor);
             }
             sum = self.b.binary(Binary::Add, sum, product);
@@ -176,18 +181,16 @@ impl Code<'_> {
         }
     }
 
-    fn atom_in_lanes(&mut self, atom: &Atom, tail: Option<Tail>) -> Reg {
-        match atom {
+    fn atom_in_lanes(&mut self, ty: Type, atom: &Atom, tail: Option<Tail>) -> Reg {
+        let value = match atom {
             Atom::Symbol(symbol) if *symbol == self.symbols.lane => self.b.working_lanes(tail),
             Atom::Apply(operator, a, b) if self.varies(atom) => {
-                let (x, y) = (self.in_lanes(a, tail), self.in_lanes(b, tail));
+                let (x, y) = (self.in_lanes_as(ty, a, tail), self.in_lanes_as(ty, b, tail));
                 self.apply(*operator, (x, a), (y, b))
             }
-            _ => {
-                let value = self.atom(atom);
-                self.b.convert(value, Type::I32)
-            }
-        }
+            _ => self.atom(atom),
+        };
+        self.b.convert(value, ty)
     }
 
     /// The operator on two registers, each given with the expression that it holds.
@@ -213,25 +216,26 @@ impl Code<'_> {
     }
 
     fn floor_divide(&mut self, x: Reg, (least, most): (i64, i64), y: Reg) -> Reg {
-        let divide = |b: &mut Builder, [x, y]: [Reg; 2]| {
+        let (ty, b) = (self.b.ty(x), &mut *self.b);
+        if ty == Type::I32 {
+            let is_small = least > -EXACT_IN_FLOATS && most < EXACT_IN_FLOATS;
+            let float = if is_small { Type::F32 } else { Type::F64 };
+            let [x, y] = [x, y].map(|whole| b.convert(whole, float));
             let quotient = b.binary(Binary::Div, x, y);
-            if least >= 0 {
-                return quotient;
-            }
-            let whole = b.binary(Binary::Mul, quotient, y);
-            let rest = b.binary(Binary::Sub, x, whole);
-            let borrow = b.with(Binary::ShiftRight, rest, 63);
-            b.binary(Binary::Add, quotient, borrow)
+            let quotient = b.unary(Unary::Floor, quotient);
+            return b.convert(quotient, ty);
+        }
+        let quotient = match ty {
+            Type::INDEX => b.binary(Binary::Div, x, y),
+            _ => b.quotient(ScalarType::I64, x, y),
         };
-        if self.b.ty(x) == Type::I64 {
-            return divide(self.b, [x, y]);
+        if least >= 0 {
+            return quotient;
         }
-        if least <= -EXACT_IN_FLOATS || most >= EXACT_IN_FLOATS {
-            return self.b.map_lanes([x, y], divide);
-        }
-        let [x, y] = [x, y].map(|whole| self.b.convert(whole, Type::F32));
-        let quotient = self.b.binary(Binary::Div, x, y);
-        let quotient = self.b.unary(Unary::Floor, quotient);
-        self.b.convert(quotient, Type::I32)
+        // That was rounded towards zero, so it is one too large if the remainder is negative.
+        let whole = b.binary(Binary::Mul, quotient, y);
+        let rest = b.binary(Binary::Sub, x, whole);
+        let borrow = b.with(Binary::ShiftRight, rest, 63);
+        b.binary(Binary::Add, quotient, borrow)
     }
 }

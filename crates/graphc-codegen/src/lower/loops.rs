@@ -73,7 +73,7 @@ impl Code<'_> {
                 let place = (address, Lanes::Strided(0));
                 let value =
                     self.b.with_volatile_loads(|b| b.load(ScalarType::I32, place, None, false));
-                self.b.convert(value, Type::I64)
+                self.b.convert(value, Type::INDEX)
             }
         };
         self.bind(index, value);

@@ -50,7 +50,6 @@ pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope
     let first_symbol = arguments.len();
     arguments.extend(symbols.iter().map(|symbol| stand_ins.slot_of(writer, symbol)));
     let symbols = symbols.into_iter().zip(first_symbol..).collect();
-    let is_vector = kernel.nests.iter().all(Nest::is_vectorizable);
     let label = label(graph, kernel);
     let flat = FlatKernel {
         nests,
@@ -59,7 +58,6 @@ pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope
         buffers,
         scratch_bytes,
         symbols,
-        is_vector,
     };
     let (number, lowered) = library.add(flat, &label);
     let scratch = (lowered.scratch_bytes != 0).then(|| {

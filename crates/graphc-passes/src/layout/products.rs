@@ -40,8 +40,7 @@ impl Chooser {
         };
         let (mut order, mut corrections) = ((0..shape.len()).collect::<Vec<_>>(), Vec::new());
         let last_owned = (0..2).filter_map(|side| Some((owned_by(side).next_back()?, side))).max();
-        if let Some((column, side)) = last_owned.filter(|_| b.scalar_type(operands[0]).bits() <= 32)
-        {
+        if let Some((column, side)) = last_owned {
             let rows: Dim = owned_by(1 - side).map(|axis| &shape[axis]).product();
             let is_invariant = b.graph().producer(operands[side]).is_invariant;
             let is_wide = Target::typical(&shape[column]) * 2 >= self.target.lanes;

@@ -1,4 +1,4 @@
-//! Does `i64` work in `i32` where the values are known to fit, as only 32-bit lanes are vectorised.
+//! Does `i64` work in `i32` where the values are known to fit, which takes half the instructions.
 //!
 //! Such a node casts its operands down and its result up. Between two of them the casts cancel.
 

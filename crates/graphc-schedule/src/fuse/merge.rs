@@ -110,9 +110,6 @@ impl<'a> Merger<'a> {
         {
             return None;
         }
-        if first.is_vectorizable() != nest.is_vectorizable() {
-            return None;
-        }
         // Attention is a product, a row loop and a product.
         let is_complete = kernel.nests.len() > 1 && self.has_product(last);
         let completes = self.has_product(first) && kernel.nests.len() > 1;

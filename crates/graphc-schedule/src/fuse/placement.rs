@@ -265,8 +265,6 @@ impl Placer<'_> {
             Some("it is computed once, at set-up")
         } else if budget.is_some_and(|budget| budget.nodes >= MOST_NODES) {
             Some("the kernel is full")
-        } else if self.is_scalar_work(node) != self.is_scalar_work(self.graph.node(root)) {
-            Some("only one of the two can be vectorised")
         } else if !is_reduction(&node.op) {
             None
         } else if budget.is_some_and(|budget| budget.has_reduction) {
@@ -330,15 +328,6 @@ impl Placer<'_> {
             }
             _ => turned,
         }
-    }
-
-    /// Whether the node would keep a nest from being vectorised.
-    fn is_scalar_work(&self, node: &Node) -> bool {
-        let operands = node.operands.iter().map(|&operand| self.graph.scalar_type(operand));
-        let types = operands.take(if matches!(node.op, Op::Gather(_)) { 1 } else { 3 });
-        let is_wide = types.chain([node.results[0].scalar_type()]).any(|ty| ty.bits() > 32);
-        let is_call = matches!(node.op, Op::Map(function) if !function.has_vector_form());
-        is_wide || is_call
     }
 }
 

@@ -131,20 +131,6 @@ impl Nest {
             _ => None,
         })
     }
-
-    /// Whether the nest can run on vectors of 32-bit lanes. The only 64-bit values that it may have
-    /// are indices that it uses as they are.
-    pub fn is_vectorizable(&self) -> bool {
-        let is_narrow = |id: &ExprId| self.exprs[id.0].1.bits() <= 32;
-        let fits = |(expr, ty): &(Expr, ScalarType)| match expr {
-            Expr::Map(function, operands) => {
-                function.has_vector_form() && ty.bits() <= 32 && operands.iter().all(is_narrow)
-            }
-            Expr::Reduce(..) => ty.bits() <= 32,
-            Expr::Number(_) | Expr::Index(_) | Expr::Load(_) => true,
-        };
-        self.exprs.iter().all(fits) && self.stores.iter().all(|(_, id)| is_narrow(id))
-    }
 }
 
 impl Kernel {

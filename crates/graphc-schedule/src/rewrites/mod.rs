@@ -49,7 +49,7 @@ impl Rewrite {
 
 /// The tree of `kernel` after all rewrites up to `last`. A debug build verifies a finished one.
 pub fn schedule(kernel: &FlatKernel, target: Target, last: Rewrite) -> Tree {
-    let has_vectors = kernel.is_vector && kernel.nests.iter().all(FlatNest::can_use_vectors);
+    let has_vectors = kernel.nests.iter().all(FlatNest::can_use_vectors);
     let target = if has_vectors { target } else { target.scalar() };
     let mut tree = Tree {
         body: kernel.nests.iter().cloned().map(Node::Nest).collect(),

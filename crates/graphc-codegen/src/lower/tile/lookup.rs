@@ -6,6 +6,7 @@ use graphc_tensor::{Dim, ScalarType};
 
 use super::{Point, Tile};
 use crate::kernel::{Binary, Compare, Reg, Type};
+use crate::lower::FlatLookup;
 use crate::lower::indices::Code;
 
 impl Tile<'_> {
@@ -38,7 +39,7 @@ impl Tile<'_> {
             (b.compare_with(Compare::Less, index, 0), b.compare(Compare::AtMost, size, index));
         let is_bad = b.binary(Binary::Or, below, above);
         let index = b.unless(index, is_bad, *status);
-        let index = if varies { index } else { b.convert(index, Type::I64) };
+        let index = if varies { index } else { b.convert(index, Type::INDEX) };
         code.name(index, extent(symbol))
     }
 
@@ -53,26 +54,15 @@ impl Tile<'_> {
                 let dim = clamped(self.resolve(code, dim, point));
                 code.in_lanes(&dim, self.tail(point))
             }
-            Expr::Load(element) => {
-                let offset = self.resolve(code, &element.offset, point) * 2;
-                let [low, high] = [0, 1].map(|half| {
-                    self.load(
-                        code,
-                        Element { offset: &offset + half, ..*element },
-                        ScalarType::I32,
-                        point,
-                    )
-                });
-                let (sign, outside) =
-                    (code.b.with(Binary::ShiftRight, low, 31), code.b.number(low, i32::MAX));
-                let fits = code.b.compare(Compare::Equal, sign, high);
-                code.b.select(fits, low, outside)
-            }
             _ => {
                 let index = self.value(code, id, point);
-                let index = code.b.with(Binary::Max, index, i32::MIN);
-                let index = code.b.with(Binary::Min, index, i32::MAX);
-                code.b.convert(index, Type::I32)
+                let b = &mut *code.b;
+                let high = b.with(Binary::ShiftRightUnsigned, index, 32);
+                let [low, high] = [index, high].map(|bits| b.convert(bits, Type::I32));
+                let (sign, outside) =
+                    (b.with(Binary::ShiftRight, low, 31), b.number(low, i32::MAX));
+                let fits = b.compare(Compare::Equal, sign, high);
+                b.select(fits, low, outside)
             }
         }
     }

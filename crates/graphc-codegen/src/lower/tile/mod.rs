@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::indices::Code;
 use super::loops::Window;
-use crate::kernel::{Reg, Tail};
+use crate::kernel::{Reg, Tail, Type};
 
 /// Writes the code for the tile that `at` gives on each of the nest's axes.
 pub(super) fn write(code: &mut Code, node: &tree::Tile, at: &[Window]) {
@@ -149,11 +149,7 @@ impl<'a> Tile<'a> {
             Expr::Number(bits) => code.b.literal(*ty, *bits),
             Expr::Index(dim) => {
                 let dim = self.resolve(code, dim, point);
-                if ty.bits() > 32 {
-                    code.uniform(&dim)
-                } else {
-                    code.in_lanes(&dim, self.tail(point))
-                }
+                code.in_lanes_as(Type::of(*ty), &dim, self.tail(point))
             }
             Expr::Load(element) if self.is_transposed(element, id, point) => {
                 let rows = self.load_transposed(code, element, *ty, point.column);

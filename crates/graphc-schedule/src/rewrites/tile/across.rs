@@ -55,12 +55,12 @@ impl Tiler<'_> {
                 panel.unwrap_or(target.tile_columns(&rows, extent(vector)) / self.target.lanes)
             }
             None if row.is_some() => panel.unwrap_or(2),
-            None => panel.unwrap_or(CHAINS * self.target.registers / 32),
+            None => panel.unwrap_or(CHAINS * self.target.holding(ty).registers / 32),
         };
         let vectors = self.set_vectors(schedule, vector, vectors);
         let mut rows = 1;
         if let Some(row) = row {
-            let most = (self.target.registers / 2 / vectors).clamp(1, CHAINS);
+            let most = (self.target.holding(ty).registers / 2 / vectors).clamp(1, CHAINS);
             rows = match shared {
                 Some(_) => target.tile_rows(vectors, Target::typical_rows(extent(row))),
                 None => size(row).div_ceil(size(row).div_ceil(most)),

@@ -174,7 +174,10 @@ impl Tiler<'_> {
             schedule.set_rows(axis, rows);
         }
         let is_light = self.nest.instructions(&self.inner) <= LIGHT_STEP;
-        self.set_vectors(schedule, vector, if is_light { (CHAINS / rows).min(4) } else { 1 });
+        // A vector of 64-bit elements is two chains.
+        let ty = self.nest.exprs[self.inner[self.inner.len() - 1].0].1;
+        let chains = CHAINS / ty.bits().div_ceil(32);
+        self.set_vectors(schedule, vector, if is_light { (chains / rows).min(4) } else { 1 });
     }
 
     /// Returns how many vectors the axis has room for, of those wanted.

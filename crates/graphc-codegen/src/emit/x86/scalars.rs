@@ -1,10 +1,11 @@
-//! Instructions for `I64`s: addresses, indices and counters.
+//! Instructions for the type `INDEX`: addresses, sizes and counters.
 
 use graphc_tensor::ScalarType;
 use iced_x86::{Code, Register};
 
+use super::opcodes::{FIRST_32, FIRST_64};
 use super::select::Selector;
-use super::{Class, FRAME_HEADER, Memory, Operand};
+use super::{Class, FRAME_HEADER, Memory, Operand, Virtual};
 use crate::kernel::{Address, Binary, Inst, Parameter, Reg, Unary};
 
 impl Selector<'_> {
@@ -21,10 +22,16 @@ impl Selector<'_> {
             Inst::Parameter(parameter) => {
                 self.load_from_home(to, Memory::Frame(8 * parameter as i32))
             }
-            Inst::Unary(Unary::Convert, lanes) => {
-                let code = self.either(Code::VEX_Vmovd_rm32_xmm, Code::EVEX_Vmovd_rm32_xmm);
-                let lanes = self.get(lanes);
-                self.emit(code, &[to.write().low(4), lanes.read().low(16)]);
+            Inst::Unary(Unary::Copy, a) => {
+                let x = self.get(a);
+                self.copy(to, x);
+            }
+            Inst::Unary(Unary::Convert, vector) => {
+                let first = self.get(vector).read().low(16);
+                if self.ty(vector).is_64_bit() {
+                    return self.emit_either(FIRST_64, &[to.write(), first]);
+                }
+                self.emit_either(FIRST_32, &[to.write().low(4), first]);
                 self.emit(Code::Movsxd_r64_rm32, &[to.update(), to.read().low(4)]);
             }
             Inst::Unary(Unary::Any, condition) => {
@@ -33,18 +40,24 @@ impl Selector<'_> {
                 self.test_lanes(condition);
                 self.emit(Code::Setne_rm8, &[to.update().low(1)]);
             }
-            Inst::Call(callee, bits, _) => self.call(result, callee, bits),
-            Inst::Binary(op, a, b) => self.scalar_binary(result, op, a, b),
+            Inst::Call(callee, a, b) => self.call(to, callee, [a, b]),
+            // Most instructions overwrite their first operand, which must not destroy the second.
+            Inst::Binary(op, a, b) if b == result && a != result => {
+                let temporary = self.function.virtual_register(Class::General);
+                self.scalar_binary(temporary, op, a, b);
+                self.copy(to, temporary);
+            }
+            Inst::Binary(op, a, b) => self.scalar_binary(to, op, a, b),
             Inst::Load(element, address, _) => {
                 let from = self.memory(address);
                 self.emit(extending_load(element), &[to.write(), from]);
             }
-            _ => unreachable!("a vector kernel has no 64-bit data, and this is {inst:?}"),
+            _ => unreachable!("no index needs {inst:?}"),
         }
     }
 
-    fn scalar_binary(&mut self, result: Reg, op: Binary, a: Reg, b: Reg) {
-        let (to, x) = (self.get(result), self.get(a));
+    fn scalar_binary(&mut self, to: Virtual, op: Binary, a: Reg, b: Reg) {
+        let x = self.get(a);
         let small = self.number(b).and_then(|number| i32::try_from(number).ok());
         let (code, operand) = match (op, small) {
             (Binary::Add, _) => {
@@ -57,11 +70,16 @@ impl Selector<'_> {
                 return self.emit(Code::Imul_r64_rm64_imm32, &operands);
             }
             (Binary::ShiftRight, Some(count)) => (Code::Sar_rm64_imm8, Operand::Byte(count as u8)),
-            (Binary::Div, _) => {
+            (Binary::Div | Binary::DivUnsigned, _) => {
                 let (rax, y) = (Operand::Fixed(Register::RAX), self.get(b));
                 self.emit(Code::Mov_r64_rm64, &[rax, x.read_or_load()]);
-                self.emit(Code::Cqo, &[]);
-                self.emit(Code::Idiv_rm64, &[y.read_or_load()]);
+                if op == Binary::Div {
+                    self.emit(Code::Cqo, &[]);
+                    self.emit(Code::Idiv_rm64, &[y.read_or_load()]);
+                } else {
+                    self.emit(Code::Xor_r64_rm64, &[Operand::Fixed(Register::RDX); 2]);
+                    self.emit(Code::Div_rm64, &[y.read_or_load()]);
+                }
                 return self.emit(Code::Mov_r64_rm64, &[to.write(), rax]);
             }
             (Binary::Min | Binary::Max, _) => {
@@ -82,9 +100,9 @@ impl Selector<'_> {
     }
 
     /// Calls are rare, so this one saves every register that the callee may change.
-    fn call(&mut self, result: Reg, callee: Reg, bits: Reg) {
-        use Register::{EAX, EDX, K0, R8, R9, R10, R11, RAX, RCX, RDI, RDX, RSI, XMM0, YMM0, ZMM0};
-        let (to, callee, bits) = (self.get(result), self.get(callee), self.get(bits));
+    fn call(&mut self, to: Virtual, callee: Reg, operands: [Reg; 2]) {
+        use Register::{K0, R8, R9, R10, R11, RAX, RCX, RDI, RSI, XMM0, XMM1, YMM0, ZMM0};
+        let (callee, operands) = (self.get(callee), operands.map(|operand| self.get(operand)));
         let (first, count, masks) =
             if self.function.is_avx512 { (ZMM0, 32, 1..8) } else { (YMM0, 16, 0..0) };
         let vectors = (0..count).map(|number: u32| (Class::Vector, first + number));
@@ -93,21 +111,24 @@ impl Selector<'_> {
             .chain(masks.map(|number: u32| (Class::Mask, K0 + number)))
             .chain(general)
             .collect();
-        let area = *self.call_area.get_or_insert_with(|| self.function.reserve(64 * saved.len()));
+        let slots = saved.len() + operands.len();
+        let area = *self.call_area.get_or_insert_with(|| self.function.reserve(64 * slots));
         let place = |position: usize| Operand::Memory(Memory::Frame(area + 64 * position as i32));
 
+        let arguments = [saved.len(), saved.len() + 1].map(place);
+        for (slot, bits) in arguments.into_iter().zip(operands) {
+            self.emit(Code::Mov_rm64_r64, &[slot, bits.read()]);
+        }
         self.emit(Code::Mov_r64_rm64, &[Operand::Fixed(RAX), callee.read_or_load()]);
-        self.emit(Code::Mov_r64_rm64, &[Operand::Fixed(RDX), bits.read_or_load()]);
         for (position, &(class, register)) in saved.iter().enumerate() {
             self.emit(self.function.moves(class).1, &[place(position), Operand::Fixed(register)]);
         }
-        let xmm0 = Operand::Fixed(XMM0);
         self.emit(Code::VEX_Vzeroupper, &[]);
-        self.emit(Code::VEX_Vmovd_xmm_rm32, &[xmm0, Operand::Fixed(EDX)]);
-        self.emit(Code::VEX_Vcvtss2sd_xmm_xmm_xmmm32, &[xmm0; 3]);
+        for (register, slot) in [XMM0, XMM1].into_iter().zip(arguments) {
+            self.emit(Code::VEX_Vmovsd_xmm_m64, &[Operand::Fixed(register), slot]);
+        }
         self.emit(Code::Call_rm64, &[Operand::Fixed(RAX)]);
-        self.emit(Code::VEX_Vcvtsd2ss_xmm_xmm_xmmm64, &[xmm0; 3]);
-        self.emit(Code::VEX_Vmovd_rm32_xmm, &[Operand::Fixed(EAX), xmm0]);
+        self.emit(Code::VEX_Vmovq_rm64_xmm, &[Operand::Fixed(RAX), Operand::Fixed(XMM0)]);
         for (position, &(class, register)) in saved.iter().enumerate() {
             self.emit(self.function.moves(class).0, &[Operand::Fixed(register), place(position)]);
         }
@@ -132,7 +153,8 @@ impl Selector<'_> {
         match element.bits() {
             8 => self.emit(Code::Mov_rm8_r8, &[to, value.low(1)]),
             16 => self.emit(Code::Mov_rm16_r16, &[to, value.low(2)]),
-            _ => self.emit(Code::Mov_rm32_r32, &[to, value.low(4)]),
+            32 => self.emit(Code::Mov_rm32_r32, &[to, value.low(4)]),
+            _ => self.emit(Code::Mov_rm64_r64, &[to, value]),
         }
     }
 }

@@ -1,11 +1,12 @@
-//! Walks a kernel's statements. [`scalars`](super::scalars) and [`vectors`](super::vectors) pick
-//! the instructions for each type.
+//! Instruction selection. This module walks the statements and holds what the others share: they
+//! pick the instructions for indices, vectors, conversions, shuffles and memory.
 
 use iced_x86::Code;
 use rustc_hash::FxHashMap;
 
-use super::{Class, FRAME_HEADER, Function, Item, Label, Memory, Operand, Virtual};
-use crate::kernel::{Address, Cache, Inst, Kernel, Reg, Statement, Type};
+use super::opcodes::Opcode;
+use super::{Class, FRAME_HEADER, Function, Instruction, Item, Label, Memory, Operand, Virtual};
+use crate::kernel::{Address, Cache, Element, Inst, Kernel, Reg, Statement, Type};
 
 pub(super) fn function(kernel: &Kernel, is_avx512: bool) -> Function {
     let function = Function {
@@ -49,13 +50,13 @@ impl Selector<'_> {
                         self.numbers[reg.index()] = Some(bits as i64);
                     }
                     match self.ty(*reg) {
-                        Type::I64 => self.scalar(*reg, inst),
+                        Type::INDEX => self.scalar(*reg, inst),
                         _ => self.vector(*reg, inst),
                     }
                 }
-                Statement::Store { value, element, address, lanes } => match self.ty(*value) {
-                    Type::I64 => self.store_scalar(*value, *element, *address),
-                    _ => self.store_vector(*value, *element, *address, *lanes),
+                Statement::Store { value, element, address, span } => match self.ty(*value) {
+                    Type::INDEX => self.store_scalar(*value, *element, *address),
+                    _ => self.store_vector(*value, *element, *address, *span),
                 },
                 Statement::Prefetch(address, cache) => {
                     let code = match cache {
@@ -94,6 +95,14 @@ impl Selector<'_> {
         self.kernel.types[reg.index()]
     }
 
+    pub(super) fn class(&self, ty: Type) -> Class {
+        match ty.element {
+            _ if ty == Type::INDEX => Class::General,
+            Element::Bool if self.function.is_avx512 => Class::Mask,
+            _ => Class::Vector,
+        }
+    }
+
     pub(super) fn lanes(&self) -> usize {
         self.kernel.lanes
     }
@@ -102,13 +111,9 @@ impl Selector<'_> {
         self.numbers[reg.index()]
     }
 
-    /// The virtual register for `reg`. A constant `I64` is made anew at each use.
+    /// The virtual register for `reg`. A constant `INDEX` is made anew at each use.
     pub(super) fn get(&mut self, reg: Reg) -> Virtual {
-        let class = match self.ty(reg) {
-            Type::I64 => Class::General,
-            Type::Bool if self.function.is_avx512 => Class::Mask,
-            _ => Class::Vector,
-        };
+        let class = self.class(self.ty(reg));
         if let (Class::General, Some(number)) = (class, self.number(reg)) {
             let register = self.function.virtual_register(class);
             match i32::try_from(number) {
@@ -132,8 +137,57 @@ impl Selector<'_> {
         self.function.items.push(Item::new(code, operands));
     }
 
+    pub(super) fn either(&self, Opcode(avx2, avx512): Opcode) -> Code {
+        if self.function.is_avx512 { avx512 } else { avx2 }
+    }
+
+    pub(super) fn emit_either(&mut self, opcode: Opcode, operands: &[Operand]) {
+        self.emit(self.either(opcode), operands);
+    }
+
+    /// Under an AVX-512 mask. The other lanes become zero if `zeroes`.
+    pub(super) fn emit_masked(
+        &mut self,
+        code: Code,
+        operands: &[Operand],
+        mask: Virtual,
+        zeroes: bool,
+    ) {
+        let instruction =
+            Instruction { code, operands: operands.to_vec(), mask: Some((mask, zeroes)) };
+        self.function.items.push(Item::Instruction(instruction));
+    }
+
+    /// A new vector register.
+    pub(super) fn temporary(&mut self) -> Virtual {
+        self.function.virtual_register(Class::Vector)
+    }
+
+    /// A new vector register with the result of an instruction of two operands.
+    pub(super) fn compute(&mut self, code: Code, x: Virtual, y: Operand) -> Virtual {
+        let result = self.temporary();
+        self.emit(code, &[result.write(), x.read(), y]);
+        result
+    }
+
+    /// A vector instruction whose result replaces its `first` operand, with the result in `to`.
+    pub(super) fn overwrite(
+        &mut self,
+        code: Code,
+        to: Virtual,
+        first: Virtual,
+        [x, y]: [Virtual; 2],
+    ) {
+        let result = if to != first && [x, y].contains(&to) { self.temporary() } else { to };
+        self.copy(result, first);
+        self.emit(code, &[result.update(), x.read(), y.read_or_load()]);
+        self.copy(to, result);
+    }
+
     pub(super) fn copy(&mut self, to: Virtual, from: Virtual) {
-        self.function.items.push(Item::Move(to, from));
+        if to != from {
+            self.function.items.push(Item::Move(to, from));
+        }
     }
 
     /// Loads a register from memory that never changes.
@@ -142,13 +196,20 @@ impl Selector<'_> {
         self.function.items.push(self.function.load(register, home));
     }
 
-    /// A constant vector with `lane(k)` in lane `k`.
-    pub(super) fn pooled(&mut self, lane: impl Fn(usize) -> u32) -> Memory {
-        let lanes: Vec<u32> = (0..self.lanes()).map(lane).collect();
+    /// A new register with `word(k)` as its `k`th 32 bits.
+    pub(super) fn constant_vector(&mut self, word: impl Fn(usize) -> u32) -> Virtual {
+        let (register, home) = (self.temporary(), self.pooled(word));
+        self.load_from_home(register, home);
+        register
+    }
+
+    /// The same in the constant pool.
+    pub(super) fn pooled(&mut self, word: impl Fn(usize) -> u32) -> Memory {
+        let words: Vec<u32> = (0..self.lanes()).map(word).collect();
         let pool = &mut self.function.pool;
-        Memory::Pool(*self.pooled.entry(lanes).or_insert_with_key(|lanes| {
+        Memory::Pool(*self.pooled.entry(words).or_insert_with_key(|words| {
             let offset = pool.len();
-            pool.extend(lanes.iter().flat_map(|lane| lane.to_le_bytes()));
+            pool.extend(words.iter().flat_map(|word| word.to_le_bytes()));
             offset
         }))
     }

@@ -1,13 +1,17 @@
-//! The wide emitter: vector kernels for AVX2 and AVX-512, which Cranelift's 128-bit vectors and 16
+//! The x86 emitter: vector kernels for AVX2 and AVX-512, which Cranelift's 128-bit vectors and 16
 //! registers would leave three times slower.
 //!
 //! [`select`] picks instructions over virtual registers, [`allocate`] gives those real ones or
 //! memory, and [`encode`] writes the bytes.
 
 mod allocate;
+mod conversions;
 mod encode;
+mod memory;
+mod opcodes;
 mod scalars;
 mod select;
+mod shuffles;
 mod vectors;
 
 use graphc_ir::Result;
@@ -47,8 +51,8 @@ struct VirtualInfo {
     class: Class,
     /// Memory that always holds the value, so that spilling it needs no store.
     home: Option<Memory>,
-    /// Whether it only carries a spilled value into or out of one instruction.
-    is_carrier: bool,
+    /// Whether it only holds a spilled value during one instruction, and so must get a register.
+    is_reload: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +91,7 @@ struct Instruction {
 
 #[derive(Clone, Copy)]
 enum Operand {
-    Virtual(Virtual, Use, Part),
+    Virtual(Virtual, Use, Width),
     /// `rax` and `rdx` are never allocated, so they can be named freely.
     Fixed(Register),
     Memory(Memory),
@@ -108,9 +112,9 @@ enum Use {
 
 /// How much of a register an operand names.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Part {
+enum Width {
     Whole,
-    /// The low bytes of a general register, or the low 16 of a vector.
+    /// This many of its low bytes.
     Low(u8),
 }
 
@@ -132,19 +136,19 @@ impl Virtual {
     }
 
     fn read(self) -> Operand {
-        Operand::Virtual(self, Use::Read, Part::Whole)
+        Operand::Virtual(self, Use::Read, Width::Whole)
     }
 
     fn read_or_load(self) -> Operand {
-        Operand::Virtual(self, Use::ReadOrLoad, Part::Whole)
+        Operand::Virtual(self, Use::ReadOrLoad, Width::Whole)
     }
 
     fn write(self) -> Operand {
-        Operand::Virtual(self, Use::Write, Part::Whole)
+        Operand::Virtual(self, Use::Write, Width::Whole)
     }
 
     fn update(self) -> Operand {
-        Operand::Virtual(self, Use::Update, Part::Whole)
+        Operand::Virtual(self, Use::Update, Width::Whole)
     }
 }
 
@@ -152,7 +156,7 @@ impl Operand {
     /// The low bytes of a register operand.
     fn low(self, bytes: u8) -> Self {
         match self {
-            Self::Virtual(register, usage, _) => Self::Virtual(register, usage, Part::Low(bytes)),
+            Self::Virtual(register, usage, _) => Self::Virtual(register, usage, Width::Low(bytes)),
             other => other,
         }
     }
@@ -190,11 +194,11 @@ impl Item {
 
 impl Function {
     fn virtual_register(&mut self, class: Class) -> Virtual {
-        self.virtuals.push(VirtualInfo { class, home: None, is_carrier: false });
+        self.virtuals.push(VirtualInfo { class, home: None, is_reload: false });
         Virtual(self.virtuals.len() as u32 - 1)
     }
 
-    /// The offset of new room in the frame, which is aligned to its size, up to a cache line.
+    /// The offset of a new slot in the frame, which is aligned to its size, up to a cache line.
     fn reserve(&mut self, bytes: usize) -> i32 {
         let start = self.frame_bytes.next_multiple_of(bytes.min(64));
         self.frame_bytes = start + bytes;

@@ -81,7 +81,7 @@ fn lives(function: &mut Function) -> Vec<Life> {
 
 fn assign(function: &Function, lives: &[Life]) -> Vec<Option<u8>> {
     let priority = |index: usize| match &lives[index] {
-        _ if function.virtuals[index].is_carrier => f64::INFINITY,
+        _ if function.virtuals[index].is_reload => f64::INFINITY,
         life => life.weight / (life.end - life.start + 1) as f64,
     };
     let mut order: Vec<_> = (0..lives.len()).filter(|&index| lives[index].weight > 0.0).collect();
@@ -156,7 +156,7 @@ fn carry(function: &mut Function, mut item: Item, place_of: impl Fn(Virtual) -> 
             carriers.iter().find(|(spilled, _)| spilled == register).map(|&(_, carrier)| carrier);
         let carrier = known.unwrap_or_else(|| {
             let carrier = function.virtual_register(function.virtuals[register.index()].class);
-            function.virtuals[carrier.index()].is_carrier = true;
+            function.virtuals[carrier.index()].is_reload = true;
             carriers.push((*register, carrier));
             carrier
         });

@@ -5,7 +5,7 @@ use iced_x86::Register::{self, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX,
 use iced_x86::{Code, Encoder, OpKind};
 
 use super::{
-    Class, Function, Instruction, Item, Label, Memory, Operand, Part, SAVED_STACK_POINTER, Virtual,
+    Class, Function, Instruction, Item, Label, Memory, Operand, SAVED_STACK_POINTER, Virtual, Width,
 };
 use crate::emit::MachineCode;
 
@@ -19,30 +19,30 @@ pub(super) fn function(function: &Function, registers: &[u8]) -> Result<MachineC
     let entry = pool.len();
     let mut encoder = Encoder::new(64);
     encoder.set_buffer(pool);
-    let mut writer = Writer { function, registers, encoder, position: entry };
+    let mut assembler = Assembler { function, registers, encoder, position: entry };
     let (mut labels, mut jumps) = (vec![0; function.label_count], Vec::new());
 
-    writer.prologue()?;
+    assembler.prologue()?;
     for item in &function.items {
         match item {
-            Item::Instruction(instruction) => writer.instruction(instruction)?,
+            Item::Instruction(instruction) => assembler.instruction(instruction)?,
             Item::Move(to, from) if registers[to.index()] != registers[from.index()] => {
                 let (copy, _) = function.moves(function.virtuals[to.index()].class);
-                writer.write(copy, &[to.write(), from.read()])?;
+                assembler.write(copy, &[to.write(), from.read()])?;
             }
-            Item::Label(label) => labels[label.0] = writer.position,
+            Item::Label(label) => labels[label.0] = assembler.position,
             Item::Jump(code, label) => {
-                writer.encode(&iced_x86::Instruction::with_branch(*code, 0).map_err(bug)?)?;
-                jumps.push((writer.position, *label));
+                assembler.encode(&iced_x86::Instruction::with_branch(*code, 0).map_err(bug)?)?;
+                jumps.push((assembler.position, *label));
             }
             Item::Move(..) | Item::LoopStart | Item::LoopEnd => {}
         }
     }
-    writer.write(Code::Xor_r64_rm64, &[Operand::Fixed(RAX); 2])?;
-    labels[Label::EXIT.0] = writer.position;
-    writer.epilogue()?;
+    assembler.write(Code::Xor_r64_rm64, &[Operand::Fixed(RAX); 2])?;
+    labels[Label::EXIT.0] = assembler.position;
+    assembler.epilogue()?;
 
-    let mut bytes = writer.encoder.take_buffer();
+    let mut bytes = assembler.encoder.take_buffer();
     for (end, label) in jumps {
         let distance = labels[label.0] as i32 - end as i32;
         bytes[end - 4..end].copy_from_slice(&distance.to_le_bytes());
@@ -54,14 +54,14 @@ fn bug(cause: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::Internal, format!("an instruction has no encoding: {cause}"))
 }
 
-struct Writer<'a> {
+struct Assembler<'a> {
     function: &'a Function,
     registers: &'a [u8],
     encoder: Encoder,
     position: usize,
 }
 
-impl Writer<'_> {
+impl Assembler<'_> {
     fn prologue(&mut self) -> Result<()> {
         let (rax, rsp) = (Operand::Fixed(RAX), Operand::Fixed(RSP));
         let frame = |offset| Operand::Memory(Memory::Frame(offset));
@@ -104,8 +104,8 @@ impl Writer<'_> {
         x86.set_code(instruction.code);
         for (position, operand) in (0..).zip(&instruction.operands) {
             let kind = match *operand {
-                Operand::Virtual(register, _, part) => {
-                    x86.set_op_register(position, self.register(register, part));
+                Operand::Virtual(register, _, width) => {
+                    x86.set_op_register(position, self.register(register, width));
                     OpKind::Register
                 }
                 Operand::Fixed(register) => {
@@ -132,7 +132,7 @@ impl Writer<'_> {
             x86.set_op_kind(position, kind);
         }
         if let Some((mask, zeroes)) = instruction.mask {
-            x86.set_op_mask(self.register(mask, Part::Whole));
+            x86.set_op_mask(self.register(mask, Width::Whole));
             x86.set_zeroing_masking(zeroes);
         }
         self.encode(&x86)
@@ -142,10 +142,10 @@ impl Writer<'_> {
         let (base, offset) = match memory {
             Memory::At { base, index, offset } => {
                 if let Some((index, scale)) = index {
-                    x86.set_memory_index(self.register(index, Part::Whole));
+                    x86.set_memory_index(self.register(index, Width::Whole));
                     x86.set_memory_index_scale(scale.into());
                 }
-                (self.register(base, Part::Whole), offset.into())
+                (self.register(base, Width::Whole), offset.into())
             }
             Memory::Frame(offset) => (RSP, offset.into()),
             Memory::Pool(offset) => (Register::RIP, offset as i64),
@@ -156,16 +156,17 @@ impl Writer<'_> {
         x86.set_memory_displ_size(u32::from(offset != 0 || base == Register::RIP));
     }
 
-    fn register(&self, register: Virtual, part: Part) -> Register {
+    fn register(&self, register: Virtual, width: Width) -> Register {
         let number = u32::from(self.registers[register.index()]);
-        let first = match (self.function.virtuals[register.index()].class, part) {
-            (Class::General, Part::Whole) => RAX,
+        let first = match (self.function.virtuals[register.index()].class, width) {
+            (Class::General, Width::Whole) => RAX,
             // `ah` to `bh` come between `bl` and `spl`.
-            (Class::General, Part::Low(1)) if number >= 4 => Register::AH,
-            (Class::General, Part::Low(1)) => Register::AL,
-            (Class::General, Part::Low(2)) => Register::AX,
-            (Class::General, Part::Low(_)) => Register::EAX,
-            (Class::Vector, Part::Low(_)) => Register::XMM0,
+            (Class::General, Width::Low(1)) if number >= 4 => Register::AH,
+            (Class::General, Width::Low(1)) => Register::AL,
+            (Class::General, Width::Low(2)) => Register::AX,
+            (Class::General, Width::Low(_)) => Register::EAX,
+            (Class::Vector, Width::Low(32)) => Register::YMM0,
+            (Class::Vector, Width::Low(_)) => Register::XMM0,
             (Class::Vector, _) if self.function.is_avx512 => Register::ZMM0,
             (Class::Vector, _) => Register::YMM0,
             (Class::Mask, _) => Register::K0,

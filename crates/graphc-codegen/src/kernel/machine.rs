@@ -1,0 +1,50 @@
+//! What the emitter of a kernel has instructions for.
+
+use graphc_schedule::{Isa, Target};
+
+/// What the emitter of a kernel can do. The builder spells out the rest in simpler instructions.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Machine {
+    /// The lanes of every vector in the kernel, whatever its element.
+    pub(crate) lanes: usize,
+    pub(crate) isa: Isa,
+    pub(crate) has_fma: bool,
+}
+
+impl Machine {
+    /// The machine for vector kernels on `target`, or for scalar ones, which are Cranelift's.
+    pub(crate) fn new(target: Target, is_vector: bool, has_fma: bool) -> Self {
+        let (lanes, isa) = if is_vector { (target.lanes, target.isa) } else { (1, Isa::Portable) };
+        Self { lanes, isa, has_fma }
+    }
+
+    /// Whether each lane can be shifted by a count of its own.
+    pub(crate) fn shifts_lanes(self) -> bool {
+        self.lanes == 1 || self.isa != Isa::Portable
+    }
+
+    /// Whether there is an instruction for [`Binary::Scale`](super::Binary::Scale).
+    pub(crate) fn scales(self) -> bool {
+        self.isa == Isa::Avx512
+    }
+
+    /// Whether loads and stores of elements with this many bits can be masked.
+    pub(crate) fn masks(self, bits: usize) -> bool {
+        self.isa == Isa::Avx512 || self.isa == Isa::Avx2 && bits >= 32
+    }
+
+    /// Whether there are conversions between `f16` and `f32`, also as loads and stores.
+    pub(crate) fn converts_f16(self) -> bool {
+        self.isa != Isa::Portable
+    }
+
+    /// Whether there are conversions between `I64` and `F64`.
+    pub(crate) fn converts_i64(self) -> bool {
+        self.lanes == 1 || self.isa == Isa::Avx512
+    }
+
+    /// Whether elements with this many bits can be gathered.
+    pub(crate) fn gathers(self, bits: usize) -> bool {
+        self.isa == Isa::Portable || bits >= 32
+    }
+}

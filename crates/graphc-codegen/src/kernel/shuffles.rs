@@ -1,0 +1,81 @@
+//! Moving elements between lanes.
+
+use super::{Builder, Inst, Reg};
+
+impl Builder {
+    /// Lane `k` is lane `source(k)` of `a` and `b` laid end to end.
+    pub(crate) fn shuffle(&mut self, a: Reg, b: Reg, source: impl Fn(usize) -> usize) -> Reg {
+        self.shuffle_all(&[a, b], source)
+    }
+
+    /// Lane `k` is lane `source(k)` of all `vectors` laid end to end.
+    pub(super) fn shuffle_all(&mut self, vectors: &[Reg], source: impl Fn(usize) -> usize) -> Reg {
+        let ty = self.ty(vectors[0]);
+        let pattern: Vec<_> = (0..self.machine.lanes).map(|lane| source(lane) as u8).collect();
+        if !self.is_pair(ty) {
+            return self.shuffle_registers(vectors, &pattern);
+        }
+        let sources: Vec<_> = vectors.iter().flat_map(|&vector| self.halves(vector)).collect();
+        let (low, high) = pattern.split_at(pattern.len() / 2);
+        let halves = [low, high].map(|pattern| self.shuffle_registers(&sources, pattern));
+        self.join_halves(ty, halves)
+    }
+
+    /// The same for `sources` that are one machine register each. An instruction takes two
+    /// sources, so each further one is merged into the result of those before it.
+    fn shuffle_registers(&mut self, sources: &[Reg], pattern: &[u8]) -> Reg {
+        let (ty, lanes) = (self.ty(sources[0]), pattern.len());
+        // For each lane of the result: the register that has its element, and the lane there.
+        let mut places: Vec<_> = pattern
+            .iter()
+            .map(|&at| (sources[usize::from(at) / lanes], at % lanes as u8))
+            .collect();
+        loop {
+            let first = places[0].0;
+            let second = places.iter().map(|&(source, _)| source).find(|&source| source != first);
+            let is_in_place = (0..).zip(&places).all(|(lane, &place)| place == (first, lane));
+            if is_in_place && !self.is_variable(first) {
+                return first;
+            }
+            let source_of = |&(source, lane): &(Reg, u8)| match source {
+                _ if source == first => Some(lane),
+                _ => (Some(source) == second).then_some(lane + lanes as u8),
+            };
+            let sources: Vec<_> = places.iter().map(source_of).collect();
+            let step = sources.iter().map(|source| source.unwrap_or(places[0].1)).collect();
+            let merged = self.push(ty, Inst::Shuffle(first, second.unwrap_or(first), step));
+            for (lane, _) in sources.iter().enumerate().filter(|(_, source)| source.is_some()) {
+                places[lane] = (merged, lane as u8);
+            }
+        }
+    }
+
+    /// Lane `k` of result `j` is lane `j` of vector `k`, for as many vectors as lanes.
+    ///
+    /// Each round swaps one bit of the lane's number with that bit of the vector's. For 32-bit lanes
+    /// no CPU does that to the lowest bit in one instruction, so the first round interleaves two
+    /// vectors within each 128 bits instead. That leaves the two lowest bits of the vector's number
+    /// exchanged, which costs nothing to undo.
+    pub(crate) fn transpose(&mut self, mut vectors: Vec<Reg>) -> Vec<Reg> {
+        let lanes = self.machine.lanes;
+        let interleaves = lanes >= 4 && !self.ty(vectors[0]).is_64_bit();
+        for bit in (0..lanes.ilog2()).map(|digit| 1 << digit) {
+            for low in (0..lanes).filter(|low| low & bit == 0) {
+                let (a, b) = (vectors[low], vectors[low | bit]);
+                for own in [0, bit] {
+                    vectors[low | own] = self.shuffle(a, b, |lane| {
+                        let within = match bit {
+                            1 if interleaves => lane & !3 | own << 1 | lane >> 1 & 1,
+                            _ => lane & !bit | own,
+                        };
+                        within + if lane & bit == 0 { 0 } else { lanes }
+                    });
+                }
+            }
+        }
+        if interleaves {
+            vectors.chunks_mut(4).for_each(|four| four.swap(1, 2));
+        }
+        vectors
+    }
+}
