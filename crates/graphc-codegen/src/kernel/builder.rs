@@ -337,7 +337,11 @@ impl Builder {
             (Binary::Mul, Some(a), Some(b)) => self.constant(ty, a.wrapping_mul(b)),
             (Binary::Add | Binary::Mul, Some(_), None) => self.binary(op, b, a),
             (
-                Binary::Add | Binary::Sub | Binary::ShiftRight | Binary::ShiftRightUnsigned,
+                Binary::Add
+                | Binary::Sub
+                | Binary::Xor
+                | Binary::ShiftRight
+                | Binary::ShiftRightUnsigned,
                 _,
                 Some(0),
             )

@@ -53,7 +53,6 @@ impl Builder {
     }
 
     fn apply_to_floats(&mut self, function: MapFn, a: Reg, b: Reg) -> Reg {
-        let is_single = self.ty(a) == Type::F32;
         match function {
             MapFn::Add => self.binary(Add, a, b),
             MapFn::Sub => self.binary(Sub, a, b),
@@ -68,13 +67,23 @@ impl Builder {
             MapFn::Ceil => self.unary(Unary::Ceil, a),
             MapFn::Round => self.unary(Unary::Round, a),
             MapFn::Trunc => self.unary(Unary::Trunc, a),
-            MapFn::Sigmoid => self.sigmoid(a, |b, x| b.apply_to_floats(MapFn::Exp, x, x)),
-            MapFn::Exp if is_single => self.exp(a),
-            MapFn::Log if is_single => self.log(a),
-            MapFn::Tanh if is_single => self.tanh(a),
-            MapFn::Erf if is_single => self.erf(a),
-            MapFn::Sin | MapFn::Cos if is_single => self.sine(function, a),
-            _ => self.call(function.name(), [a, b]),
+            MapFn::Rem => self.remainder(a, b),
+            MapFn::Pow => self.pow(a, b),
+            MapFn::Exp => self.exp(a),
+            MapFn::Expm1 => self.expm1(a),
+            MapFn::Log => self.log(a),
+            MapFn::Log1p => self.log1p(a),
+            MapFn::Sigmoid => self.sigmoid(a),
+            MapFn::Erf => self.erf(a),
+            MapFn::Sin | MapFn::Cos | MapFn::Tan => self.periodic(function, a),
+            MapFn::Asin | MapFn::Acos => self.arcsine(function, a),
+            MapFn::Atan => self.atan(a),
+            MapFn::Sinh | MapFn::Cosh => self.hyperbolic(function, a),
+            MapFn::Tanh => self.tanh(a),
+            MapFn::Asinh => self.asinh(a),
+            MapFn::Acosh => self.acosh(a),
+            MapFn::Atanh => self.atanh(a),
+            _ => unreachable!("{} is not defined for floats", function.name()),
         }
     }
 

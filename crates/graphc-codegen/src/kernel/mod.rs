@@ -16,6 +16,8 @@ mod machine;
 mod math;
 mod memory;
 mod shuffles;
+#[cfg(test)]
+mod tests;
 mod types;
 
 use graphc_tensor::ScalarType;

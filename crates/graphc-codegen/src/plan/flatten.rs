@@ -51,14 +51,7 @@ pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope
     arguments.extend(symbols.iter().map(|symbol| stand_ins.slot_of(writer, symbol)));
     let symbols = symbols.into_iter().zip(first_symbol..).collect();
     let label = label(graph, kernel);
-    let flat = FlatKernel {
-        nests,
-        shared: kernel.shared,
-        block,
-        buffers,
-        scratch_bytes,
-        symbols,
-    };
+    let flat = FlatKernel { nests, shared: kernel.shared, block, buffers, scratch_bytes, symbols };
     let (number, lowered) = library.add(flat, &label);
     let scratch = (lowered.scratch_bytes != 0).then(|| {
         let bytes = stand_ins.restored(&lowered.scratch_bytes);

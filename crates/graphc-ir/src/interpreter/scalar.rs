@@ -75,6 +75,8 @@ fn on_floats(function: MapFn, a: f64, b: f64) -> Number {
         MapFn::Mul => a * b,
         MapFn::Div => a / b,
         MapFn::Rem => a % b,
+        // `libm::pow` is off by hundreds of ulp for a base near 1 and an exponent over 2³¹.
+        MapFn::Pow if b.abs() > 2f64.powi(31) => a.powf(b),
         MapFn::Pow => libm::pow(a, b),
         MapFn::Min | MapFn::Max if a.is_nan() || b.is_nan() => f64::NAN,
         MapFn::Min => a.min(b),

@@ -195,19 +195,27 @@ impl Selector<'_> {
         self.emit_masked(code, &operands[..3], condition, false);
     }
 
-    /// The instruction overwrites a factor (form 213) or the addend (form 231). That should be the
-    /// result's own register if it is one of them, and else no constant, which would need a copy.
+    /// The instruction overwrites a factor (form 213) or the addend (form 231), which is best the
+    /// result's own register. Only the last operand can be in memory, where constants often are.
     fn mul_add(&mut self, to: Virtual, a: Reg, b: Reg, c: Reg) {
         let (with_factor, with_addend) = match self.ty(a).is_64_bit() {
             true => (FMA_213_F64, FMA_231_F64),
             false => (FMA_213_F32, FMA_231_F32),
         };
         let [x, y, z] = [a, b, c].map(|reg| self.get(reg));
-        let (x, y) = if to == y || to != x && self.number(a).is_some() { (y, x) } else { (x, y) };
-        match to != z && (to == x || self.number(c).is_some()) {
-            true => self.overwrite(self.either(with_factor), to, x, [y, z]),
-            false => self.overwrite(self.either(with_addend), to, z, [x, y]),
+        let (first, constant) = match (self.number(a), self.number(b)) {
+            (Some(_), _) => (y, Some(x)),
+            (None, Some(_)) => (x, Some(y)),
+            (None, None) => (x, None),
+        };
+        let overwrites_factor = to != z && ([x, y].contains(&to) || self.number(c).is_some());
+        if !overwrites_factor {
+            return self.overwrite(self.either(with_addend), to, z, [first, constant.unwrap_or(y)]);
         }
+        // Loading a constant factor into the result saves copying the other one there.
+        let overwritten = if [x, y].contains(&to) { to } else { constant.unwrap_or(x) };
+        let other = if overwritten == x { y } else { x };
+        self.overwrite(self.either(with_factor), to, overwritten, [other, z]);
     }
 
     fn dot(&mut self, to: Virtual, dot: Dot, operands: [Reg; 3]) {

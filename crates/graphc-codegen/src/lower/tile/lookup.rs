@@ -1,12 +1,11 @@
 //! The indices that a tile reads from data, each checked before it is used.
 
-use graphc_schedule::flat::{Element, FlatLookup};
+use graphc_schedule::flat::FlatLookup;
 use graphc_schedule::fused::{Expr, ExprId, extent};
 use graphc_tensor::{Dim, ScalarType};
 
 use super::{Point, Tile};
 use crate::kernel::{Binary, Compare, Reg, Type};
-use crate::lower::FlatLookup;
 use crate::lower::indices::Code;
 
 impl Tile<'_> {

@@ -1,5 +1,8 @@
-//! The `f32` elementary functions are within 4 ulp of their true values, on each instruction set:
-//! on a sample, or on every input up to the magnitude in `GRAPHC_EVERY_F32`, which may be `inf`.
+//! The elementary functions are within 4 ulp of their true values, on each instruction set. Those of
+//! one `f32` are checked on a sample, or on every input up to the magnitude in `GRAPHC_EVERY_F32`,
+//! which may be `inf`. [`samples`] checks those of `f64`, and those of two operands.
+
+mod samples;
 
 use std::thread;
 
@@ -23,9 +26,11 @@ const LEAST_SUM: f64 = 1e-4;
 
 /// Where a function has a special value, changes its formula, or leaves the range of `f32`. The
 /// sample has these, their neighbours and their negatives.
-const LANDMARKS: [f32; 18] = [
+const LANDMARKS: [f32; 22] = [
     0.0,
     f32::MIN_POSITIVE,
+    std::f32::consts::LN_2 / 2.0,
+    0.5,
     0.625,
     std::f32::consts::FRAC_1_SQRT_2,
     1.0,
@@ -37,46 +42,60 @@ const LANDMARKS: [f32; 18] = [
     17.33,
     87.33654,
     88.72284,
+    89.415985,
     103.97208,
     52516.434,
     65536.0,
+    (1u64 << 60) as f32,
     f32::MAX,
     f32::INFINITY,
 ];
 
-#[test]
-fn exp() {
-    check("exp", |xs| each(xs, libm::exp));
+/// Defines a test for each function of one operand, and a list of their true values.
+macro_rules! functions {
+    ($($name:ident: $truth:expr $(, with slope $slope:expr)?;)*) => {
+        const FUNCTIONS: &[(&str, Truth)] = &[$((stringify!($name), $truth)),*];
+
+        $(#[test]
+        fn $name() {
+            let slope: &[Truth] = &[$($slope)?];
+            check(stringify!($name), &|xs| match slope {
+                &[slope] => waves(xs, $truth, slope),
+                _ => each(xs, $truth),
+            });
+        })*
+    };
 }
 
-#[test]
-fn log() {
-    check("log", |xs| each(xs, libm::log));
+functions! {
+    exp: libm::exp;
+    expm1: libm::expm1;
+    log: libm::log;
+    log1p: libm::log1p;
+    sigmoid: true_sigmoid;
+    erf: libm::erf;
+    sin: libm::sin, with slope libm::cos;
+    cos: libm::cos, with slope |x| -libm::sin(x);
+    tan: libm::tan;
+    asin: libm::asin;
+    acos: libm::acos;
+    atan: libm::atan;
+    sinh: libm::sinh;
+    cosh: libm::cosh;
+    tanh: libm::tanh;
+    asinh: libm::asinh;
+    acosh: true_acosh;
+    atanh: libm::atanh;
 }
 
-#[test]
-fn erf() {
-    check("erf", |xs| each(xs, libm::erf));
+fn true_sigmoid(x: f64) -> f64 {
+    let small = libm::exp(-x.abs());
+    if x < 0.0 { small / (1.0 + small) } else { 1.0 / (1.0 + small) }
 }
 
-#[test]
-fn tanh() {
-    check("tanh", |xs| each(xs, libm::tanh));
-}
-
-#[test]
-fn sin() {
-    check("sin", |xs| waves(xs, libm::sin, libm::cos));
-}
-
-#[test]
-fn cos() {
-    check("cos", |xs| waves(xs, libm::cos, |x| -libm::sin(x)));
-}
-
-#[test]
-fn sigmoid() {
-    check("sigmoid", |xs| each(xs, |x| 1.0 / (1.0 + libm::exp(-x))));
+/// `libm` gives numbers for some negative operands.
+fn true_acosh(x: f64) -> f64 {
+    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
 }
 
 /// The function for one instruction set.
@@ -96,7 +115,8 @@ impl Worst {
     }
 }
 
-type Truths = fn(&[f32]) -> Vec<f64>;
+type Truth = fn(f64) -> f64;
+type Truths<'a> = &'a (dyn Fn(&[f32]) -> Vec<f64> + Sync);
 
 fn check(name: &str, truths: Truths) {
     let model = Model::parse(&format!("fn main(x: f32[n]) -> (y) {{ y = {name}(x) }}")).unwrap();
@@ -155,7 +175,11 @@ fn have_same_bits(a: &[f32], b: &[f32]) -> bool {
 
 /// The worst of the results that are not the true value rounded, and so within half an ulp.
 fn judge(xs: &[f32], ys: &[f32], truths: &[f64]) -> Worst {
-    let inexact = xs.iter().zip(ys).zip(truths).filter(|&((_, &y), &truth)| y != truth as f32);
+    let inexact = xs
+        .iter()
+        .zip(ys)
+        .zip(truths)
+        .filter(|&((_, &y), &truth)| y.to_bits() != (truth as f32).to_bits());
     let errors = inexact.map(|((&x, &y), &truth)| Worst(ulps(y, truth), x));
     errors.fold(Worst::default(), |worst, own| if own.0 > worst.0 { own } else { worst })
 }
@@ -201,11 +225,15 @@ fn waves(xs: &[f32], truth: fn(f64) -> f64, slope: fn(f64) -> f64) -> Vec<f64> {
     truths
 }
 
-/// The error in units of the last place of the true value. Infinity counts as 2¹²⁸.
+/// The error in units of the last place of the true value. Infinity counts as 2¹²⁸, and signs must
+/// agree, even of zeros.
 fn ulps(found: f32, truth: f64) -> f64 {
     if !truth.is_finite() || found.is_nan() {
         let agrees = f64::from(found) == truth || found.is_nan() && truth.is_nan();
         return if agrees { 0.0 } else { f64::INFINITY };
+    }
+    if found.is_sign_negative() != truth.is_sign_negative() {
+        return f64::INFINITY;
     }
     let limit = 2f64.powi(f32::MAX_EXP);
     let [found, truth] = [found.into(), truth].map(|x: f64| x.clamp(-limit, limit));

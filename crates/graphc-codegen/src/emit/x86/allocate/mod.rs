@@ -1,24 +1,30 @@
 //! Register allocation.
 //!
-//! Each virtual register is live over one range of the instructions, and has one register or one
-//! place in memory throughout. Those that are used most densely choose first, which keeps a tile's
-//! accumulators in registers and leaves in memory the constants, which x86 can use from there.
+//! Each virtual register has one live range, and one register or one place in memory throughout it.
+//! Those with the most uses for the length of their range choose first. That keeps a tile's
+//! accumulators in registers, and spills the constants, which x86 can take as operands from memory.
+
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Reverse;
 
 use super::{Class, Function, Item, Memory, Operand, Use, Virtual};
 
-/// How many times as often the body of a loop is assumed to run as the code around it.
+/// How many times as often the body of a loop is assumed to run as the code around it. It only has to
+/// be large enough for a use inside a loop to outweigh the few outside it.
 const LOOP_WEIGHT: f64 = 16.0;
 
-/// The numbers of all general registers but `rax`, `rdx` and `rsp`.
+/// The numbers of all general registers but `rsp`, and `rax` and `rdx`, which division overwrites.
 const GENERAL: [u8; 13] = [1, 6, 7, 8, 9, 10, 11, 3, 5, 12, 13, 14, 15];
 
-/// Positions count two for each item: it reads at the first, and writes at the second.
+/// Each item has two positions. It reads at the first and writes at the second, so its result may
+/// take the register of an operand that is read there for the last time.
 #[derive(Clone, Default)]
-struct Life {
+struct LiveRange {
     start: usize,
     end: usize,
+    /// Its uses, each weighted by the loops around it. It is 0 if the register is never used.
     weight: f64,
     /// The registers that it is copied to or from, and would like to share with.
     partners: Vec<Virtual>,
@@ -28,12 +34,12 @@ struct Life {
 /// what doesn't fit.
 pub(super) fn registers(function: &mut Function) -> Vec<u8> {
     loop {
-        let lives = lives(function);
-        let assigned = assign(function, &lives);
-        let is_spilled: Vec<_> = lives
+        let ranges = live_ranges(function);
+        let assigned = assign(function, &ranges);
+        let is_spilled: Vec<_> = ranges
             .iter()
             .zip(&assigned)
-            .map(|(life, register)| life.weight > 0.0 && register.is_none())
+            .map(|(range, register)| range.weight > 0.0 && register.is_none())
             .collect();
         if !is_spilled.contains(&true) {
             return assigned.into_iter().map(Option::unwrap_or_default).collect();
@@ -42,7 +48,7 @@ pub(super) fn registers(function: &mut Function) -> Vec<u8> {
     }
 }
 
-fn lives(function: &mut Function) -> Vec<Life> {
+fn live_ranges(function: &mut Function) -> Vec<LiveRange> {
     let mut loop_ends = vec![0; function.items.len()];
     let mut open = Vec::new();
     for (position, item) in function.items.iter().enumerate() {
@@ -52,58 +58,58 @@ fn lives(function: &mut Function) -> Vec<Life> {
             _ => {}
         }
     }
-    let mut lives = vec![Life::default(); function.virtuals.len()];
+    let mut ranges = vec![LiveRange::default(); function.virtuals.len()];
     for (position, item) in function.items.iter_mut().enumerate() {
         match *item {
             Item::LoopStart => open.push(position),
             Item::LoopEnd => _ = open.pop(),
             Item::Move(to, from) => {
-                lives[to.index()].partners.push(from);
-                lives[from.index()].partners.push(to);
+                ranges[to.index()].partners.push(from);
+                ranges[from.index()].partners.push(to);
             }
             _ => {}
         }
         let weight = LOOP_WEIGHT.powi(open.len() as i32);
         item.for_each_virtual(|register, usage| {
-            let life = &mut lives[register.index()];
-            if life.weight == 0.0 {
-                life.start = 2 * position + 1;
+            let range = &mut ranges[register.index()];
+            if range.weight == 0.0 {
+                range.start = 2 * position + 1;
             }
             // What a loop takes from outside must last through all its iterations.
-            let entered = open.iter().find(|&&start| 2 * start > life.start);
+            let entered = open.iter().find(|&&start| 2 * start > range.start);
             let now = 2 * position + usize::from(matches!(usage, Use::Write | Use::Update));
-            life.end = life.end.max(entered.map_or(now, |&start| loop_ends[start]));
-            life.weight += weight;
+            range.end = range.end.max(entered.map_or(now, |&start| loop_ends[start]));
+            range.weight += weight;
         });
     }
-    lives
+    ranges
 }
 
-fn assign(function: &Function, lives: &[Life]) -> Vec<Option<u8>> {
-    let priority = |index: usize| match &lives[index] {
+fn assign(function: &Function, ranges: &[LiveRange]) -> Vec<Option<u8>> {
+    let priority = |index: usize| match &ranges[index] {
         _ if function.virtuals[index].is_reload => f64::INFINITY,
-        life => life.weight / (life.end - life.start + 1) as f64,
+        range => range.weight / (range.end - range.start + 1) as f64,
     };
-    let mut order: Vec<_> = (0..lives.len()).filter(|&index| lives[index].weight > 0.0).collect();
+    let mut order: Vec<_> = (0..ranges.len()).filter(|&index| ranges[index].weight > 0.0).collect();
     // The bits of positive floats are in the order of their values.
     order.sort_by_cached_key(|&index| Reverse(priority(index).to_bits()));
 
     let vectors: Vec<u8> = (0..if function.is_avx512 { 32 } else { 16 }).collect();
     // For each class and position, a bit for each register that is taken there.
     let mut taken = vec![vec![0u32; 2 * function.items.len()]; 3];
-    let mut assigned = vec![None; lives.len()];
+    let mut assigned = vec![None; ranges.len()];
     for index in order {
-        let (life, class) = (&lives[index], function.virtuals[index].class);
+        let (range, class) = (&ranges[index], function.virtuals[index].class);
         let all = match class {
             Class::General => &GENERAL[..],
             Class::Vector => &vectors,
             Class::Mask => &vectors[1..8],
         };
-        let taken = &mut taken[class as usize][life.start..=life.end];
+        let taken = &mut taken[class as usize][range.start..=range.end];
         let anywhere = taken.iter().fold(0, |anywhere, here| anywhere | here);
         let is_free = |&register: &u8| anywhere >> register & 1 == 0;
-        let wished = life.partners.iter().filter_map(|partner| assigned[partner.index()]);
-        assigned[index] = wished.chain(all.iter().copied()).find(is_free);
+        let preferred = range.partners.iter().filter_map(|partner| assigned[partner.index()]);
+        assigned[index] = preferred.chain(all.iter().copied()).find(is_free);
         if let Some(register) = assigned[index] {
             taken.iter_mut().for_each(|here| *here |= 1 << register);
         }
@@ -143,30 +149,34 @@ fn spill(function: &mut Function, is_spilled: &[bool]) {
                 }
             }
         }
-        carry(function, item, place_of);
+        push_with_reloads(function, item, place_of);
     }
 }
 
-/// Appends `item`, with a carrier for each spilled register, loaded before it and stored after.
-fn carry(function: &mut Function, mut item: Item, place_of: impl Fn(Virtual) -> Option<Memory>) {
-    let (mut carriers, mut stores) = (Vec::<(Virtual, Virtual)>::new(), Vec::new());
+/// Appends `item`, with a new register for each spilled one, loaded before it and stored after it.
+fn push_with_reloads(
+    function: &mut Function,
+    mut item: Item,
+    place_of: impl Fn(Virtual) -> Option<Memory>,
+) {
+    let (mut reloads, mut stores) = (Vec::<(Virtual, Virtual)>::new(), Vec::new());
     item.for_each_virtual(|register, usage| {
         let Some(place) = place_of(*register) else { return };
         let known =
-            carriers.iter().find(|(spilled, _)| spilled == register).map(|&(_, carrier)| carrier);
-        let carrier = known.unwrap_or_else(|| {
-            let carrier = function.virtual_register(function.virtuals[register.index()].class);
-            function.virtuals[carrier.index()].is_reload = true;
-            carriers.push((*register, carrier));
-            carrier
+            reloads.iter().find(|(spilled, _)| spilled == register).map(|&(_, reload)| reload);
+        let reload = known.unwrap_or_else(|| {
+            let reload = function.virtual_register(function.virtuals[register.index()].class);
+            function.virtuals[reload.index()].is_reload = true;
+            reloads.push((*register, reload));
+            reload
         });
         if usage != Use::Write {
-            function.items.push(function.load(carrier, place));
+            function.items.push(function.load(reload, place));
         }
         if matches!(usage, Use::Write | Use::Update) {
-            stores.push(function.store(place, carrier));
+            stores.push(function.store(place, reload));
         }
-        *register = carrier;
+        *register = reload;
     });
     function.items.push(item);
     function.items.extend(stores);
