@@ -112,6 +112,8 @@ impl Translator<'_> {
     /// A vector's `bool` is a lane of ones or zeros.
     fn lowered(&self, ty: Type) -> ir::Type {
         let lane = match ty.element {
+            // Packed lanes are only loaded and stored here, and one integer does for that.
+            Element::I8 | Element::I16 => return integer(self.kernel.lanes * ty.lane_bits()),
             Element::Bool if self.kernel.lanes == 1 => I8,
             Element::Bool | Element::I32 | Element::I64 => integer(ty.lane_bits()),
             Element::F32 => F32,
@@ -344,8 +346,8 @@ impl Translator<'_> {
                 self.f.ins().uextend(I64, any)
             }
             (Unary::Bitcast, ..) => self.bitcast(x, lowered),
-            (Unary::DecodeF16 | Unary::EncodeF16 | Unary::RoundToF16, ..) => {
-                unreachable!("the builder knows that Cranelift can't convert f16")
+            (Unary::Extend(_) | Unary::DecodeF16 | Unary::EncodeF16 | Unary::RoundToF16, ..) => {
+                unreachable!("the builder makes {op:?} only for the x86 emitter")
             }
             (Unary::Convert, Element::F32, Element::F64) => ins.fpromote(lowered, x),
             (Unary::Convert, Element::F64, Element::F32) => ins.fdemote(lowered, x),
@@ -425,6 +427,7 @@ impl Translator<'_> {
         }
         let (ins, offset) = (self.f.ins(), address.offset);
         match element {
+            _ if ty.lane_bits() < 32 => ins.load(lowered, FLAGS, pointer, offset),
             ScalarType::I16 => ins.sload16x4(FLAGS, pointer, offset),
             ScalarType::U16 => ins.uload16x4(FLAGS, pointer, offset),
             ScalarType::I8 | ScalarType::U8 => {
@@ -478,7 +481,7 @@ impl Translator<'_> {
         let bytes = element.bits() as u8 / 8;
         if self.is_vector(self.ty(value)) && span == Span::One {
             x = self.f.ins().extractlane(x, 0);
-        } else if self.is_vector(self.ty(value)) && bytes < 4 {
+        } else if self.is_vector(self.ty(value)) && element.bits() < self.ty(value).lane_bits() {
             let pattern = (0..16).map(|byte| (byte / bytes * 4 + byte % bytes) % 16).collect();
             let packed = self.shuffle(x, x, pattern);
             let packed = self.bitcast(packed, if bytes == 1 { I32X4 } else { I64X2 });

@@ -2,6 +2,7 @@
 //! by all who ask for it. So lowering may ask for the same value at every point of a tile.
 
 use graphc_schedule::Isa;
+use graphc_tensor::ScalarType;
 use rustc_hash::FxHashMap;
 
 use super::{Binary, Compare, Dot, Inst, Kernel, Machine, Parameter, Reg, Statement, Type, Unary};
@@ -27,6 +28,9 @@ struct Register {
     multiple: Option<(Reg, u8)>,
     /// The registers that hold its low and its high lanes, if it was computed as those.
     halves: Option<[Reg; 2]>,
+    /// If it is narrower integers extended to `I32`: their type, and a register that has them packed.
+    /// Of the two registers, one that nothing reads is dropped.
+    packed: Option<(ScalarType, Reg)>,
 }
 
 pub(crate) struct Builder {
@@ -37,13 +41,15 @@ pub(crate) struct Builder {
     /// Whether memory may change under loads, so that they stay where they are asked for.
     loads_are_volatile: bool,
     pub(super) stack_bytes: usize,
+    /// For each value that was rounded to a 16-bit type, what it was before. A store rounds by itself.
+    pub(super) unrounded: FxHashMap<(Reg, ScalarType), Reg>,
 }
 
 impl Builder {
     pub(crate) fn new(machine: Machine) -> Self {
-        let (registers, known) = Default::default();
+        let (registers, known, loads_are_volatile, stack_bytes, unrounded) = Default::default();
         let scopes = vec![Scope::default()];
-        Self { machine, registers, scopes, known, loads_are_volatile: false, stack_bytes: 0 }
+        Self { machine, registers, scopes, known, loads_are_volatile, stack_bytes, unrounded }
     }
 
     pub(crate) fn finish(mut self) -> Kernel {
@@ -102,6 +108,16 @@ impl Builder {
 
     pub(super) fn known_halves(&self, reg: Reg) -> Option<[Reg; 2]> {
         self.registers[reg.index()].halves
+    }
+
+    pub(super) fn known_packed(&self, reg: Reg) -> Option<(ScalarType, Reg)> {
+        self.registers[reg.index()].packed
+    }
+
+    /// Notes that `extended` is the integers in `packed`, which have the type `element`.
+    pub(super) fn note_packed(&mut self, extended: Reg, element: ScalarType, packed: Reg) -> Reg {
+        self.registers[extended.index()].packed = Some((element, packed));
+        extended
     }
 
     /// The register of type `ty` that has these halves.
@@ -170,8 +186,16 @@ impl Builder {
     }
 
     fn register(&mut self, ty: Type, depth: usize) -> Reg {
-        let (constant, multiple, halves) = (None, None, None);
-        self.registers.push(Register { ty, depth, is_variable: false, constant, multiple, halves });
+        let (is_variable, constant, multiple, halves, packed) = Default::default();
+        self.registers.push(Register {
+            ty,
+            depth,
+            is_variable,
+            constant,
+            multiple,
+            halves,
+            packed,
+        });
         Reg(self.registers.len() as u32 - 1)
     }
 

@@ -51,7 +51,7 @@ fn describe(inst: &Inst, ty: Type) -> String {
         Inst::Constant(bits) => match ty.element {
             Element::F32 => format!("{:?}", f32::from_bits(*bits as u32)),
             Element::F64 => format!("{:?}", f64::from_bits(*bits)),
-            Element::I32 => (*bits as i32).to_string(),
+            Element::I8 | Element::I16 | Element::I32 => (*bits as i32).to_string(),
             Element::I64 | Element::Bool => (*bits as i64).to_string(),
         },
         Inst::LaneNumbers => "lane numbers".into(),

@@ -13,11 +13,16 @@ const EXTRA_BIAS: i32 = 127 - 15;
 impl Builder {
     /// The `f16` or `bf16` that is nearest to an `F32`, as an `F32`.
     pub(super) fn round_to_16_bits(&mut self, ty: ScalarType, x: Reg) -> Reg {
-        if ty == ScalarType::F16 && self.machine.converts_f16() {
-            return self.unary(Unary::RoundToF16, x);
+        let rounded = if ty == ScalarType::F16 && self.machine.converts_f16() {
+            self.unary(Unary::RoundToF16, x)
+        } else {
+            let bits = self.encode(ty, x);
+            self.decode(ty, bits)
+        };
+        if !self.is_variable(x) {
+            self.unrounded.insert((rounded, ty), x);
         }
-        let bits = self.encode(ty, x);
-        self.decode(ty, bits)
+        rounded
     }
 
     pub(super) fn bf16_to_f32(&mut self, bits: Reg) -> Reg {

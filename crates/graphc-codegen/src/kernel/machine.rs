@@ -43,6 +43,17 @@ impl Machine {
         self.lanes == 1 || self.isa == Isa::Avx512
     }
 
+    /// Whether data of 8 or 16 bits that is only moved stays packed. AVX-512 has no need: it extends
+    /// and truncates lanes as part of a load or a store.
+    pub(crate) fn copies_packed(self) -> bool {
+        self.lanes > 1 && self.isa != Isa::Avx512
+    }
+
+    /// Whether packed data can be shuffled too.
+    pub(crate) fn shuffles_packed(self) -> bool {
+        self.isa == Isa::Avx2
+    }
+
     /// Whether elements with this many bits can be gathered.
     pub(crate) fn gathers(self, bits: usize) -> bool {
         self.isa == Isa::Portable || bits >= 32

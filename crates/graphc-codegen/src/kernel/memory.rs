@@ -62,7 +62,7 @@ impl Builder {
             (Some(span), _) if self.converts_in_memory(ty, span) => {
                 return self.push(Type::F32, Inst::Load(ty, address, span));
             }
-            (Some(span), _) => self.push(Type::of(element), Inst::Load(element, address, span)),
+            (Some(span), _) => self.push_load(element, address, span),
             (None, Lanes::Strided(stride))
                 if tail.is_none() && stride.abs() <= LARGEST_PICKED_STRIDE =>
             {
@@ -84,7 +84,7 @@ impl Builder {
         tail: Option<Tail>,
         value: Reg,
     ) {
-        let element = stored_as(ty);
+        let (element, value) = (stored_as(ty), *self.unrounded.get(&(value, ty)).unwrap_or(&value));
         let span = self.span(element, lanes, tail);
         if let Some(span) = span.filter(|&span| self.converts_in_memory(ty, span)) {
             return self.push_store(ty, address, span, value);
@@ -96,7 +96,11 @@ impl Builder {
                 let first = self.first_lane(bits);
                 self.push_store(as_integer(element), address, Span::One, first);
             }
-            Some(span) => self.push_store(element, address, span, bits),
+            Some(span) => {
+                let fits = |(own, _): &(ScalarType, _)| own.bits() == element.bits();
+                let packed = self.known_packed(bits).filter(fits).filter(|_| span == Span::All);
+                self.push_store(element, address, span, packed.map_or(bits, |(_, reg)| reg));
+            }
             None => {
                 let (offsets, element) = (self.offsets(lanes, tail), as_integer(element));
                 let count =
@@ -107,6 +111,16 @@ impl Builder {
                 });
             }
         }
+    }
+
+    fn push_load(&mut self, element: ScalarType, address: Address, span: Span) -> Reg {
+        let load = Inst::Load(element, address, span);
+        let value = self.push(Type::of(element), load.clone());
+        if element.bits() >= 32 || span != Span::All || !self.machine.copies_packed() {
+            return value;
+        }
+        let packed = self.push(Type::packed(element), load);
+        self.note_packed(value, element, packed)
     }
 
     /// The span with which one instruction touches just the working lanes' elements, if any does.
@@ -233,10 +247,7 @@ impl Builder {
         let starts: Vec<_> = starts.map(|start| start.min(highest + 1 - lanes)).collect();
         let load = |&start: &i64| {
             let offset = address.offset + start as i32 * element.bits() as i32 / 8;
-            self.push(
-                Type::of(element),
-                Inst::Load(element, Address { offset, ..address }, Span::All),
-            )
+            self.push_load(element, Address { offset, ..address }, Span::All)
         };
         let vectors: Vec<_> = starts.iter().map(load).collect();
         self.shuffle_all(&vectors, |lane| {

@@ -96,8 +96,8 @@ pub(crate) enum Inst {
     Narrow(Reg, Reg),
     /// Lane `k` is lane `pattern[k]` of the two operands laid end to end.
     Shuffle(Reg, Reg, Box<[u8]>),
-    /// Loads integers, extended by their own signedness, or floats. Lanes
-    /// that are not selected become zero.
+    /// Loads elements. Integers with fewer bits than the result's lanes are extended by their own
+    /// signedness, and `f16`s are converted. Lanes that are not selected become zero.
     Load(ScalarType, Address, Span),
     /// Loads each lane from the address plus its offset, counted in elements. The offsets are
     /// integers with as many bits as the result's lanes.
@@ -147,6 +147,8 @@ pub(crate) enum Unary {
     /// integer's range. An `INDEX` is made from the first lane, and fills all lanes. Between vectors,
     /// the lanes keep their size.
     Convert,
+    /// Packed integers of this type as `I32`s, if [`Machine::shuffles_packed`].
+    Extend(ScalarType),
     /// The `F32` for the bits of an `f16` in an `I32`, if [`Machine::converts_f16`].
     DecodeF16,
     /// The inverse of `DecodeF16`, which rounds to nearest.

@@ -1,6 +1,8 @@
 //! Moving elements between lanes.
 
-use super::{Builder, Inst, Reg};
+use graphc_tensor::ScalarType;
+
+use super::{Builder, Inst, Reg, Type, Unary};
 
 impl Builder {
     /// Lane `k` is lane `source(k)` of `a` and `b` laid end to end.
@@ -12,6 +14,11 @@ impl Builder {
     pub(super) fn shuffle_all(&mut self, vectors: &[Reg], source: impl Fn(usize) -> usize) -> Reg {
         let ty = self.ty(vectors[0]);
         let pattern: Vec<_> = (0..self.machine.lanes).map(|lane| source(lane) as u8).collect();
+        if let Some((element, packed)) = self.all_packed(vectors) {
+            let packed = self.shuffle_registers(&packed, &pattern);
+            let extended = self.push(Type::I32, Inst::Unary(Unary::Extend(element), packed));
+            return self.note_packed(extended, element, packed);
+        }
         if !self.is_pair(ty) {
             return self.shuffle_registers(vectors, &pattern);
         }
@@ -21,7 +28,15 @@ impl Builder {
         self.join_halves(ty, halves)
     }
 
-    /// The same for `sources` that are one machine register each. An instruction takes two
+    /// The type and the packed form of the `vectors`, if they can be shuffled as that.
+    fn all_packed(&self, vectors: &[Reg]) -> Option<(ScalarType, Vec<Reg>)> {
+        let (element, _) =
+            self.known_packed(vectors[0]).filter(|_| self.machine.shuffles_packed())?;
+        let packed = |&vector| self.known_packed(vector).filter(|&(own, _)| own == element);
+        Some((element, vectors.iter().map(|x| Some(packed(x)?.1)).collect::<Option<_>>()?))
+    }
+
+    /// A shuffle of `sources` that are one machine register each. An instruction takes two
     /// sources, so each further one is merged into the result of those before it.
     fn shuffle_registers(&mut self, sources: &[Reg], pattern: &[u8]) -> Reg {
         let (ty, lanes) = (self.ty(sources[0]), pattern.len());
@@ -57,6 +72,9 @@ impl Builder {
     /// vectors within each 128 bits instead. That leaves the two lowest bits of the vector's number
     /// exchanged, which costs nothing to undo.
     pub(crate) fn transpose(&mut self, mut vectors: Vec<Reg>) -> Vec<Reg> {
+        if self.all_packed(&vectors).is_some() {
+            return self.transpose_packed(vectors);
+        }
         let lanes = self.machine.lanes;
         let interleaves = lanes >= 4 && !self.ty(vectors[0]).is_64_bit();
         for bit in (0..lanes.ilog2()).map(|digit| 1 << digit) {
@@ -75,6 +93,20 @@ impl Builder {
         }
         if interleaves {
             vectors.chunks_mut(4).for_each(|four| four.swap(1, 2));
+        }
+        vectors
+    }
+
+    /// A packed vector lies within 128 bits, so one instruction interleaves two of them whole. Each
+    /// round of that rotates the bits of the vector's and the lane's number, taken together, by one.
+    fn transpose_packed(&mut self, mut vectors: Vec<Reg>) -> Vec<Reg> {
+        let lanes = self.machine.lanes;
+        for _ in 0..lanes.ilog2() {
+            let interleaved = |result: usize| {
+                let (a, b) = (vectors[result / 2], vectors[(result + lanes) / 2]);
+                self.shuffle(a, b, |lane| lane % 2 * lanes + (result % 2 * lanes + lane) / 2)
+            };
+            vectors = (0..lanes).map(interleaved).collect();
         }
         vectors
     }

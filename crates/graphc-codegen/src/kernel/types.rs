@@ -13,6 +13,9 @@ pub(crate) struct Type {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Element {
     Bool,
+    /// Elements of 8 and 16 bits fill only the start of a register, and are only moved.
+    I8,
+    I16,
     I32,
     I64,
     F32,
@@ -54,6 +57,11 @@ impl Type {
         }
     }
 
+    /// The type that holds elements of 8 or 16 bits as they lie in memory.
+    pub(crate) fn packed(ty: ScalarType) -> Self {
+        Self::vector(if ty.bits() == 8 { Element::I8 } else { Element::I16 })
+    }
+
     pub(crate) fn is_float(self) -> bool {
         matches!(self.element, Element::F32 | Element::F64)
     }
@@ -65,7 +73,13 @@ impl Type {
     /// The bits that a lane takes in a vector register. A `bool` is a mask over the data that it
     /// selects from, so it has as many as that.
     pub(crate) fn lane_bits(self) -> usize {
-        if self.is_64_bit() || self.lanes == LaneCount::Half { 64 } else { 32 }
+        match self.element {
+            Element::I8 => 8,
+            Element::I16 => 16,
+            Element::Bool if self.lanes == LaneCount::Half => 64,
+            Element::Bool | Element::I32 | Element::F32 => 32,
+            Element::I64 | Element::F64 => 64,
+        }
     }
 
     /// The integer type with as many bits and lanes.

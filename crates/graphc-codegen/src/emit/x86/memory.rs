@@ -35,6 +35,17 @@ impl Selector<'_> {
         }
     }
 
+    pub(super) fn load_packed(&mut self, to: Virtual, ty: Type, address: Address) {
+        let code = if ty.lane_bits() == 8 { VEX_Vmovq_xmm_xmmm64 } else { VEX_Vmovups_xmm_xmmm128 };
+        let from = self.memory(address);
+        self.emit(code, &[to.write().low(16), from]);
+    }
+
+    fn store_packed(&mut self, to: Operand, packed: Virtual, bytes: usize) {
+        let code = if bytes == 1 { VEX_Vmovq_xmmm64_xmm } else { VEX_Vmovups_xmmm128_xmm };
+        self.emit(code, &[to, packed.read().low(16)]);
+    }
+
     /// The instruction clears its mask as it goes, and its registers must all differ.
     pub(super) fn gather(
         &mut self,
@@ -73,7 +84,10 @@ impl Selector<'_> {
         address: Address,
         span: Span,
     ) {
-        let (to, value) = (self.memory(address), self.get(value));
+        let (ty, to, value) = (self.ty(value), self.memory(address), self.get(value));
+        if ty.lane_bits() < 32 {
+            return self.store_packed(to, value, ty.lane_bits() / 8);
+        }
         let mut operands = vec![to, value.read()];
         let whole = match element.bits() {
             64 => self.either(STORE_64),
@@ -109,11 +123,12 @@ impl Selector<'_> {
             .pooled(|word| u32::from_le_bytes([0, 1, 2, 3].map(|at| source(word % 4 * 4 + at))));
         let packed = self.compute(VEX_Vpshufb_ymm_ymm_ymmm256, value, Operand::Memory(order));
         let (high, joined) = (self.high_half(packed), self.temporary());
-        let (join, store) = match bytes {
-            1 => (VEX_Vpunpckldq_xmm_xmm_xmmm128, VEX_Vmovq_xmmm64_xmm),
-            _ => (VEX_Vpunpcklqdq_xmm_xmm_xmmm128, VEX_Vmovups_xmmm128_xmm),
+        let join = if bytes == 1 {
+            VEX_Vpunpckldq_xmm_xmm_xmmm128
+        } else {
+            VEX_Vpunpcklqdq_xmm_xmm_xmmm128
         };
         self.emit(join, &[joined.write(), packed.read(), high.read()].map(|x| x.low(16)));
-        self.emit(store, &[to, joined.read().low(16)]);
+        self.store_packed(to, joined, bytes);
     }
 }

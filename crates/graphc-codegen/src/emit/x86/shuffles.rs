@@ -1,13 +1,15 @@
-//! Picks the cheapest instructions for a shuffle of 32-bit words.
+//! Picks the cheapest instructions for a shuffle. Lanes of 64 bits are shuffled as pairs of 32-bit
+//! words.
 //!
 //! A quad is four words, or 128 bits. Instructions that stay within quads are the fastest, and take
 //! their pattern as an immediate. The others need a vector of indices in a register.
 
-use iced_x86::Code::*;
+use iced_x86::Code::{self, *};
 
 use super::opcodes::*;
 use super::select::Selector;
 use super::{Operand, Virtual};
+use crate::kernel::Type;
 
 /// The words in a register of AVX2.
 const AVX2_WORDS: u8 = 8;
@@ -97,6 +99,59 @@ impl Selector<'_> {
         });
         let choice = pattern.iter().rev().fold(0, |bits, at| bits << 1 | u8::from(is_from_y(at)));
         self.blend(to, placed, choice);
+    }
+
+    /// A shuffle of AVX2's eight lanes of 8 or 16 bits, which lie in the first quad.
+    pub(super) fn shuffle_packed(
+        &mut self,
+        to: Virtual,
+        ty: Type,
+        [x, y]: [Virtual; 2],
+        pattern: &[u8],
+    ) {
+        let interleaves_from =
+            |first: u8| (0..).zip(pattern).all(|(lane, &at)| at == first + lane / 2 + lane % 2 * 8);
+        let size = ty.lane_bits() as u8 / 8;
+        let result = match size {
+            1 if interleaves_from(0) => self.on_quads(VEX_Vpunpcklbw_xmm_xmm_xmmm128, x, y.read()),
+            2 if interleaves_from(0) => self.on_quads(VEX_Vpunpcklwd_xmm_xmm_xmmm128, x, y.read()),
+            2 if interleaves_from(4) => self.on_quads(VEX_Vpunpckhwd_xmm_xmm_xmmm128, x, y.read()),
+            _ if x == y => self.pick_bytes(x, size, |lane| Some(pattern[lane] % 8)),
+            1 => {
+                let both = self.on_quads(VEX_Vpunpcklqdq_xmm_xmm_xmmm128, x, y.read());
+                self.pick_bytes(both, size, |lane| Some(pattern[lane]))
+            }
+            _ => {
+                let first =
+                    self.pick_bytes(x, size, |lane| Some(pattern[lane]).filter(|&at| at < 8));
+                let second = self.pick_bytes(y, size, |lane| pattern[lane].checked_sub(8));
+                self.on_quads(VEX_Vpor_xmm_xmm_xmmm128, first, second.read())
+            }
+        };
+        self.copy(to, result);
+    }
+
+    /// Lane `k`, of `size` bytes, is lane `source(k)` of `x`, or zero.
+    fn pick_bytes(
+        &mut self,
+        x: Virtual,
+        size: u8,
+        source: impl Fn(usize) -> Option<u8>,
+    ) -> Virtual {
+        const ZERO: u8 = 0x80;
+        let byte = |at: usize| {
+            source(at / usize::from(size) % 8).map_or(ZERO, |lane| lane * size + at as u8 % size)
+        };
+        let order =
+            self.pooled(|word| u32::from_le_bytes([0, 1, 2, 3].map(|at| byte(4 * word + at))));
+        self.on_quads(VEX_Vpshufb_xmm_xmm_xmmm128, x, Operand::Memory(order))
+    }
+
+    /// A new register with the result of an instruction on the first quads of two operands.
+    fn on_quads(&mut self, code: Code, x: Virtual, y: Operand) -> Virtual {
+        let result = self.temporary();
+        self.emit(code, &[result.write(), x.read(), y].map(|operand| operand.low(16)));
+        result
     }
 
     /// Takes from the second source the words whose bits are set in `choice`.

@@ -34,11 +34,16 @@ impl Selector<'_> {
             Inst::Dot(dot, a, b, sum) => self.dot(to, dot, [a, b, sum]),
             Inst::Widen(half, a) => self.widen(to, ty, half, a),
             Inst::Narrow(low, high) => self.narrow(to, ty, [low, high]),
+            Inst::Shuffle(a, b, ref pattern) if ty.lane_bits() < 32 => {
+                let sources = [a, b].map(|reg| self.get(reg));
+                self.shuffle_packed(to, ty, sources, pattern);
+            }
             Inst::Shuffle(a, b, ref pattern) => {
                 let (sources, words) = ([a, b].map(|reg| self.get(reg)), ty.lane_bits() as u8 / 32);
                 let words = pattern.iter().flat_map(|lane| words * lane..words * (lane + 1));
                 self.shuffle(to, sources, &words.collect::<Vec<_>>());
             }
+            Inst::Load(_, address, _) if ty.lane_bits() < 32 => self.load_packed(to, ty, address),
             Inst::Load(element, address, span) => self.load(to, element, address, span),
             Inst::Gather(element, address, offsets) => self.gather(to, element, address, offsets),
             Inst::Unless(value, is_bad, status) => {
@@ -80,6 +85,10 @@ impl Selector<'_> {
             Unary::Sqrt => {
                 let opcode = if is_64_bit { SQRT_F64 } else { SQRT_F32 };
                 return self.emit_either(opcode, &[to.write(), x.read_or_load()]);
+            }
+            Unary::Extend(element) => {
+                return self
+                    .emit(opcodes::load(element).0, &[to.write(), x.read_or_load().low(16)]);
             }
             Unary::DecodeF16 => return self.decode_f16(to, x),
             Unary::EncodeF16 => return self.by_way_of_f16(to, x, LOAD_U16),
