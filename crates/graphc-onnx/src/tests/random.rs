@@ -173,6 +173,19 @@ fn variants_continue_one_sequence() {
 }
 
 #[test]
+fn a_run_that_starts_again_in_another_variant_counts_once() {
+    let text = "x = f32[3] 0; z = f32[3] 0; yes = bool[] 1
+        graph sum() -> r {; r = Add(x, z); }
+        graph same() -> r {; r = Neg(x); }
+        s = If(yes) then_branch=@sum else_branch=@same; y = RandomUniformLike(s)";
+    let mut sampler = Sampler::new(text, "y");
+    let expected = sampler.runs(&seeded(), 2);
+    // Only the branch finds out that `z` is broadcast.
+    sampler.inputs[1].1 = NDArray::full(0.0_f32, [1]).unwrap();
+    assert_eq!(sampler.runs(&seeded(), 2), expected);
+}
+
+#[test]
 fn draws_are_independent_across_positions_nodes_iterations_and_runs() {
     const COUNT: usize = 1 << 14;
     let text = format!(

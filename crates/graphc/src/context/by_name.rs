@@ -1,5 +1,6 @@
 //! A run by name, which allocates its outputs.
 
+use graphc_ir::RandomKey;
 use graphc_tensor::{NDArray, NDArrayView, NDArrayViewMut, StridedShape, memory};
 use rustc_hash::FxHashMap;
 
@@ -26,9 +27,10 @@ impl Context {
     ) -> Result<Outputs> {
         let (inputs, overridden) = order_inputs(self.function(), inputs)?;
         self.bind_arrays(&overridden, &inputs, states.as_deref())?;
-        match self.run_bound(&inputs, &mut supplied, states.as_deref_mut()) {
+        let random_key = &mut None;
+        match self.run_bound(&inputs, &mut supplied, states.as_deref_mut(), random_key) {
             Err(error) if self.recover(&error, &inputs, states.as_deref()) => {
-                self.run_bound(&inputs, &mut supplied, states)
+                self.run_bound(&inputs, &mut supplied, states, random_key)
             }
             outcome => outcome,
         }
@@ -39,6 +41,7 @@ impl Context {
         inputs: &[NDArrayView<'_>],
         supplied: &mut [Option<NDArrayViewMut<'_>>],
         states: Option<&mut [NDArrayViewMut<'_>]>,
+        random_key: &mut Option<RandomKey>,
     ) -> Result<Outputs> {
         let binding = self.selector.binding.as_ref().expect("the arrays have been bound");
         memory::check(binding.footprint())?;
@@ -59,7 +62,7 @@ impl Context {
                 None => made.as_mut().map(NDArray::view_mut),
             })
             .collect();
-        self.execute(inputs, &mut destinations, Buffers { states, workspace: None })?;
+        self.execute(inputs, &mut destinations, Buffers { states, workspace: None }, random_key)?;
         drop(destinations);
 
         let binding = self.selector.binding.as_ref().expect("the arrays have been bound");

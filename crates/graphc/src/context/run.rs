@@ -1,5 +1,6 @@
 //! A run by position, which is the path that allocates nothing.
 
+use graphc_ir::RandomKey;
 use graphc_runtime::ALIGNMENT;
 use graphc_tensor::{NDArrayView, NDArrayViewMut};
 
@@ -93,9 +94,10 @@ impl Context {
         let Buffers { mut states, mut workspace } = buffers;
         self.bind_arrays(&[], inputs, states.as_deref())?;
         let first = Buffers { states: states.as_deref_mut(), workspace: workspace.as_deref_mut() };
-        match self.execute(inputs, outputs, first) {
+        let random_key = &mut None;
+        match self.execute(inputs, outputs, first, random_key) {
             Err(error) if self.recover(&error, inputs, states.as_deref()) => {
-                self.execute(inputs, outputs, Buffers { states, workspace })
+                self.execute(inputs, outputs, Buffers { states, workspace }, random_key)
             }
             outcome => outcome,
         }
@@ -175,12 +177,14 @@ impl Context {
     }
 
     /// Runs on the arrays that [`bind_arrays`](Self::bind_arrays) has just accepted.
+    /// `random_key` keeps the run's key for a second attempt, which must draw the same numbers.
     #[inline]
     pub(super) fn execute<'a>(
         &mut self,
         inputs: &[NDArrayView<'_>],
         outputs: &mut [impl Destination<'a>],
         Buffers { states, workspace }: Buffers<'_, '_>,
+        random_key: &mut Option<RandomKey>,
     ) -> Result<()> {
         self.trim_when_due();
         let has_own_states = states.is_none() && !self.states.is_empty();
@@ -209,10 +213,9 @@ impl Context {
 
         let Binding { variant, frame, has_results, .. } = binding;
         *has_results = false;
-        let random_key;
         if let Some(slot) = variant.interface.random_key {
-            random_key =
-                self.sequence.as_ref().unwrap_or(&self.selector.program.sequence).next_key();
+            let sequence = self.sequence.as_ref().unwrap_or(&self.selector.program.sequence);
+            let random_key = random_key.get_or_insert_with(|| sequence.next_key());
             frame.set_address(slot, random_key.0.as_ptr().cast());
         }
         let (pool, watchdog) = (&self.selector.program.pool, &self.options.watchdog);
