@@ -27,6 +27,7 @@ mod fit;
 mod frontend;
 mod function;
 mod inspect;
+mod load;
 mod model;
 mod options;
 mod outputs;

@@ -1,16 +1,11 @@
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
-use graphc_ir::{Builder, Constant, ErrorKind, Graph, Module, Op, json};
+use graphc_ir::{Builder, Constant, Graph, Module, Op};
 use graphc_tensor::Blob;
-use graphc_tensor::file::{FileFault, check_contents, open_file};
 
-use crate::compile::declare;
-use crate::frontend::{Files, Foreign, Format};
-use crate::{CompileOptions, Error, FunctionDescriptor, NameKind, Program, Result, saved};
-
-const EXTENSIONS: &str = ".onnx, .graph, .json or .gcx, and a package in .mlpackage";
+use crate::frontend::Foreign;
+use crate::{CompileOptions, Error, FunctionDescriptor, NameKind, Result};
 
 /// Named functions and their weights, before compiling. It is cheap to clone.
 ///
@@ -32,49 +27,6 @@ pub(crate) enum Source {
 }
 
 impl Model {
-    /// Opens a `.onnx`, `.graph`, `.json` or `.gcx` file, or a Core ML `.mlpackage`. The extension,
-    /// in either case, decides.
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let invalid =
-            |cause: &dyn fmt::Display| Error::Invalid(format!("{}: {cause}", path.display()));
-        let in_file = |error: graphc_ir::Error| error.at(&path.display().to_string());
-        let foreign = |format: Format| format.load(path).map(Source::Foreign).map_err(in_file);
-        let source = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("mlpackage" | "mlmodel") => foreign(Format::CoreMl)?,
-            Some("mlmodelc") => {
-                return Err(invalid(&"a compiled Core ML model is not read; give its .mlpackage"));
-            }
-            extension => {
-                let contents = open_file(path)?;
-                let text = || -> Result<_> {
-                    contents.keep().map_err(|cause| FileFault::from(cause).at(path))?;
-                    decode(&contents).map_err(|cause| invalid(&cause))
-                };
-                match extension {
-                    Some("onnx") => foreign(Format::Onnx)?,
-                    Some("graph") => Source::parse(text()?, Some(path))?,
-                    Some("json") => Source::Module(json::from_str(text()?).map_err(in_file)?),
-                    Some("gcx") => return saved::load_model(path),
-                    _ => return Err(invalid(&format!("a model's file ends in {EXTENSIONS}"))),
-                }
-            }
-        };
-        Ok(Self::new(source, CompileOptions::default()))
-    }
-
-    /// Reads the text form. Its `load` calls read from the current folder.
-    pub fn parse(text: &str) -> Result<Self> {
-        Ok(Self::new(Source::parse(text, None)?, CompileOptions::default()))
-    }
-
-    /// Decodes an ONNX model that has no external data.
-    pub fn from_onnx(bytes: Vec<u8>) -> Result<Self> {
-        check_contents(&bytes).map_err(|fault| Error::Invalid(fault.to_string()))?;
-        let source = Source::Foreign(Format::Onnx.decode(bytes.into(), &Files::new())?);
-        Ok(Self::new(source, CompileOptions::default()))
-    }
-
     /// A model of these named functions. Those that are given clones of one
     /// [`Constant`](crate::builder::Constant) share it.
     ///
@@ -115,26 +67,9 @@ impl Model {
         all().find(|descriptor| descriptor.name() == function).ok_or_else(unknown)
     }
 
-    /// What a function declares once options have pinned its dimensions and tied its states.
-    pub fn descriptor_with(
-        &self,
-        function: &str,
-        options: &CompileOptions,
-    ) -> Result<FunctionDescriptor> {
-        Ok(declare(self, &options.clone().only_function(function))?.remove(0).descriptor)
-    }
-
     /// The options that a `.gcx` file was compiled with, and for any other model the defaults.
     pub fn saved_options(&self) -> &CompileOptions {
         &self.0.options
-    }
-
-    /// Compiles every function to machine code, and packs the weights.
-    ///
-    /// Where the graph of an ONNX model depends on its arguments, compiling waits for the first
-    /// call.
-    pub fn compile(&self, options: &CompileOptions) -> Result<Program> {
-        Program::compile(self, options)
     }
 
     pub(crate) fn new(source: Source, options: CompileOptions) -> Self {
@@ -167,23 +102,6 @@ impl Model {
     pub(crate) fn unless_changed<T>(&self, outcome: Result<T>) -> Result<T> {
         self.source().and(outcome)
     }
-}
-
-impl Source {
-    pub fn parse(text: &str, file: Option<&Path>) -> Result<Self> {
-        graphc_ir::text::parse(text, file).map(Self::Module).map_err(|error| match error.kind {
-            ErrorKind::Limit => Error::Limit(error.to_string()),
-            _ => Error::Parse { line: error.line, column: error.column, report: error.to_string() },
-        })
-    }
-}
-
-/// The text of a file, or where it stops being UTF-8.
-fn decode(contents: &[u8]) -> std::result::Result<&str, String> {
-    str::from_utf8(contents).map_err(|cause| {
-        let line = contents[..cause.valid_up_to()].split(|&byte| byte == b'\n').count();
-        format!("line {line} is not UTF-8 text; save the file as UTF-8")
-    })
 }
 
 /// The operation of every node of `graphs` and of their bodies.

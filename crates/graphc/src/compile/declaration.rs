@@ -33,6 +33,17 @@ pub(crate) fn declare(model: &Model, options: &CompileOptions) -> Result<Vec<Dec
     functions.iter().map(|x| Declaration::new(x.clone(), options, names_are_hints)).collect()
 }
 
+impl Model {
+    /// What a function declares once options have pinned its dimensions and tied its states.
+    pub fn descriptor_with(
+        &self,
+        function: &str,
+        options: &CompileOptions,
+    ) -> Result<FunctionDescriptor> {
+        Ok(declare(self, &options.clone().only_function(function))?.remove(0).descriptor)
+    }
+}
+
 impl Declaration {
     /// The clash of sizes in the options' shapes, if they contradict a dimension's name.
     pub fn contradiction(&self, model: &Model, options: &CompileOptions) -> Option<Error> {

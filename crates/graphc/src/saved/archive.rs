@@ -171,7 +171,7 @@ impl Archive {
     }
 }
 
-pub(super) fn to_json(value: &impl Serialize) -> Result<Blob> {
+pub(crate) fn to_json(value: &impl Serialize) -> Result<Blob> {
     let blame = |cause| Error::Internal(format!("a bug in graphc: {cause}"));
     Ok(serde_json::to_vec(value).map_err(blame)?.into())
 }

@@ -18,7 +18,7 @@ const SOURCES: [(&str, u64); 8] = [
 ];
 
 /// This build and this kind of CPU, and last the importer of a model in `format`.
-pub(super) fn describe(format: Option<Format>) -> String {
+pub(crate) fn describe(format: Option<Format>) -> String {
     let (release, cpu) = (env!("CARGO_PKG_VERSION"), graphc_codegen::host_features());
     let importer = format.and_then(importer_digest).map(|digest| ("importer", digest));
     let crates = SOURCES.into_iter().chain(importer);
@@ -28,7 +28,7 @@ pub(super) fn describe(format: Option<Format>) -> String {
 
 /// Whether `stored` is what [`describe`] gives here. A build that lacks the model's importer runs
 /// the code whichever importer it came from, as it could not compile the model itself.
-pub(super) fn is_this_build(stored: &[u8], format: Option<Format>) -> bool {
+pub(crate) fn is_this_build(stored: &[u8], format: Option<Format>) -> bool {
     stored.starts_with(describe(format).as_bytes())
 }
 

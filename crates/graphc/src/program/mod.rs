@@ -1,5 +1,8 @@
+//! A compiled model, and the variants that it compiles later.
+
+mod cache;
+
 use std::fmt;
-use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -62,46 +65,17 @@ pub(crate) enum Origin {
     Archive(Archive, OnceLock<Model>),
 }
 
+impl Model {
+    /// Compiles every function to machine code, and packs the weights.
+    ///
+    /// Where the graph of an ONNX model depends on its arguments, compiling waits for the first
+    /// call.
+    pub fn compile(&self, options: &CompileOptions) -> Result<Program> {
+        Program::compile(self, options)
+    }
+}
+
 impl Program {
-    /// Verifies a `.gcx` file, and compiles its model again with the options that it was saved
-    /// with. The machine code in the file never runs.
-    ///
-    /// ```
-    /// # use graphc::{CompileOptions, Model, Program};
-    /// # let folder = tempfile::tempdir()?;
-    /// # let path = folder.path().join("double.gcx");
-    /// let model = Model::parse("fn main(x: f32[n]) -> (y) { y = 2 * x }")?;
-    /// model.compile(&CompileOptions::default())?.save(&path)?;
-    /// assert_eq!(Program::load(&path)?.compilations(), 1);
-    /// // SAFETY: this process has just written the file.
-    /// assert_eq!(unsafe { Program::load_trusted(&path) }?.compilations(), 0);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let model = saved::load_model(path.as_ref())?;
-        model.compile(model.saved_options())
-    }
-
-    /// Maps the machine code and the packed weights of a `.gcx` file, without reading the weights.
-    /// If the file is from another build or kind of CPU, this does as [`load`](Self::load).
-    ///
-    /// # Safety
-    ///
-    /// The file's code runs in this process. It must be as [`save`](Self::save) wrote it, and
-    /// nothing may write into it while the program lives. Saving over it is fine, since that makes
-    /// a new file.
-    pub unsafe fn load_trusted(path: impl AsRef<Path>) -> Result<Self> {
-        // SAFETY: passed on to the caller.
-        let cached = unsafe { saved::load_cached(path.as_ref())? };
-        cached.map_or_else(|| Self::load(path), Ok)
-    }
-
-    /// Writes a `.gcx` file, whole or not at all: the model, which any later release opens on any
-    /// CPU, and the compiled program as a cache.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        saved::save(self, path.as_ref())
-    }
-
     /// The same program with threads of its own, counted as by [`CompileOptions::threads`].
     #[must_use]
     pub fn with_threads(&self, threads: usize) -> Self {
@@ -144,7 +118,7 @@ impl Program {
         self.shared.variants().iter().map(|variant| variant.executable.weights().len()).collect()
     }
 
-    pub(crate) fn compile(model: &Model, options: &CompileOptions) -> Result<Self> {
+    fn compile(model: &Model, options: &CompileOptions) -> Result<Self> {
         options.isa.check()?;
         let pool = Pool::new(thread_count(options.threads));
         let (functions, key) = (declare(model, options)?, Key::default());
@@ -169,7 +143,7 @@ impl Program {
         Ok(Self::new(shared, pool))
     }
 
-    pub(crate) fn new(shared: Shared, pool: Pool) -> Self {
+    fn new(shared: Shared, pool: Pool) -> Self {
         let sequence = Sequence::new(shared.options.seed).into();
         Self { shared: shared.into(), pool: pool.into(), sequence }
     }

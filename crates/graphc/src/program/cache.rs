@@ -1,0 +1,125 @@
+//! Saves and loads programs. Beside the [lasting sections](crate::saved), a `.gcx` file holds the
+//! compiled program as a cache, which one build uses on one kind of CPU.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use graphc_runtime::{Artifact, Executable, Plan, Pool};
+use serde::{Deserialize, Serialize};
+
+use super::{Origin, Program, Shared};
+use crate::compile::{Declaration, Interface, Key, Variant};
+use crate::model::Source;
+use crate::options::thread_count;
+use crate::saved::{self, Archive, maker, to_json};
+use crate::{CompileOptions, Error, Result};
+
+const MAKER: &str = "cache/maker";
+const PLANS: &str = "cache/plans.json";
+const CODE: &str = "cache/code";
+const WEIGHTS: &str = "cache/weights";
+
+/// All of a compiled program but its code and its weights.
+#[derive(Serialize, Deserialize)]
+struct Plans {
+    declarations: Vec<Declaration>,
+    interfaces: Vec<Interface>,
+    plans: Vec<Plan>,
+    wrapper: Option<usize>,
+}
+
+impl Program {
+    /// Verifies a `.gcx` file, and compiles its model again with the options that it was saved
+    /// with. The machine code in the file never runs.
+    ///
+    /// ```
+    /// # use graphc::{CompileOptions, Model, Program};
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("double.gcx");
+    /// let model = Model::parse("fn main(x: f32[n]) -> (y) { y = 2 * x }")?;
+    /// model.compile(&CompileOptions::default())?.save(&path)?;
+    /// assert_eq!(Program::load(&path)?.compilations(), 1);
+    /// // SAFETY: this process has just written the file.
+    /// assert_eq!(unsafe { Program::load_trusted(&path) }?.compilations(), 0);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let model = saved::load_model(path.as_ref())?;
+        model.compile(model.saved_options())
+    }
+
+    /// Maps the machine code and the packed weights of a `.gcx` file, without reading the weights.
+    /// If the file is from another build or kind of CPU, this does as [`load`](Self::load).
+    ///
+    /// # Safety
+    ///
+    /// The file's code runs in this process. It must be as [`save`](Self::save) wrote it, and
+    /// nothing may write into it while the program lives. Saving over it is fine, since that makes
+    /// a new file.
+    pub unsafe fn load_trusted(path: impl AsRef<Path>) -> Result<Self> {
+        // SAFETY: passed on to the caller.
+        let cached = unsafe { load_cached(path.as_ref())? };
+        cached.map_or_else(|| Self::load(path), Ok)
+    }
+
+    /// Writes a `.gcx` file, whole or not at all: the model, which any later release opens on any
+    /// CPU, and the compiled program as a cache.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let Shared { origin, options, declarations, general, .. } = &*self.shared;
+        let model = origin.model()?;
+        let options = CompileOptions { seed: self.sequence.seed, ..options.clone() };
+        let mut sections = saved::encode_model(model, &options)?;
+        let format = match model.source()? {
+            Source::Foreign(model) => Some(model.format()),
+            Source::Module(_) => None,
+        };
+        if let Some(Variant { executable, .. }) = general.first().map(|first| &**first) {
+            let Artifact { code, wrapper, plans } = executable.artifact().clone();
+            let interfaces = general.iter().map(|variant| variant.interface.clone()).collect();
+            let plans = Plans { declarations: declarations.clone(), interfaces, plans, wrapper };
+            sections.extend([
+                (MAKER.into(), maker::describe(format).into_bytes().into()),
+                (PLANS.into(), to_json(&plans)?),
+                (CODE.into(), code.into()),
+                (WEIGHTS.into(), executable.weights().clone()),
+            ]);
+        }
+        // A file that fails while it is copied may have changed. One that is saved over has not.
+        Archive::write(path.as_ref(), &sections).or_else(|error| model.unless_changed(Err(error)))
+    }
+}
+
+/// The program in a file's cache, if it has one that this build made for this kind of CPU.
+///
+/// # Safety
+/// As for [`Program::load_trusted`].
+unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
+    let archive = Archive::open(path)?;
+    let format = saved::foreign_format(&archive);
+    if !archive.has(MAKER) || !maker::is_this_build(&archive.read(MAKER)?, format) {
+        return Ok(None);
+    }
+    let section = archive.read(PLANS)?;
+    let mut reader = serde_json::Deserializer::from_slice(&section);
+    // Formulas nest as deep as the sizes that they compute, which have a limit of their own.
+    reader.disable_recursion_limit();
+    let Plans { declarations, interfaces, plans, wrapper } =
+        Plans::deserialize(&mut reader).map_err(|cause| archive.damaged(cause))?;
+    let artifact = Artifact { code: archive.read(CODE)?.to_vec(), wrapper, plans };
+    // SAFETY: the caller vouches that `save` wrote these, and the maker is this build on this
+    // kind of CPU. Sections are aligned, and nothing writes into the file.
+    let executable = unsafe { Executable::with_weights(artifact, archive.map(WEIGHTS)?) };
+    let executable = Arc::new(executable.map_err(Error::of_runtime)?);
+    let general = interfaces.into_iter().enumerate().map(|(index, interface)| Variant {
+        executable: executable.clone(),
+        index,
+        interface,
+        key: Key::default(),
+        packings: Default::default(),
+    });
+    let options = saved::options(&archive)?;
+    let has_variants = format.is_some() && declarations.len() == 1;
+    let origin = Origin::Archive(archive, OnceLock::new());
+    let shared = Shared::new(origin, options, declarations, general.collect(), has_variants);
+    Ok(Some(Program::new(shared, Pool::new(thread_count(0)))))
+}
