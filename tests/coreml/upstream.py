@@ -34,7 +34,7 @@ logging.disable(logging.WARNING)
 warnings.simplefilter("ignore")
 
 # Each test is run with one of these.
-FLAGS = ([], ["--dynamic"], ["--isa", "portable"])
+FLAGS: list[list[str]] = [[], ["--dynamic"], ["--isa", "portable"]]
 # Tests with such names ask only coremltools, for a shape, a constant's value or an error.
 WITHOUT_A_BACKEND = re.compile(r"_eval|_inference|invalid|error")
 # A file with such a line can't be imported without PyTorch. Others skip the tests that need it.
@@ -108,12 +108,12 @@ class Sampler:
             item.session.shouldstop = "the sample is complete"
 
     def judge(self, item: pytest.Function, error: BaseException | None) -> None:
-        message = " ".join(str(error).split())
+        name, message = f"{item.nodeid} {parameters_of(item)}", " ".join(str(error).split())
         if not self.backend.runs:
             verdict = "not run"
         elif error is None:
             verdict = "right"
-        elif any(test.search(item.nodeid) and why.search(message) for test, why in self.known):
+        elif any(test.search(name) and why.search(message) for test, why in self.known):
             verdict = "known"
         else:
             verdict = "WRONG"
