@@ -9,7 +9,8 @@ use crate::executable::allocate;
 use crate::{Error, Slot};
 
 /// A released buffer up to this size is kept for the next constant, which saves the system from
-/// zeroing new pages for each. A larger one would add too much to the peak of memory.
+/// zeroing new pages for each. A larger one could add much to the peak of memory, so it is kept
+/// only if the next constant nearly fills it.
 const LARGEST_SPARE_BYTES: usize = 16 << 20;
 
 pub(crate) struct Sources<'a> {
@@ -50,7 +51,9 @@ impl<'a> Sources<'a> {
     pub fn release(&mut self, source: usize) {
         if let Some(position) = self.loaded.iter().rposition(|(own, _)| *own == source) {
             let (_, buffer) = self.loaded.swap_remove(position);
-            self.spare = Some(buffer).filter(|buffer| buffer.len() <= LARGEST_SPARE_BYTES);
+            let next = self.constants.get(source + 1).map_or(0, |(data, _)| data.len());
+            let is_worth_keeping = buffer.len().saturating_sub(next) <= LARGEST_SPARE_BYTES;
+            self.spare = is_worth_keeping.then_some(buffer);
         }
     }
 }
