@@ -274,3 +274,12 @@ fn a_shape_from_data_may_hold_minus_one_and_zero_and_broadcast() {
     check(program, "x=fp32[2,2]:1,2,3,4 t=int32[2]:0,-1", "y=fp32[2,2]:11,22,13,24");
     check(program, "x=fp32[1,2]:1,2 t=int32[2]:-1,1", "y=fp32[2,2]:11,21,12,22");
 }
+
+#[test]
+fn a_size_of_zero_from_data_keeps_an_axis_of_a_resized_image() {
+    let program = "input x:fp32[1,?,?]; input s:int32[3]
+         y:fp32[1,?,?] = resize x=x shape=s resized_dims=2 interpolation_mode='NEAREST_NEIGHBOR'
+         return y";
+    check(program, "x=fp32[1,1,2]:1,2 s=int32[3]:1,0,0", "y=fp32[1,1,2]:1,2");
+    check(program, "x=fp32[1,1,2]:1,2 s=int32[3]:1,0,4", "y=fp32[1,1,4]:1,1,2,2");
+}
