@@ -151,8 +151,9 @@ def matmul_n_bits() -> Case:
     blocks, is_flat = -(-inner // block), chance(0.3)
     zeros = pick(None, octets(outputs, -(-blocks * bits // 8)), real(outputs, blocks))
     parameters = [x.ravel() if is_flat and x is not None else x for x in (real(outputs, blocks), zeros)]  # fmt: skip
-    # ONNX Runtime reorders only codes of 4 bits, eight at a time.
-    groups = maybe(integers(0, blocks - 1, inner)) if bits == 4 and inner % 8 == 0 else None
+    # ONNX Runtime reorders only codes of 4 bits, and then overlooks packed zero points.
+    can_reorder = bits == 4 and (zeros is None or zeros.dtype != np.uint8)
+    groups = maybe(integers(0, blocks - 1, inner)) if can_reorder else None
     x = real(*pick((), (1,), (2, 3)), inner) / 16
     operands = [x, octets(outputs, blocks, block * bits // 8), *parameters, groups, maybe(real(outputs))]  # fmt: skip
     attributes = {"K": inner, "N": outputs, "bits": bits, "block_size": block}

@@ -1,7 +1,7 @@
 """ONNX's operators whose attributes have more combinations than its own tests try."""
 
 import numpy as np
-from draws import f32, i32, i64, maybe, octets, pick, real, rng, u8, whole
+from draws import between, chance, f32, i32, i64, maybe, octets, pick, real, rng, some, u8, whole
 from node_case import Case, generator
 
 
@@ -81,11 +81,16 @@ def recurrent() -> Case:
     direction, time = pick("forward", "reverse", "bidirectional"), pick(1, 4)
     passes, rows = 1 + (direction == "bidirectional"), gates * 3
     operands = [real(time, 2, 5), real(passes, rows, 5), real(passes, rows, 3),
-                maybe(real(passes, 2 * rows)), maybe(i32(whole(1, time, 2))),
+                maybe(real(passes, 2 * rows)), maybe(i32(whole(0, time, 2))),
                 maybe(real(passes, 2, 3))]  # fmt: skip
     if name == "LSTM":
         operands += [maybe(real(passes, 2, 3)), maybe(real(passes, 9))]
     attributes = {"hidden_size": 3, "direction": direction} | own | pick({}, {}, {"clip": 0.8})
+    if chance():
+        count = passes * {"RNN": 1, "GRU": 2, "LSTM": 3}[name]
+        activation = pick("Softsign", "HardSigmoid", "ScaledTanh")
+        attributes |= {"activations": [activation] * count, "activation_alpha": [0.4] * count,
+                       "activation_beta": [0.6] * count}  # fmt: skip
     return Case(name, operands, attributes, 2 + (name == "LSTM"))
 
 
@@ -102,3 +107,18 @@ def quantized_conv() -> Case:
     weights = [octets(3, 2, 2, 2), f32([0.01, 0.02, 0.03]), u8([128] * 3)]
     operands = [octets(1, 2, 4, 4), scale, zero, *weights, np.float32(0.13), zero]
     return Case("QLinearConv", [*operands, maybe(i32([5, -90, 700]))], {"pads": [1] * 4})
+
+
+@generator
+def attention() -> Case:
+    shared, count, new, past = pick(1, 2, 4), between(1, 3), between(1, 3), pick(0, 0, 2)
+    operands = [real(2, 4, count, 4), real(2, shared, new, 4), real(2, shared, new, 2)]
+    # Against ONNX's text, ONNX Runtime lets a single query see all of several new keys.
+    attributes = some(is_causal=int(count > 1 or new == 1), scale=0.3, softcap=1.5)
+    if chance():
+        operands = [x.swapaxes(1, 2).reshape(2, x.shape[2], -1) for x in operands]
+        attributes |= {"q_num_heads": 4, "kv_num_heads": shared}
+    mask = real(*pick((), (1,), (2, 1), (1, 4), (2, 4)), count, past + new)
+    caches = [real(2, shared, past, 4), real(2, shared, past, 2)] if past else []
+    operands += [pick(None, mask, mask > -1), *caches]
+    return Case("Attention", operands, attributes, 1 + len(caches), 6, opset=23)

@@ -52,7 +52,10 @@ impl Builder {
         last: bool,
     ) -> Result<Value> {
         let why = "an empty axis has no least or greatest element";
-        self.require(Dim::ONE, Relation::AtMost, self.extent(x, axis)?, why)?;
+        let (length, mut others) = (self.extent(x, axis)?, self.shape(x));
+        others.remove(axis);
+        let any_result = others.iter().fold(Dim::ONE, |least, size| least.lesser(size));
+        self.require(any_result, Relation::AtMost, length, why)?;
         let is_best = self.is_extreme(extreme, x, &[axis])?;
         let choice = if last { Combine::Max } else { Combine::Min };
         let positions = self.positions(ScalarType::I32, &self.shape(x), axis)?;

@@ -1,6 +1,8 @@
 //! Recurrent layers.
 
-use graphc_ir::{Activation, Builder, Cell, Error, Recurrent, Relation, Result, Value, ensure};
+use graphc_ir::{
+    Activation, Builder, Cell, Error, MapFn, Recurrent, Relation, Result, Value, ensure,
+};
 use graphc_tensor::ScalarType;
 
 use super::activation::scaled_tanh;
@@ -126,7 +128,16 @@ impl Direction<'_> {
             (n.optional(4)?, is_quantized.then_some(&to_bytes_and_back as Activation));
         let layer =
             Recurrent { cell, input_weights, hidden_weights, biases, lengths, reverse, rounding };
-        b.recurrent(x, &layer, &initial)
+        let mut results = b.recurrent(x, &layer, &initial)?;
+        // ONNX leaves the last states of a sequence without steps open. ONNX Runtime gives zeros.
+        if let Some(lengths) = lengths {
+            let lengths = b.along_axis(lengths, 0, 2)?;
+            let (has_steps, zero) = (b.map_with(MapFn::Ne, lengths, 0)?, b.scalar_like(x, 0)?);
+            for state in &mut results[..initial.len()] {
+                *state = b.select(has_steps, *state, zero)?;
+            }
+        }
+        Ok(results)
     }
 
     /// The weights of the input, and then those of the hidden state. Quantised ones come transposed.

@@ -40,7 +40,10 @@ fn along_axis_or_flat(b: &mut Builder, n: &Node) -> Result<(Value, usize)> {
 
 fn compress(b: &mut Builder, n: &Node) -> Result<Value> {
     let (x, axis) = along_axis_or_flat(b, n)?;
-    let positions = b.nonzero_positions(n.input(1)?)?;
+    // Flags past the end of the axis select nothing.
+    let flags = n.input(1)?;
+    let flags = b.slice(flags, 0, 0, b.extent(flags, 0)?.lesser(b.extent(x, axis)?))?;
+    let positions = b.nonzero_positions(flags)?;
     b.gather(x, axis, &[positions])
 }
 

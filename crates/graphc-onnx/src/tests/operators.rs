@@ -79,6 +79,24 @@ fn statically_quantised_operators_rescale_and_saturate() {
 }
 
 #[test]
+fn flags_past_the_end_of_an_axis_select_nothing() {
+    check("x = f32[2,2]; c = bool[3] 0 1 1; y = Compress(x, c) axis=1; y == f32[2,1] 1 3");
+}
+
+#[test]
+fn an_empty_axis_needs_no_extreme_if_the_result_is_empty() {
+    check("x = f32[0,0,2]; y = ArgMin(x) axis=0 keepdims=0; y == i64[0,2]");
+}
+
+#[test]
+fn a_sequence_without_steps_ends_in_zeros() {
+    check(
+        "x = f32[1,2,1] 0; w = f32[1,1,1] 1; n = i32[2] 1 0; h = f32[1,2,1] 1
+        y, last = RNN(x, w, w, , n, h) hidden_size=1; last == f32[1,2,1] 0.761594 0",
+    );
+}
+
+#[test]
 fn an_empty_tensor_joins_anything() {
     check("x = f32[2,2]; e = f32[0]; e : [0]; y = Concat(e, x) axis=1; y == f32[2,2]");
 }
