@@ -95,26 +95,55 @@ fn assign(function: &Function, ranges: &[LiveRange]) -> Vec<Option<u8>> {
     order.sort_by_cached_key(|&index| Reverse(priority(index).to_bits()));
 
     let vectors: Vec<u8> = (0..if function.is_avx512 { 32 } else { 16 }).collect();
-    // For each class and position, a bit for each register that is taken there.
-    let mut taken = vec![vec![0u32; 2 * function.items.len()]; 3];
-    let mut assigned = vec![None; ranges.len()];
-    for index in order {
+    let (mut taken, mut assigned) = (Taken::new(function), vec![None; ranges.len()]);
+    for &index in &order {
         let (range, class) = (&ranges[index], function.virtuals[index].class);
         let all = match class {
             Class::General => &GENERAL[..],
             Class::Vector => &vectors,
+            // `k0` can't be a mask.
             Class::Mask => &vectors[1..8],
         };
-        let taken = &mut taken[class as usize][range.start..=range.end];
-        let anywhere = taken.iter().fold(0, |anywhere, here| anywhere | here);
-        let is_free = |&register: &u8| anywhere >> register & 1 == 0;
         let preferred = range.partners.iter().filter_map(|partner| assigned[partner.index()]);
-        assigned[index] = preferred.chain(all.iter().copied()).find(is_free);
-        if let Some(register) = assigned[index] {
-            taken.iter_mut().for_each(|here| *here |= 1 << register);
+        assigned[index] = taken.take_first_free(class, range, preferred.chain(all.iter().copied()));
+    }
+    // One that chose before its partners could not know their registers, and may move there now.
+    for index in order {
+        let (range, class) = (&ranges[index], function.virtuals[index].class);
+        let preferred = range.partners.iter().filter_map(|partner| assigned[partner.index()]);
+        let Some(own) = assigned[index] else { continue };
+        if !range.partners.is_empty() && preferred.clone().all(|register| register != own) {
+            taken.during(class, range).iter_mut().for_each(|here| *here &= !(1 << own));
+            assigned[index] = taken.take_first_free(class, range, preferred.chain([own]));
         }
     }
     assigned
+}
+
+/// For each class and position, a bit for each register that is taken there.
+struct Taken([Vec<u32>; 3]);
+
+impl Taken {
+    fn new(function: &Function) -> Self {
+        Self([(); 3].map(|()| vec![0; 2 * function.items.len()]))
+    }
+
+    fn during(&mut self, class: Class, range: &LiveRange) -> &mut [u32] {
+        &mut self.0[class as usize][range.start..=range.end]
+    }
+
+    fn take_first_free(
+        &mut self,
+        class: Class,
+        range: &LiveRange,
+        mut candidates: impl Iterator<Item = u8>,
+    ) -> Option<u8> {
+        let taken = self.during(class, range);
+        let anywhere = taken.iter().fold(0, |anywhere, here| anywhere | here);
+        let register = candidates.find(|register| anywhere >> register & 1 == 0)?;
+        taken.iter_mut().for_each(|here| *here |= 1 << register);
+        Some(register)
+    }
 }
 
 fn spill(function: &mut Function, is_spilled: &[bool]) {

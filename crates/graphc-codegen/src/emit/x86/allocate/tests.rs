@@ -237,6 +237,18 @@ fn constants_that_do_not_fit_are_operands_in_memory() {
 }
 
 #[test]
+fn a_copy_shares_the_register_of_its_source() {
+    let mut f = function();
+    let (other, source) = (f.define(Class::Vector), f.define(Class::Vector));
+    f.work(&[other.read()]);
+    let copy = f.virtual_register(Class::Vector);
+    f.items.push(Item::Move(copy, source));
+    f.work(&[copy.read()]);
+    let assigned = f.allocate();
+    assert_eq!(assigned[copy.index()], assigned[source.index()]);
+}
+
+#[test]
 fn random_functions_keep_their_values() {
     let mut spilling = 0;
     for seed in 0..200 {
