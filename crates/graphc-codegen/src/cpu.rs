@@ -39,10 +39,10 @@ pub fn host_target(isa: Isa, is_bf16_allowed: bool) -> Target {
         (is_x86_feature_detected!("avx512vnni"), is_x86_feature_detected!("avx512bf16"));
     #[cfg(not(target_arch = "x86_64"))]
     let (vnni, bf16) = (false, false);
-    let is_wide = isa == Isa::Avx512;
+    let is_avx512 = isa == Isa::Avx512;
     let mut target = Target::new(isa);
-    target.byte_dots = is_wide && vnni;
-    target.bf16_dots = is_wide && bf16 && is_bf16_allowed;
+    target.byte_dots = is_avx512 && vnni;
+    target.bf16_dots = is_avx512 && bf16 && is_bf16_allowed;
     target.slow_denormals = is_intel();
     if cfg!(target_arch = "aarch64") && isa == Isa::Portable {
         target.registers = 32;

@@ -3,7 +3,8 @@
 
 use std::f64::consts::PI;
 
-/// From here on, whole turns are taken off first.
+/// From here on, whole turns are taken off first. Kernels with a fused multiply-add handle smaller
+/// arguments themselves.
 const LARGE: f32 = 65_536.0;
 
 /// The turns in a radian, as the high and the low half of ⌊2²⁴⁸ / 2π⌋.

@@ -11,6 +11,8 @@ use crate::emit::MachineCode;
 
 const PARAMETERS: [Register; 4] = [RDI, RSI, RDX, RCX];
 const CALLEE_SAVED: [Register; 6] = [RBP, RBX, R12, R13, R14, R15];
+
+/// The smallest page of x86-64, and so the least size of a stack's guard.
 const PAGE: usize = 4096;
 
 pub(super) fn function(function: &Function, registers: &[u8]) -> Result<MachineCode> {

@@ -28,8 +28,9 @@ pub(crate) fn compile(kernel: &Kernel, isa: Isa) -> Result<MachineCode> {
     encode::function(&function, &registers)
 }
 
-/// The frame starts with the four parameters and the caller's stack pointer.
+/// The frame starts with the four parameters, and then has the caller's stack pointer here.
 const SAVED_STACK_POINTER: i32 = 32;
+/// The bytes for those, rounded up so that the vectors after them are aligned.
 const FRAME_HEADER: usize = 64;
 
 /// Instructions over virtual registers.
