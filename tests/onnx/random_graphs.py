@@ -72,7 +72,7 @@ def outcomes(graphc: str, seed: int) -> list[str]:
 
 
 def main() -> int:
-    options = judge.parser(__doc__, seeds="0..60").parse_args()
+    options = judge.parser(__doc__, seeds="0..150").parse_args()
     count = Counter(each for seed in options.seeds for each in outcomes(options.graphc, seed))
     print(f"{len(options.seeds)} graphs; runs: {dict(count)}")
     return int(count["failed"] > 0 or count["agreed"] == 0)
