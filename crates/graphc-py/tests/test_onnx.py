@@ -70,3 +70,10 @@ def test_onnx_s_own_runner_passes():
     unittest.TestSuite(map(cases, filter(chosen.match, dir(cases)))).run(outcome)
     assert outcome.failures + outcome.errors + outcome.skipped == []
     assert outcome.testsRun > 40
+
+
+def test_a_session_returns_an_output_as_often_as_it_is_listed(onnx_model):
+    model = onnx_model("g (float[n] x) => (y, z, y) { y = Neg(x)  z = Abs(x) }")
+    session = graphc.InferenceSession(model)
+    assert [output.name for output in session.get_outputs()] == ["y", "z", "y"]
+    assert [y.tolist() for y in session.run(None, {"x": [2.0]})] == [[-2], [2], [-2]]

@@ -197,7 +197,29 @@ impl Model {
             NameKind::Input,
             arguments.iter().cloned(),
         )?;
-        let graph = self.import_for(&options, &functions, arguments)?.0.remove(0);
+        let interpret = |options: &CompileOptions, functions: &[Declaration]| {
+            let graph = self.import_for(options, functions, arguments)?.0.remove(0);
+            self.interpret_graph(&graph, options, arguments)
+        };
+        match interpret(&options, &functions) {
+            // As in a run, shapes that break what the symbolic graph assumes get a graph of their own.
+            Err(refusal @ Error::Invalid(_)) if matches!(self.source()?, Source::Foreign(_)) => {
+                let pinned =
+                    arguments.iter().fold(options, |all, (name, x)| all.shape(name, x.shape()));
+                declare(self, &pinned)
+                    .and_then(|functions| interpret(&pinned, &functions))
+                    .or(Err(refusal))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn interpret_graph(
+        &self,
+        graph: &Graph,
+        options: &CompileOptions,
+        arguments: &[(&str, NDArrayView<'_>)],
+    ) -> Result<Outputs> {
         let mut constants = Vec::new();
         let (key_position, key) = (graph.random_key(), Sequence::new(options.seed).next_key());
         for (position, graphc_ir::Input { name, .. }) in graph.inputs().iter().enumerate() {
@@ -209,11 +231,11 @@ impl Model {
             let (_, array) = arguments.iter().find(|(own, _)| own == name).ok_or_else(missing)?;
             constants.push(Constant::new(array.scalar_type(), array.shape(), array.to_blob()?)?);
         }
-        let results = graphc_ir::interpret(&graph, &constants).map_err(Error::from);
+        let results = graphc_ir::interpret(graph, &constants).map_err(Error::from);
         let results = self.unless_changed(results)?;
 
         let outputs =
-            plain_positions(&graph).1.into_iter().map(|at| (&graph.outputs()[at].name, at));
+            plain_positions(graph).1.into_iter().map(|at| (&graph.outputs()[at].name, at));
         let states = graph.states().iter().map(|x| (&graph.inputs()[x.input].name, x.output));
         let named = outputs.chain(states).map(|(name, position)| {
             let result = &results[position];

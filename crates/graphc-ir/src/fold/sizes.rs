@@ -17,6 +17,9 @@ const MODEST_SIZE: i64 = 256;
 /// The most atoms in a folded expression. Repeated products would grow it exponentially.
 const MAX_COMPLEXITY: usize = 64;
 
+/// The largest bound of a folded expression that gets a name: a few hundred of the largest sizes.
+const MAX_NAMED: i64 = 1 << 40;
+
 pub(super) fn fold(
     b: &mut Builder,
     op: &Op,
@@ -163,6 +166,11 @@ fn scalar(function: MapFn, ty: ScalarType, a: &Dim, b: &Dim) -> Option<Dim> {
         MapFn::Lt => (1 - holds(b, Relation::AtMost, a)?).into(),
         _ => return None,
     };
+    // A name hides how fast an expression grows, so only one that stays within reach of sizes gets it.
+    let (least, most) = result.bounds();
+    let may_be_named =
+        result.complexity() > MAX_COMPLEXITY / 2 && -MAX_NAMED <= least && most <= MAX_NAMED;
+    let result = if may_be_named { result.compact() } else { result };
     is_size_of_type(&result, ty).then_some(result)
 }
 
@@ -186,12 +194,19 @@ fn divided(function: MapFn, a: &Dim, b: &Dim) -> Option<Dim> {
     };
     let b_sign = sign(b)?;
     let divisor = Some(b * b_sign).filter(|size| *size != i64::MAX && Dim::ONE.is_at_most(size))?;
-    let a_sign = if a % &divisor == 0 { 1 } else { sign(a)? };
-    let dividend = Some(a * a_sign).filter(|size| *size != i64::MAX)?;
-    Some(match function {
-        MapFn::Div => dividend / divisor * (a_sign * b_sign),
-        _ => dividend % divisor * a_sign,
-    })
+    let of_magnitude = |dividend: Dim| {
+        let dividend = Some(dividend).filter(|size| *size != i64::MAX)?;
+        Some(if function == MapFn::Div {
+            dividend / &divisor * b_sign
+        } else {
+            dividend % &divisor
+        })
+    };
+    match if a % &divisor == 0 { Some(1) } else { sign(a) } {
+        Some(a_sign) => Some(of_magnitude(a * a_sign)? * a_sign),
+        // The bounds of a size such as `n - 1` don't show that it is not negative.
+        None => Some(of_magnitude(a.greater(0))? - of_magnitude((-a).greater(0))?),
+    }
 }
 
 /// An array of the shape of `like` that counts up from `first`.

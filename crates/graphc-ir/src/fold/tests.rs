@@ -79,7 +79,7 @@ fn what_is_not_proved_is_not_folded() -> Result<()> {
     let narrow = b.cast(sizes, I32)?;
     for (function, x, number) in [
         (MapFn::Eq, sizes, 1),
-        (MapFn::Div, signed, 2),
+        (MapFn::Lt, signed, 2),
         (MapFn::Add, sizes, i64::MAX),
         (MapFn::Mul, narrow, 1_103_515_245),
     ] {

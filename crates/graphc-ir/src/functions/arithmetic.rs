@@ -1,6 +1,6 @@
 //! Arithmetic on each element that takes a few nodes.
 
-use graphc_tensor::{Number, ScalarType};
+use graphc_tensor::{MAX_ELEMENTS, Number, ScalarType};
 
 use crate::{Builder, Constant, MapFn, Result, Value, ensure};
 
@@ -46,6 +46,16 @@ impl Builder {
             |x| self.known_sizes(x).is_some_and(|all| all.iter().all(|size| size.bounds().0 >= 0));
         if is_positive(x) && is_positive(divisor) {
             return Ok(remainder);
+        }
+        if self.known_constant(remainder).is_none()
+            && self.known_sizes(remainder).is_some()
+            && self.known_sizes(divisor).is_some_and(|all| {
+                all.iter().all(|size| size.bounds().0 >= 1 && size.bounds().1 <= MAX_ELEMENTS / 2)
+            })
+        {
+            // This folds, and a comparison of sizes would not.
+            let raised = self.add(remainder, divisor)?;
+            return self.map(MapFn::Rem, &[raised, divisor]);
         }
         let own_sign = self.map_with(MapFn::Lt, remainder, 0)?;
         let wanted_sign = self.map_with(MapFn::Lt, divisor, 0)?;

@@ -36,8 +36,13 @@ impl Builder {
             let others = literal[..axis].iter().chain(&literal[axis + 1..]);
             let others: Dim = if always_fits { others.product() } else { Dim::ZERO };
             let keeps = (size.greater(-&*size) + others.greater(0)).lesser(1);
-            if self.depends_on_data(&keeps) || self.depends_on_data(copied) && keeps != 1 {
+            if keeps == 1 {
+                continue;
+            }
+            if self.depends_on_data(size) {
                 *size = (&*size + copied * (-keeps + 1).to_one_symbol()).to_one_symbol();
+            } else if self.depends_on_data(&keeps) || self.depends_on_data(copied) {
+                self.require(Dim::ONE, Relation::AtMost, size.clone(), &why)?;
             } else {
                 self.require(copied.lesser(1), Relation::AtMost, keeps, &why)?;
             }

@@ -1,6 +1,6 @@
 //! Files that break ONNX's text, and that ONNX Runtime runs. The results are its own.
 
-use graphc::Error;
+use graphc::{Error, NDArray};
 
 use super::notation::Case;
 use super::runner::{Form, check, check_calls, options, refusal};
@@ -109,4 +109,13 @@ fn a_window_may_reach_past_its_input() {
 fn a_loop_with_no_count_and_no_condition_is_stopped_by_its_body() {
     let body = "x = f32[1] 1; two = i64[] 2; graph body(i, c, s) -> go,t {; go = Less(i, two); t = Add(s, s); }";
     check(&format!("{body}; y = Loop(, , x) body=@body; y == f32[1] 8"));
+}
+
+#[test]
+fn the_interpreter_takes_the_shapes_that_a_run_does() {
+    let case = Case::parse("a = f32[3]; b = f32[1]; a : [n]; b : [m]; y = Add(a, b); y == f32[3]");
+    let [a, b] = [3, 1].map(|length| NDArray::full(2.0_f32, [length]).unwrap());
+    let arguments = [("a", a.view()), ("b", b.view())];
+    let outputs = case.model(BOTH).unwrap().interpret("main", &options(), &arguments).unwrap();
+    assert_eq!(outputs["y"].to_vec::<f32>().unwrap(), [4.0; 3]);
 }

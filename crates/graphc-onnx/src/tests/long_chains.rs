@@ -9,7 +9,8 @@ use super::runner::{Form, USUAL, load, options};
 
 const CONSTANTS: &str = "zero = i64[1] 0; one = i64[1] 1; two = i64[1] 2; back = i64[1] -1
     k = i64[1] -3; end = i64[1] 9223372036854775807; w = f32[1,1,3] 0 1 0; amounts = i64[6] 0 0 1 0 0 1
-    up = f32[3] 1 1 1.1; down = f32[3] 1 1 0.92";
+    up = f32[3] 1 1 1.1; down = f32[3] 1 1 0.92; seven = i64[1] 7; none = i64[5] 0
+    m0 = Shape(x0) start=2";
 
 /// Steps from `x%` to `x#`, both `[1, 1, length]`.
 const STEPS: [&str; 9] = [
@@ -120,5 +121,19 @@ fn rolls_and_same_paddings_leave_plain_sizes() {
             program.functions()[0].output_descriptor("y").unwrap().shape()[2].to_string(),
             size
         );
+    }
+}
+
+#[test]
+fn sizes_that_the_model_works_out_are_known_before_a_run() {
+    for step in [
+        // Pads to a multiple of 7, and crops.
+        "n# = Shape(x%) start=2; r# = Mod(n#, seven); p# = Sub(seven, r#); q# = Concat(none, p#) axis=0
+         a# = Pad(x%, q#); x# = Slice(a#, one, end, two)",
+        // Never looks at a shape again.
+        "a# = Div(m%, seven); b# = Div(a#, seven); m# = Sub(m%, b#); x# = Slice(x%, zero, m#, two)",
+    ] {
+        let case = chain(step, 12);
+        assert_agrees(&case, &case.model(USUAL).unwrap().compile(&options()).unwrap(), USUAL);
     }
 }
