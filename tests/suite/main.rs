@@ -4,6 +4,8 @@
 mod accuracy;
 mod api;
 #[cfg(unix)]
+mod attention;
+#[cfg(unix)]
 mod elementary;
 #[cfg(unix)]
 mod numbers;
@@ -15,4 +17,5 @@ mod random;
 mod regressions;
 #[cfg(unix)]
 mod routines;
+mod schedules;
 mod snapshots;

@@ -1,6 +1,7 @@
 //! What the CPU that we run on can do.
 
-use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
+use cranelift_codegen::isa::{self, OwnedTargetIsa};
+use cranelift_codegen::settings::Configurable;
 use graphc_ir::{Error, Result};
 use graphc_schedule::{Isa, Target};
 
@@ -39,15 +40,19 @@ pub fn host_target(isa: Isa, is_bf16_allowed: bool) -> Target {
         (is_x86_feature_detected!("avx512vnni"), is_x86_feature_detected!("avx512bf16"));
     #[cfg(not(target_arch = "x86_64"))]
     let (vnni, bf16) = (false, false);
-    let is_avx512 = isa == Isa::Avx512;
-    let mut target = Target::new(isa);
-    target.byte_dots = is_avx512 && vnni;
-    target.bf16_dots = is_avx512 && bf16 && is_bf16_allowed;
-    target.slow_denormals = is_intel();
-    if cfg!(target_arch = "aarch64") && isa == Isa::Portable {
-        target.registers = 32;
+    let (plain, is_avx512) = (Target::new(isa), isa == Isa::Avx512);
+    let is_aarch64 = cfg!(target_arch = "aarch64") && isa == Isa::Portable;
+    Target {
+        // Instructions that this machine lacks can only be dumped, as for a machine that has them.
+        triple: plain.triple.filter(|_| cfg!(target_arch = "x86_64") && !supports(isa)),
+        registers: if is_aarch64 { Target::AARCH64.registers } else { plain.registers },
+        // Where `fma` is not one instruction, Cranelift calls a library for each lane.
+        has_fma: plain.has_fma || backend(None).is_ok_and(|host| host.has_native_fma()),
+        byte_dots: is_avx512 && vnni,
+        bf16_dots: is_avx512 && bf16 && is_bf16_allowed,
+        slow_denormals: is_intel(),
+        ..plain
     }
-    target
 }
 
 fn is_intel() -> bool {
@@ -59,7 +64,7 @@ fn is_intel() -> bool {
 
 /// A text that is equal on two machines only if each runs the other's code.
 pub fn host_features() -> String {
-    let flags = host().map(|backend| backend.isa_flags()).unwrap_or_default();
+    let flags = backend(None).map(|backend| backend.isa_flags()).unwrap_or_default();
     let present = flags.iter().filter(|flag| flag.as_bool() == Some(true)).map(|flag| flag.name);
     let platform = [std::env::consts::ARCH, std::env::consts::OS];
     format!(
@@ -69,12 +74,18 @@ pub fn host_features() -> String {
     )
 }
 
-/// Cranelift's backend for this machine.
-pub(crate) fn host() -> Result<OwnedTargetIsa> {
-    cranelift::backend(cranelift_native::builder().map_err(Error::unsupported)?)
-}
-
-/// Whether `fma` is one instruction. Where it is not, Cranelift calls a library for each lane.
-pub(crate) fn has_fma(backend: &dyn TargetIsa) -> bool {
-    backend.has_native_fma()
+/// Cranelift's backend for a [`Target::triple`], which it must be built with.
+pub(crate) fn backend(triple: Option<&str>) -> Result<OwnedTargetIsa> {
+    cranelift::backend(match triple {
+        None => cranelift_native::builder().map_err(Error::unsupported)?,
+        Some(triple) => {
+            let unknown = |why| Error::unsupported(format!("{triple}: {why}"));
+            let mut cpu = isa::lookup_by_name(triple).map_err(unknown)?;
+            // Every x86-64 target but this machine has AVX2.
+            if triple.starts_with("x86_64") {
+                cpu.enable("haswell").map_err(|why| Error::unsupported(why.to_string()))?;
+            }
+            cpu
+        }
+    })
 }

@@ -4,7 +4,6 @@
 //! the kernel its loop tree, `lower` writes that in the kernel IR of `kernel`, and `emit` compiles it.
 
 mod cpu;
-mod cross;
 mod emit;
 mod kernel;
 mod library;
@@ -17,7 +16,6 @@ use graphc_schedule::fused::Fused;
 use graphc_schedule::{Rewrite, Target};
 
 pub use cpu::{host_features, host_target, native_isa, supports};
-pub use cross::cross_compile;
 
 use crate::library::Library;
 use crate::plan::Planner;
@@ -49,15 +47,15 @@ pub enum Listing {
     Asm,
 }
 
-/// Compiles the functions of a module, for this machine if it [`supports`] the target. Weights
-/// that are among the `existing` ones are not made again.
+/// Compiles the functions of a module. The code runs here if this machine [`supports`] the target.
+/// Weights that are among the `existing` ones are not made again.
 pub fn compile(
     functions: &[Fused],
     options: &Options,
     existing: &Catalog,
 ) -> Result<(Artifact, Setup)> {
-    let mut library = Library::new(options.target, cpu::host()?);
-    let (mut plans, mut setup) = plan(functions, &mut library, existing);
+    let mut library = Library::new(options.target)?;
+    let (mut plans, mut setup) = plan(functions, &mut library, existing)?;
 
     let mut code = Vec::new();
     let mut append = |bytes: &[u8]| {
@@ -81,14 +79,26 @@ pub fn compile(
     Ok((Artifact { code, wrapper, plans }, setup))
 }
 
+/// The machine code of each distinct kernel of a module.
+pub fn kernels(functions: &[Fused], target: Target) -> Result<Vec<Vec<u8>>> {
+    let mut library = Library::new(target)?;
+    plan(functions, &mut library, &Catalog::new())?;
+    Ok(library.emit(1)?.into_iter().map(|kernel| kernel.bytes).collect())
+}
+
 /// The distinct kernels of a module, as text.
 pub fn listing(functions: &[Fused], options: &Options, listing: Listing) -> Result<String> {
-    let mut library = Library::new(options.target, cpu::host()?);
-    plan(functions, &mut library, &Catalog::new());
+    let mut library = Library::new(options.target)?;
+    plan(functions, &mut library, &Catalog::new())?;
     library.listing(listing)
 }
 
-fn plan(functions: &[Fused], library: &mut Library, existing: &Catalog) -> (Vec<Plan>, Setup) {
+fn plan(
+    functions: &[Fused],
+    library: &mut Library,
+    existing: &Catalog,
+) -> Result<(Vec<Plan>, Setup)> {
+    functions.iter().try_for_each(plan::limits::check)?;
     let mut planner = Planner::new(library, existing);
-    (functions.iter().map(|function| planner.function(function)).collect(), planner.finish())
+    Ok((functions.iter().map(|function| planner.function(function)).collect(), planner.finish()))
 }

@@ -38,17 +38,21 @@ pub(crate) struct Library {
 }
 
 impl Library {
-    pub(crate) fn new(target: Target, cranelift: OwnedTargetIsa) -> Self {
-        Self { target, cranelift, numbers: FxHashMap::default(), kernels: Vec::new() }
+    pub(crate) fn new(target: Target) -> Result<Self> {
+        let cranelift = cpu::backend(target.triple)?;
+        Ok(Self { target, cranelift, numbers: FxHashMap::default(), kernels: Vec::new() })
     }
 
     /// The kernel's number, which an equal one may have had before.
     pub(crate) fn add(&mut self, flat: FlatKernel, label: &str) -> (usize, &Lowered) {
         let number = *self.numbers.entry(flat).or_insert_with_key(|flat| {
-            let has_fma = self.target.isa != Isa::Portable || cpu::has_fma(&*self.cranelift);
             let tree = schedule(flat, self.target, Rewrite::LAST);
             let lowered = Lowered {
-                kernel: lower(&tree, flat, Machine::new(self.target, tree.lanes > 1, has_fma)),
+                kernel: lower(
+                    &tree,
+                    flat,
+                    Machine::new(self.target, tree.lanes > 1, self.target.has_fma),
+                ),
                 items: tree.items(),
                 cycles: flat.cycles(tree.lanes),
                 scratch_bytes: tree.scratch_bytes,

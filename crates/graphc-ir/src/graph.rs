@@ -8,7 +8,7 @@ use graphc_tensor::{Dim, NDArrayDescriptor, ScalarType, Symbol};
 use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashSet;
 
-use crate::{Constant, Op, RandomKey, Requirement, Result, ensure};
+use crate::{Constant, Op, ProductPlan, RandomKey, Requirement, Result, ensure};
 
 /// A node of one [`Graph`]. Ids rise in the order in which nodes may run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,6 +69,8 @@ pub struct Node {
     pub origin: Arc<str>,
     /// Whether the results follow from constants alone, so that they are computed only once.
     pub is_invariant: bool,
+    /// How a product is computed, once the layout pass has decided that.
+    pub plan: Option<ProductPlan>,
 }
 
 /// A value that the caller supplies.
@@ -276,6 +278,10 @@ impl Graph {
 
     pub(crate) fn descriptor_mut(&mut self, value: Value) -> &mut NDArrayDescriptor {
         &mut self.dag[NodeIndex::new(value.node.index())].results[value.port()]
+    }
+
+    pub(crate) fn set_plan(&mut self, id: NodeId, plan: ProductPlan) {
+        self.dag[NodeIndex::new(id.index())].plan = Some(plan);
     }
 
     pub(crate) fn push(&mut self, node: Node) -> NodeId {

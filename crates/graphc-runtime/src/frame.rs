@@ -239,7 +239,7 @@ impl Frame {
             unsafe { code.call(call.offset, &self.arguments, items, scratch) }
         };
         let is_large = || items.len() > 1 && call.cycles.size(&self.slots) >= PARALLEL_CYCLES;
-        let status = if pool.threads() > 1 && is_large() {
+        let status = if pool.threads() > 1 && !call.is_serial && is_large() {
             let worst = AtomicU32::new(0);
             let shifted = |part: Range<usize>| items.start + part.start..items.start + part.end;
             pool.split(items.len(), &|thread, part| match run(thread, shifted(part)) {

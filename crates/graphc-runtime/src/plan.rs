@@ -155,8 +155,10 @@ pub struct KernelCall {
     pub offset: usize,
     /// The slots whose contents it takes.
     pub arguments: Vec<Slot>,
-    /// The number of items of work, each independent of the others.
+    /// The number of items of work.
     pub items: Formula,
+    /// Whether the items must run in order. Otherwise each is independent of the others.
+    pub is_serial: bool,
     /// About how many cycles all items take.
     pub cycles: Formula,
     /// The slot with the address of the first thread's scratch, and the bytes for each thread.

@@ -3,11 +3,10 @@
 
 use std::fmt;
 
-use graphc_ir::MapFn;
+use graphc_ir::{Combine, Dot, MapFn, ProductPlan};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
-use crate::Dot;
-use crate::fused::{Expr, ExprId, expression_texts, extent, ranges};
+use crate::fused::{Expr, ExprId, RunningSoftmax, StagedAxis, expression_texts, extent, ranges};
 
 /// All that decides a kernel's code. Equal ones are compiled once.
 ///
@@ -21,12 +20,29 @@ pub struct FlatKernel {
     pub shared: usize,
     /// How many positions of the last shared axis the nests work on at a time.
     pub block: usize,
+    /// As in [`Kernel::softmax`](crate::fused::Kernel::softmax).
+    pub softmax: Option<RunningSoftmax>,
+    /// The operand that is staged in bands, if there is one.
+    pub staging: Option<Staging>,
+    /// As in [`Kernel::is_recurrent`](crate::fused::Kernel::is_recurrent).
+    pub is_recurrent: bool,
     /// The memory that it reads and writes.
     pub buffers: Vec<Buffer>,
     /// The size of the buffers in the scratch, together.
     pub scratch_bytes: Dim,
     /// The sizes that it takes, with the position of each among the arguments.
     pub symbols: Vec<(Symbol, usize)>,
+}
+
+/// An operand whose buffer holds one band, though the nests' offsets count from the whole one's start.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Staging {
+    /// How it is cut.
+    pub axes: Vec<StagedAxis>,
+    /// A position in [`FlatKernel::buffers`].
+    pub buffer: usize,
+    /// The buffer's stride along each of `axes`.
+    pub strides: Vec<Dim>,
 }
 
 /// An array that a kernel reads or writes.
@@ -64,6 +80,8 @@ pub struct FlatNest {
     pub stores: Vec<(Element, ExprId)>,
     /// Whether the results are stored after every step of the reduction, and not only the last.
     pub is_running: bool,
+    /// The plan of the product that the reduction is, if it has one.
+    pub product: Option<ProductPlan>,
     /// If set, the reduction's body is a product of two words that stands for this dot product.
     pub dot: Option<Dot>,
 }
@@ -110,6 +128,48 @@ impl IndexPool {
 }
 
 impl FlatKernel {
+    /// Every expression over sizes and indices.
+    pub fn dims(&self) -> impl Iterator<Item = &Dim> {
+        let nests =
+            self.nests.iter().flat_map(|nest| nest.indices().map(extent).chain(nest.dims()));
+        let staged = self.staging.iter().flat_map(|staging| {
+            staging.axes.iter().flat_map(|staged| &staged.positions).chain(&staging.strides)
+        });
+        nests.chain(staged).chain([&self.scratch_bytes])
+    }
+
+    /// Replaces the sizes throughout, as [`Dim::replace_sizes`] does in one expression.
+    pub fn replace_sizes(&mut self, replacement: &impl Fn(&Dim) -> Dim) {
+        let in_dim = |dim: &mut Dim| *dim = dim.replace_sizes(replacement);
+        let in_index = |index: &mut Symbol| *index = index.replace_sizes(replacement);
+        for nest in &mut self.nests {
+            nest.axes.iter_mut().chain(&mut nest.serial_axes).for_each(in_index);
+            nest.lookups.iter_mut().for_each(|lookup| in_index(&mut lookup.symbol));
+            for (expr, _) in &mut nest.exprs {
+                match expr {
+                    Expr::Index(dim) | Expr::Load(Element { offset: dim, .. }) => in_dim(dim),
+                    Expr::Reduce(_, axes, _) => axes.iter_mut().for_each(in_index),
+                    Expr::Number(_) | Expr::Map(..) => {}
+                }
+            }
+            nest.stores.iter_mut().for_each(|(element, _)| in_dim(&mut element.offset));
+        }
+        for buffer in &mut self.buffers {
+            if let Storage::Scratch(offset) = &mut buffer.storage {
+                in_dim(offset);
+            }
+        }
+        self.softmax.iter_mut().for_each(|softmax| in_index(&mut softmax.keys));
+        if let Some(Staging { axes, strides, .. }) = &mut self.staging {
+            axes.iter_mut().for_each(|staged| in_index(&mut staged.axis));
+            axes.iter_mut()
+                .flat_map(|staged| &mut staged.positions)
+                .chain(strides)
+                .for_each(in_dim);
+        }
+        in_dim(&mut self.scratch_bytes);
+    }
+
     /// About how many cycles it takes with this many `lanes`.
     pub fn cycles(&self, lanes: usize) -> Dim {
         self.nests.iter().map(|nest| nest.cycles(lanes)).sum()
@@ -139,6 +199,11 @@ impl FlatNest {
     pub fn indices(&self) -> impl Iterator<Item = &Symbol> {
         let lookups = self.lookups.iter().map(|lookup| &lookup.symbol);
         self.axes.iter().chain(self.inner_axes()).chain(lookups)
+    }
+
+    /// Whether it has a reduction that adds.
+    pub(crate) fn is_sum(&self) -> bool {
+        self.exprs.iter().any(|(expr, _)| matches!(expr, Expr::Reduce(Combine::Sum, ..)))
     }
 
     /// Whether its reduction is a sum of products of elements from memory.
@@ -181,7 +246,27 @@ impl FlatNest {
                 axes.splice(start..start + old.len(), new.iter().cloned());
             }
         }
+        // A reduction over no axis is its one term.
+        for (expr, ty) in &mut self.exprs {
+            if let Expr::Reduce(_, axes, body) = expr
+                && axes.is_empty()
+            {
+                *expr = Expr::Map(MapFn::Cast(*ty), vec![*body]);
+            }
+        }
         self
+    }
+
+    /// The nest with its offsets in one buffer counted from `origin`.
+    pub(crate) fn shifted(&self, buffer: usize, origin: &Dim) -> Self {
+        let mut nest = self.clone();
+        let loads = nest.exprs.iter_mut().filter_map(|(expr, _)| match expr {
+            Expr::Load(element) => Some(element),
+            _ => None,
+        });
+        let elements = loads.chain(nest.stores.iter_mut().map(|(element, _)| element));
+        elements.filter(|x| x.buffer == buffer).for_each(|x| x.offset = &x.offset - origin);
+        nest
     }
 
     /// The nest with symbols replaced in its index expressions. Its lists of axes stay.

@@ -6,13 +6,17 @@
 pub mod flat;
 mod fuse;
 pub mod fused;
+mod product;
 mod rewrites;
 mod target;
 pub mod tree;
+mod typical;
 
 pub use fuse::fuse;
+pub use product::Product;
 pub use rewrites::{Rewrite, schedule};
-pub use target::{Dot, Isa, LARGEST_PICKED_STRIDE, Target};
+pub use target::{Isa, Target};
+pub use typical::typical;
 
 /// Tells this build of the crate from any other, for stored machine code.
 pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();
@@ -20,3 +24,6 @@ pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();
 /// The most terms that an `f32` accumulator takes one after another. Each adds a relative error of
 /// up to 2⁻²⁴, so this many leave a quarter of the promised 2e-5 for combining accumulators.
 pub const LONGEST_CHAIN: usize = 256;
+
+/// The largest stride at which whole vectors are loaded and picked apart. Beyond it a gather is quicker.
+pub const LARGEST_PICKED_STRIDE: i64 = 4;

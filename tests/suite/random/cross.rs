@@ -31,16 +31,17 @@ fn check_all(seeds: Range<u64>, generate: fn(u64) -> Case) {
     let mut counts = (0, 0);
     for seed in seeds {
         let case = generate(seed);
-        let compile = |target, triple| {
-            kernels(&case, target, triple).unwrap_or_else(|why| panic!("{seed}, {triple}: {why}"))
+        let compile = |target| {
+            kernels(&case, target).unwrap_or_else(|why| panic!("{seed}, {target:?}: {why}"))
         };
-        let arm = Target { registers: 32, ..Target::new(Isa::Portable) };
-        for code in compile(arm, TRIPLES[seed as usize % TRIPLES.len()]) {
+        let arm =
+            Target { triple: Some(TRIPLES[seed as usize % TRIPLES.len()]), ..Target::AARCH64 };
+        for code in compile(arm) {
             assert!(code.as_chunks().0.contains(&RETURN), "{seed}: this is no AArch64 function");
             counts.0 += 1;
         }
         if checks_avx512 {
-            let kernels = compile(Target::new(Isa::Avx512), "x86_64-unknown-linux-gnu");
+            let kernels = compile(if seed % 2 == 0 { Target::AVX512 } else { Target::AVX512_VNNI });
             counts.1 += kernels.iter().filter(|code| code.ends_with(&X86_RETURN)).count();
         }
     }
@@ -48,10 +49,10 @@ fn check_all(seeds: Range<u64>, generate: fn(u64) -> Case) {
     assert!(counts.0 > 0 && (counts.1 > 0) == checks_avx512);
 }
 
-fn kernels(case: &Case, target: Target, triple: &str) -> Result<Vec<Vec<u8>>> {
+fn kernels(case: &Case, target: Target) -> Result<Vec<Vec<u8>>> {
     let layouts =
         ArgumentLayouts { chooses_inputs: true, chooses_outputs: true, ..Default::default() };
     let settings = Settings { layouts, ..Settings::new(target) };
     let graph = graphc_passes::run(case.build()?.0.graph(), .., &settings)?;
-    graphc_codegen::cross_compile(&[graphc_schedule::fuse(graph)], target, triple)
+    graphc_codegen::kernels(&[graphc_schedule::fuse(graph)], target)
 }

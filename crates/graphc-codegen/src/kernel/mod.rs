@@ -23,7 +23,7 @@ mod types;
 use graphc_tensor::ScalarType;
 
 pub(crate) use builder::Builder;
-pub(crate) use graphc_schedule::Dot;
+pub(crate) use graphc_ir::Dot;
 pub(crate) use machine::Machine;
 pub(crate) use memory::{Lanes, Tail};
 pub(crate) use types::{Element, LaneCount, Type};

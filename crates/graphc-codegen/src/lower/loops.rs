@@ -1,6 +1,6 @@
 //! Writes the loops, choices and definitions of a loop tree.
 
-use graphc_schedule::tree::{Choice, Definition, Loop, Node, Order};
+use graphc_schedule::tree::{Choice, Definition, Loop, Node};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
 use super::indices::Code;
@@ -45,7 +45,7 @@ impl Code<'_> {
     fn block(&mut self, nodes: &[Node], at: Position, leaf: &mut Leaf) {
         for node in nodes {
             match node {
-                Node::Loop(each) if each.order == Order::Parallel && at.shares.is_empty() => {
+                Node::Loop(each) if each.has_items() && at.shares.is_empty() => {
                     self.items(each, at, leaf)
                 }
                 Node::Loop(each) => self.pieces(each, at, leaf),
@@ -84,7 +84,7 @@ impl Code<'_> {
     /// The items number the pieces of the parallel loops in row-major order. So a call is a few runs
     /// along the innermost of them, of which only the first and the last are partial.
     fn items(&mut self, outermost: &Loop, at: Position, leaf: &mut Leaf) {
-        let pieces = outermost.parallel_pieces();
+        let pieces = outermost.item_counts();
         let (run, outer) = pieces.split_last().expect("the outermost loop is parallel");
         let (items, runs): (Dim, Dim) = (pieces.iter().product(), outer.iter().product());
         if items == 1 {
@@ -115,7 +115,7 @@ impl Code<'_> {
         let (start, length, step) =
             (at.resolve(&each.start), at.resolve(&each.length()), each.step);
         let (share, shares) = match at.shares.split_first() {
-            Some((share, inner)) if each.order == Order::Parallel => (Some(share), inner),
+            Some((share, inner)) if each.has_items() => (Some(share), inner),
             _ => (None, at.shares),
         };
         let all = (Dim::ZERO, length.div_ceil(step));

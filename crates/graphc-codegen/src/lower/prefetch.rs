@@ -1,9 +1,9 @@
 //! Asks for a product's arrays before its tiles need them, a share in each step of the sum.
 
-use graphc_schedule::Target;
 use graphc_schedule::flat::Element;
 use graphc_schedule::fused::extent;
 use graphc_schedule::tree::{Panel, Stream};
+use graphc_schedule::typical;
 use graphc_tensor::{Dim, Symbol};
 
 use super::indices::Code;
@@ -42,8 +42,7 @@ impl Site<'_> {
                 (all_steps * *width, Dim::from(width * self.height).div_ceil(&all_rows));
             let ahead = start + &size + row * size.div_ceil(&all_rows) + step * &share;
             // With few rows, which a symbol may stand for, each step has several lines to fetch.
-            let most =
-                if share.as_constant().is_some() { Target::typical(&share) } else { width / 2 };
+            let most = if share.as_constant().is_some() { typical(&share) } else { width / 2 };
             let ahead = (self.resolve)(code, &ahead);
             fetch(code, array, (&ahead, &share), most, Cache::Second);
         }

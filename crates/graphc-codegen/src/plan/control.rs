@@ -1,12 +1,16 @@
 //! The steps for the nodes that the runtime carries out. Bodies are written in line, with jumps.
 
-use graphc_ir::{If, Loop, NodeId, Op, Routine};
+use graphc_ir::{If, Loop, NodeId, Op, Requirement, Routine};
 use graphc_runtime::{Array, Formula, RoutineCall, Slot, Step};
-use graphc_schedule::fused::Fused;
+use graphc_schedule::fused::{Fused, Kernel};
 use graphc_tensor::{Dim, Symbol};
 
 use super::writer::Writer;
-use super::{Owner, Place, Planner, Room, Scope, bounds_of, byte_count};
+use super::{Owner, Place, Planner, Room, Scope, bounds_of, byte_count, flatten, limits};
+
+/// A loop is one kernel, on one thread, if a step has fewer operations than this. That is about where
+/// the runtime starts to share a kernel between threads.
+const MOST_FUSED_OPERATIONS: usize = 1 << 20;
 
 impl Planner<'_> {
     pub(super) fn node(
@@ -130,6 +134,23 @@ impl Planner<'_> {
         let remaining = Formula::Sum(vec![writer.formula(&repeat.limit), done]);
         let head = writer.position();
         let mut exits = vec![writer.jump_unless(remaining)];
+        // With sizes that are symbolic, a call takes one version or the other.
+        if let Some(recurrence) = body.as_recurrence(repeat)
+            && let spare_operations = Dim::from(MOST_FUSED_OPERATIONS) - body.operations()
+            && spare_operations.bounds().1 > 0
+        {
+            let is_small =
+                (spare_operations.bounds().0 <= 0).then(|| writer.formula(&spare_operations));
+            let skip = is_small.map(|is_small| writer.jump_unless(is_small));
+            let stacks: Vec<_> = stacks.iter().map(|(stack, ..)| stack.slot).collect();
+            let results = (&rooms[..repeat.carried], &stacks[..]);
+            writer.conditionally(|writer| {
+                self.recurrence(writer, body, recurrence, &arguments, results)
+            });
+            let Some(skip) = skip else { return writer.land(exits[0]) };
+            exits.push(writer.jump_unless(Formula::Constant(0)));
+            writer.land(skip);
+        }
         let origin = &scope.graph.node(id).origin;
         if let Some(trips) = &repeat.exit {
             // The stacks may have room for no more rows than the count's bounds allow.
@@ -161,6 +182,31 @@ impl Planner<'_> {
         if let Some(trips) = &repeat.exit {
             bind(writer, trips, origin, |slot| Step::Set { slot, value: Formula::Slot(counter) });
         }
+    }
+
+    /// Calls the one kernel that takes all the steps of a loop.
+    fn recurrence(
+        &mut self,
+        writer: &mut Writer,
+        body: &Fused,
+        (kernel, mut requirements): (Kernel, Vec<Requirement>),
+        arguments: &[Place],
+        (carried, stacks): (&[Room], &[Slot]),
+    ) {
+        let (graph, mut scope) = (&*body.graph, Scope::new(body));
+        scope.places.extend(graph.inputs().iter().map(|x| x.value).zip(arguments.iter().cloned()));
+        let (next, stacked) = graph.outputs().split_at(carried.len());
+        next.iter().zip(carried).for_each(|(output, &room)| scope.give_room(output.value, room));
+        for (output, &slot) in stacked.iter().zip(stacks) {
+            let row = graph.descriptor(output.value);
+            let mut place = Place::dense(slot, row, Owner::Runtime);
+            place.strides.insert(0, row.count());
+            scope.places.insert(output.value, place);
+        }
+        self.place_weights(writer, &mut scope, body);
+        requirements.extend(limits::requirements(body));
+        writer.check(requirements, false);
+        flatten::call(self.library, writer, &mut scope, &kernel);
     }
 
     fn body(

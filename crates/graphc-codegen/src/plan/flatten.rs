@@ -2,10 +2,10 @@
 
 use graphc_ir::{Graph, Op, Value};
 use graphc_runtime::{ALIGNMENT, KernelCall, Slot, Step};
-use graphc_schedule::Target;
-use graphc_schedule::flat::{Buffer, Element, FlatKernel, FlatLookup, FlatNest, Storage};
+use graphc_schedule::flat::{Buffer, Element, FlatKernel, FlatLookup, FlatNest, Staging, Storage};
 use graphc_schedule::fused::{Access, Expr, Kernel, Nest, extent};
-use graphc_tensor::{Dim, Symbol};
+use graphc_schedule::typical;
+use graphc_tensor::Dim;
 use rustc_hash::FxHashMap;
 
 use super::stand_ins::StandIns;
@@ -31,27 +31,26 @@ pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope
         arguments: vec![Slot::MATH],
         failures: Vec::new(),
     };
-    let mut scratch_bytes = flattener.place_locals(graph);
-    let mut nests: Vec<_> =
+    let (scratch_bytes, staging) = match kernel.staged.is_empty() {
+        true => (flattener.place_locals(graph), None),
+        false => flattener.place_band(graph),
+    };
+    let nests: Vec<_> =
         kernel.nests.iter().map(|nest| flattener.nest(writer, scope, nest)).collect();
-    let Flattener { block, mut buffers, mut arguments, failures, .. } = flattener;
-
-    let arrays = arguments.clone();
-    let mut symbols = sizes(&nests, &scratch_bytes);
-    let mut stand_ins = StandIns::default();
-    if symbols.iter().any(|symbol| symbol.definition().is_some()) {
-        stand_ins = StandIns::replace(&mut nests, &mut buffers, &mut scratch_bytes);
-        symbols.retain(|symbol| symbol.as_index().is_some() && writer.is_bound(symbol));
-        symbols.extend(stand_ins.symbols().cloned());
-        symbols.sort_unstable();
-    } else {
-        symbols.retain(|symbol| writer.is_bound(symbol));
-    }
-    let first_symbol = arguments.len();
-    arguments.extend(symbols.iter().map(|symbol| stand_ins.slot_of(writer, symbol)));
-    let symbols = symbols.into_iter().zip(first_symbol..).collect();
-    let label = label(graph, kernel);
-    let flat = FlatKernel { nests, shared: kernel.shared, block, buffers, scratch_bytes, symbols };
+    let Flattener { block, buffers, mut arguments, failures, .. } = flattener;
+    let mut flat = FlatKernel {
+        nests,
+        shared: kernel.shared,
+        block,
+        softmax: kernel.softmax.clone(),
+        staging,
+        is_recurrent: kernel.is_recurrent,
+        buffers,
+        scratch_bytes,
+        symbols: Vec::new(),
+    };
+    let (arrays, label) = (arguments.clone(), label(graph, kernel));
+    let stand_ins = take_sizes(writer, &mut flat, &mut arguments);
     let (number, lowered) = library.add(flat, &label);
     let scratch = (lowered.scratch_bytes != 0).then(|| {
         let bytes = stand_ins.restored(&lowered.scratch_bytes);
@@ -68,6 +67,7 @@ pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope
         arguments,
         items,
         cycles,
+        is_serial: kernel.is_recurrent,
         scratch,
         failures,
         label,
@@ -115,29 +115,50 @@ impl Flattener<'_> {
                     {
                         Some(axis) if axis + 1 == kernel.shared => size.lesser(self.block),
                         Some(_) => Dim::ONE,
-                        None => size.clone(),
+                        None => self.key_block(position).map_or(size.clone(), Dim::from),
                     });
-                let (strides, count) = descriptor.layout().strides(&shape.collect::<Vec<_>>());
-                let place =
-                    Place { slot: Slot::MATH, strides, interleave: None, owner: Owner::Runtime };
-                self.places.insert(store.value, (self.buffers.len(), place));
-                self.buffers.push(Buffer {
-                    storage: Storage::Scratch(total.clone()),
-                    is_padded: true,
-                    is_weight: false,
-                });
-                total = total
-                    + (count * (descriptor.scalar_type().bits() / 8)).div_ceil(ALIGNMENT)
-                        * ALIGNMENT;
+                total =
+                    self.place_in_scratch(graph, store.value, &shape.collect::<Vec<_>>(), total);
             }
         }
         total
+    }
+
+    /// Gives a staged operand room for one band, which is all of the scratch.
+    fn place_band(&mut self, graph: &Graph) -> (Dim, Option<Staging>) {
+        let (operand, axes) = (self.kernel.locals[0], self.kernel.staged.clone());
+        let mut shape = graph.shape(operand).to_vec();
+        for staged in &axes {
+            shape[staged.dimension] =
+                shape[staged.dimension].lesser(staged.span(&staged.block.into()));
+        }
+        let bytes = self.place_in_scratch(graph, operand, &shape, Dim::ZERO);
+        let (buffer, place) = &self.places[&operand];
+        let strides = axes.iter().map(|staged| place.strides[staged.dimension].clone()).collect();
+        (bytes, Some(Staging { axes, buffer: *buffer, strides }))
+    }
+
+    /// Places a part of `value` with this `shape` at byte `start` of the scratch, and returns its end.
+    fn place_in_scratch(&mut self, graph: &Graph, value: Value, shape: &[Dim], start: Dim) -> Dim {
+        let descriptor = graph.descriptor(value);
+        let (strides, count) = descriptor.layout().strides(shape);
+        let place = Place { slot: Slot::MATH, strides, interleave: None, owner: Owner::Runtime };
+        self.places.insert(value, (self.buffers.len(), place));
+        let storage = Storage::Scratch(start.clone());
+        self.buffers.push(Buffer { storage, is_padded: true, is_weight: false });
+        start + (count * (descriptor.scalar_type().bits() / 8)).div_ceil(ALIGNMENT) * ALIGNMENT
     }
 
     /// Which shared axis `position` is, if it is one.
     fn shared_position(&self, position: &Dim) -> Option<usize> {
         let shared = &self.kernel.nests[0].axes[..self.kernel.shared];
         shared.iter().position(|axis| Some(axis) == position.as_symbol())
+    }
+
+    /// The keys in a block, if `position` is the axis that a running softmax takes in blocks.
+    fn key_block(&self, position: &Dim) -> Option<usize> {
+        let softmax = self.kernel.softmax.as_ref()?;
+        (position.as_symbol() == Some(&softmax.keys)).then_some(softmax.block)
     }
 
     fn nest(&mut self, writer: &mut Writer, scope: &mut Scope, nest: &Nest) -> FlatNest {
@@ -173,6 +194,7 @@ impl Flattener<'_> {
             stores,
             serial_axes: nest.serial_axes.clone(),
             is_running: nest.is_running,
+            product: nest.product,
             dot: None,
         }
     }
@@ -188,7 +210,11 @@ impl Flattener<'_> {
                             *position = stored % self.block
                         }
                         Some(_) => *position = Dim::ZERO,
-                        None => {}
+                        None => {
+                            *position = self
+                                .key_block(stored)
+                                .map_or(position.clone(), |size| &*position % size)
+                        }
                     }
                 }
             }
@@ -209,27 +235,38 @@ impl Flattener<'_> {
 
 /// How many indices of the last shared axis the kernel's nests work on at a time.
 fn block(graph: &Graph, kernel: &Kernel) -> usize {
-    let Some(last) = kernel.shared.checked_sub(1) else { return 1 };
+    let Some(last) = kernel.shared.checked_sub(1).filter(|_| !kernel.is_recurrent) else {
+        return 1;
+    };
     let size = extent(&kernel.nests[0].axes[last]);
     let mut nodes = kernel.nests.iter().flat_map(|nest| &nest.nodes);
     let block = if nodes.any(|&id| matches!(graph.node(id).op, Op::Contraction(_))) {
         PRODUCT_BLOCKS.into_iter().find(|&rows| size % rows == 0).unwrap_or(PRODUCT_BLOCKS[0])
     } else {
-        let row =
-            |nest: &Nest| Target::typical(&nest.axes[kernel.shared..].iter().map(extent).product());
+        let row = |nest: &Nest| typical(&nest.axes[kernel.shared..].iter().map(extent).product());
         let longest = kernel.nests.iter().map(row).max().unwrap_or(1);
         1 << (BLOCK_ELEMENTS / longest).max(1).ilog2()
     };
     block.min(size.bounds().1 as usize).max(1)
 }
 
-/// Every symbol that the kernel's code may need, its own indices among them.
-fn sizes(nests: &[FlatNest], scratch_bytes: &Dim) -> Vec<Symbol> {
-    let dims = nests.iter().flat_map(|nest| nest.indices().map(extent).chain(nest.dims()));
-    let mut symbols: Vec<_> = dims.chain([scratch_bytes]).flat_map(Dim::leaves).collect();
+/// Makes each size that the kernel's code may need one more of its `arguments`.
+fn take_sizes(writer: &mut Writer, kernel: &mut FlatKernel, arguments: &mut Vec<Slot>) -> StandIns {
+    let mut symbols: Vec<_> = kernel.dims().flat_map(Dim::leaves).collect();
+    let mut stand_ins = StandIns::default();
+    if symbols.iter().any(|symbol| symbol.definition().is_some()) {
+        stand_ins = StandIns::replace(kernel);
+        symbols.retain(|symbol| symbol.as_index().is_some() && writer.is_bound(symbol));
+        symbols.extend(stand_ins.symbols().cloned());
+    } else {
+        symbols.retain(|symbol| writer.is_bound(symbol));
+    }
     symbols.sort_unstable();
     symbols.dedup();
-    symbols
+    let first = arguments.len();
+    arguments.extend(symbols.iter().map(|symbol| stand_ins.slot_of(writer, symbol)));
+    kernel.symbols = symbols.into_iter().zip(first..).collect();
+    stand_ins
 }
 
 /// The kernel's result, and the nodes that do its main work.

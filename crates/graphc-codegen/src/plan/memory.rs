@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
 
 use graphc_runtime::{ALIGNMENT, Formula, Region, Slot};
-use graphc_schedule::Target;
+use graphc_schedule::typical;
 use graphc_tensor::Dim;
 
 /// An array takes no region that is more than this many times too large, which it would keep from
@@ -35,7 +35,7 @@ pub(super) fn share<'a>(lifetimes: impl Iterator<Item = &'a Lifetime>) -> Vec<Ve
             free.insert(group);
             busy.pop();
         }
-        let needed = Target::typical(&array.bytes).max(ALIGNMENT);
+        let needed = typical(&array.bytes).max(ALIGNMENT);
         let larger = free.range((needed, 0)..(needed.saturating_mul(MOST_SLACK), 0)).next();
         let (size, group) =
             larger.or(free.range(..(needed, 0)).next_back()).copied().unwrap_or_else(|| {

@@ -2,6 +2,7 @@
 
 mod control;
 mod flatten;
+pub(crate) mod limits;
 mod memory;
 mod sizes;
 mod stand_ins;
@@ -12,8 +13,8 @@ mod writer;
 use graphc_ir::{Graph, Relation, Requirement, Value};
 use graphc_runtime::{Argument, Catalog, Plan, Setup, Slot, StateStorage};
 use graphc_schedule::fused::{Fused, Step as FusedStep};
-use graphc_tensor::{Dim, InterleaveLayout, MAX_ELEMENTS, NDArrayDescriptor, ScalarType, Symbol};
-use rustc_hash::{FxHashMap, FxHashSet};
+use graphc_tensor::{Dim, InterleaveLayout, NDArrayDescriptor, Symbol};
+use rustc_hash::FxHashMap;
 
 use self::weights::Weights;
 use self::writer::Writer;
@@ -180,15 +181,20 @@ impl<'a> Planner<'a> {
         writer.finish()
     }
 
-    /// Writes the steps of a function or a body, whose inputs have places.
-    fn graph(&mut self, writer: &mut Writer, scope: &mut Scope, fused: &Fused, is_outermost: bool) {
+    fn place_weights(&mut self, writer: &mut Writer, scope: &mut Scope, fused: &Fused) {
         for (value, home) in self.weights.prepare(self.library, fused) {
             let slot = writer.weight(home);
             scope
                 .places
                 .insert(value, Place::dense(slot, scope.graph.descriptor(value), Owner::Weights));
         }
-        let mut checks = writer.schedule_checks(scope.graph, requirements(scope.graph));
+    }
+
+    /// Writes the steps of a function or a body, whose inputs have places.
+    fn graph(&mut self, writer: &mut Writer, scope: &mut Scope, fused: &Fused, is_outermost: bool) {
+        self.place_weights(writer, scope, fused);
+        let requirements = [scope.graph.requirements(), &limits::requirements(fused)].concat();
+        let mut checks = writer.schedule_checks(scope.graph, requirements);
         writer.check(checks.remove(&None).unwrap_or_default(), is_outermost);
         for step in &fused.steps {
             match step {
@@ -206,31 +212,6 @@ impl<'a> Planner<'a> {
         stored.sort_unstable();
         stored.into_iter().for_each(|value| _ = scope.place(writer, value));
     }
-}
-
-/// The graph's requirements, and that no value has too many elements.
-fn requirements(graph: &Graph) -> Vec<Requirement> {
-    let (mut all, mut counts) = (graph.requirements().to_vec(), FxHashSet::default());
-    for (_, node) in graph.nodes() {
-        for result in &node.results {
-            // An `i64` index is read as two halves, which lanes count separately.
-            let most = MAX_ELEMENTS / if result.scalar_type() == ScalarType::I64 { 2 } else { 1 };
-            let left = result.count();
-            if left.bounds().1 > most && counts.insert((left.clone(), most)) {
-                let message =
-                    format!("{}: {result} is past the limit of {most} elements", node.origin);
-                let (relation, right) = (Relation::AtMost, most.into());
-                all.push(Requirement {
-                    left,
-                    relation,
-                    right,
-                    message: message.into(),
-                    implied: true,
-                });
-            }
-        }
-    }
-    all
 }
 
 /// The checks that `symbol`, which the node at `origin` takes from data, is within its bounds.

@@ -7,8 +7,7 @@
 use std::cell::RefCell;
 
 use graphc_runtime::{Formula, Slot};
-use graphc_schedule::flat::{Buffer, FlatNest, Storage};
-use graphc_schedule::fused::Expr;
+use graphc_schedule::flat::FlatKernel;
 use graphc_tensor::{Dim, Symbol};
 use rustc_hash::FxHashMap;
 
@@ -23,35 +22,10 @@ pub(super) struct StandIns {
 }
 
 impl StandIns {
-    /// Replaces all sizes in the parts of a kernel.
-    pub(super) fn replace(
-        nests: &mut [FlatNest],
-        buffers: &mut [Buffer],
-        scratch_bytes: &mut Dim,
-    ) -> Self {
+    /// Replaces all sizes in a kernel.
+    pub(super) fn replace(kernel: &mut FlatKernel) -> Self {
         let stand_ins = RefCell::new(Self::default());
-        let replacement = |size: &Dim| stand_ins.borrow_mut().of(size);
-        let in_dim = |dim: &mut Dim| *dim = dim.replace_sizes(&replacement);
-        let in_index = |index: &mut Symbol| *index = index.replace_sizes(&replacement);
-        for nest in nests {
-            nest.axes.iter_mut().chain(&mut nest.serial_axes).for_each(in_index);
-            nest.lookups.iter_mut().for_each(|lookup| in_index(&mut lookup.symbol));
-            for (expr, _) in &mut nest.exprs {
-                match expr {
-                    Expr::Index(dim) => in_dim(dim),
-                    Expr::Load(element) => in_dim(&mut element.offset),
-                    Expr::Reduce(_, axes, _) => axes.iter_mut().for_each(in_index),
-                    Expr::Number(_) | Expr::Map(..) => {}
-                }
-            }
-            nest.stores.iter_mut().for_each(|(element, _)| in_dim(&mut element.offset));
-        }
-        for buffer in buffers {
-            if let Storage::Scratch(offset) = &mut buffer.storage {
-                in_dim(offset);
-            }
-        }
-        in_dim(scratch_bytes);
+        kernel.replace_sizes(&|size| stand_ins.borrow_mut().of(size));
         stand_ins.into_inner()
     }
 

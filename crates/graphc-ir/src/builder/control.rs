@@ -51,6 +51,7 @@ impl Body {
                     results: vec![NDArrayDescriptor::new(wanted, self.graph.shape(value))],
                     origin: source.origin.clone(),
                     is_invariant: source.is_invariant,
+                    plan: None,
                 };
                 self.graph.outputs[position].value = self.graph.push(cast).result(0);
             }
@@ -263,6 +264,7 @@ fn extract(
             results: vec![descriptor],
             origin: outer.producer(value).origin.clone(),
             is_invariant: false,
+            plan: None,
         });
         moved.insert(value, id.result(0));
     }

@@ -18,8 +18,8 @@ use self::symbols::Symbols;
 use crate::fold::{fold, is_size_of_type};
 use crate::infer::infer;
 use crate::{
-    Constant, Error, Graph, Input, MapFn, Node, NodeId, Op, RandomKey, Relation, Requirement,
-    Result, State, Value, ensure,
+    Constant, Error, Graph, Input, MapFn, Node, NodeId, Op, ProductPlan, RandomKey, Relation,
+    Requirement, Result, State, Value, ensure,
 };
 
 /// The most nodes in one function, with those of its branches and loops. They take about a
@@ -292,7 +292,7 @@ impl Builder {
         dims.iter().for_each(|dim| self.symbols.add(dim));
         self.symbols.names.extend(op.bound_symbols().iter().map(|x| x.name().to_owned()));
         let (operands, origin) = (operands.to_vec(), self.origin.clone());
-        let id = self.graph.push(Node { op, operands, results, origin, is_invariant });
+        let id = self.graph.push(Node { op, operands, results, origin, is_invariant, plan: None });
         self.shared.extend(key.map(|key| (key, id)));
         Ok(self.results(id))
     }
@@ -323,6 +323,12 @@ impl Builder {
     pub fn set_layout(&mut self, value: Value, layout: Layout) {
         let descriptor = self.graph.descriptor_mut(value);
         *descriptor = descriptor.clone().with_layout(layout);
+    }
+
+    /// Says how the product that gives `value` is computed. No later rewrite keeps that.
+    #[doc(hidden)]
+    pub fn set_plan(&mut self, value: Value, plan: ProductPlan) {
+        self.graph.set_plan(value.node(), plan);
     }
 
     /// Keeps [`Builder::fresh_symbol`] from the names that `graph` binds, since a rewrite keeps them.

@@ -12,6 +12,10 @@ use crate::{Error, Op, Relation, Requirement, Result, ensure};
 
 type Descriptor = NDArrayDescriptor;
 
+/// The most elements in a value that is never stored whole, such as attention's scores. Computing so
+/// many takes days, and their count in bytes is far from overflowing.
+const MAX_UNSTORED_ELEMENTS: i64 = 1 << 48;
+
 /// The descriptors of a node's results, and what must hold for the node to be valid. Long sizes get
 /// names here, so that no later node's sizes grow from them.
 pub(crate) fn infer(
@@ -23,7 +27,12 @@ pub(crate) fn infer(
     if !matches!(op, Op::Input(_)) {
         results.iter_mut().for_each(compact);
     }
-    results.iter().try_for_each(check_limits)?;
+    // Whether a computed value is ever stored is known only after fusion, which checks it then.
+    let is_large = |operand: &&Descriptor| least_count(operand) > MAX_ELEMENTS;
+    let may_be_large = matches!(op, Op::Map(_) | Op::Contraction(_))
+        || op.is_view() && operands.iter().any(is_large);
+    let most = if may_be_large { MAX_UNSTORED_ELEMENTS } else { MAX_ELEMENTS };
+    results.iter().try_for_each(|result| check_limits(result, most))?;
     Ok((results, inference.requirements))
 }
 
@@ -34,11 +43,14 @@ fn compact(descriptor: &mut Descriptor) {
     }
 }
 
-fn check_limits(descriptor: &Descriptor) -> Result<()> {
+/// An empty array's other axes count too, as its strides follow from them.
+fn least_count(descriptor: &Descriptor) -> i64 {
+    descriptor.shape().iter().map(|dim| dim.bounds().0.max(1)).fold(1, i64::saturating_mul)
+}
+
+fn check_limits(descriptor: &Descriptor, most: i64) -> Result<()> {
     check_shape(descriptor.shape())?;
-    // An empty array's other axes count too, as its strides follow from them.
-    let least = descriptor.shape().iter().map(|dim| dim.bounds().0.max(1));
-    if least.fold(1, i64::saturating_mul) > MAX_ELEMENTS {
+    if least_count(descriptor) > most {
         let message = format!("{descriptor} is past the limit of {MAX_ELEMENTS} elements");
         return Err(Error::limit(message));
     }

@@ -2,11 +2,11 @@
 //!
 //! Zero points come out of the sum: `Σ (a - p)(w - q) = Σ a·w - p·Σ (w - q) - q·Σ a`.
 
-use graphc_ir::{Builder, Combine, Contraction, Graph, MapFn, Op, Result, Value};
+use graphc_ir::{Builder, Combine, Contraction, Dot, Graph, MapFn, Op, Result, Value};
 use graphc_tensor::{Dim, ScalarType};
 
 use super::Chooser;
-use super::operands::Operands;
+use super::operands::{Operands, Prepared};
 
 /// An `i32` operand that is bytes less a zero point, which is the same all along the sum.
 struct Quantized {
@@ -22,7 +22,7 @@ impl Chooser {
         b: &mut Builder,
         operands: &Operands,
         (labels, side): (&Contraction, usize),
-    ) -> Result<Option<([Value; 2], Vec<Value>)>> {
+    ) -> Result<Option<Prepared>> {
         let only_depth =
             |own: &[usize]| own.iter().filter(|label| !labels.output.contains(label)).count() == 1;
         let suits = self.target.byte_dots
@@ -57,7 +57,7 @@ impl Chooser {
             correct(b, (point, column_labels), (raw, row_depth, row_labels))?;
         }
         let bytes = Operands { rows: rows.bytes, columns: columns.bytes, ..operands.clone() };
-        Ok(Some((self.side_by_side(b, bytes, ScalarType::I32)?, corrections)))
+        Ok(Some(Prepared { corrections, ..self.side_by_side(b, bytes, Dot::Bytes)? }))
     }
 
     /// The same for a convolution, whose weights must have no zero point, and the other sign than
@@ -66,7 +66,7 @@ impl Chooser {
         &mut self,
         b: &mut Builder,
         operands: &Operands,
-    ) -> Result<Option<([Value; 2], Vec<Value>)>> {
+    ) -> Result<Option<Prepared>> {
         let (graph, node) = (b.graph(), b.graph().producer(operands.rows));
         let number = |x| Some(graph.constant(x)?.only_number()?.to_i64());
         let (inside, padding) = match &node.op {
@@ -109,7 +109,7 @@ impl Chooser {
             corrections.push(b.mul(sums, point)?);
         }
         let bytes = Operands { rows, columns: weights, ..operands.clone() };
-        Ok(Some((self.side_by_side(b, bytes, ScalarType::I32)?, corrections)))
+        Ok(Some(Prepared { corrections, ..self.side_by_side(b, bytes, Dot::Bytes)? }))
     }
 }
 

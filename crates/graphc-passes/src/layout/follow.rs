@@ -1,7 +1,7 @@
 //! The layout in which a value's elements arrive most cheaply.
 
 use graphc_ir::{Graph, Op, Value};
-use graphc_schedule::Target;
+use graphc_schedule::typical;
 use graphc_tensor::{Dim, Layout};
 
 /// How many views are looked through for the array behind them.
@@ -23,7 +23,7 @@ pub(super) fn operands(graph: &Graph, value: Value) -> Layout {
             node.operands.iter().copied().filter(whole).min_by_key(priority)
         }
         Op::Concat(_) => {
-            let size = |&operand: &Value| Target::typical(&graph.descriptor(operand).count());
+            let size = |&operand: &Value| typical(&graph.descriptor(operand).count());
             node.operands.iter().rev().copied().max_by_key(|x| (is_whole(graph, *x), size(x)))
         }
         Op::Pad(_) | Op::Reduce { .. } => Some(node.operands[0]),
@@ -70,7 +70,7 @@ pub(super) fn strides(graph: &Graph, value: Value) -> Vec<usize> {
 
 fn strides_through(graph: &Graph, value: Value, views: usize) -> Vec<usize> {
     let node = graph.producer(value);
-    let sizes = |value| graph.shape(value).iter().map(Target::typical).collect::<Vec<_>>();
+    let sizes = |value| graph.shape(value).iter().map(typical).collect::<Vec<_>>();
     if !node.op.is_view() || views == 0 {
         return dense(&graph.descriptor(value).layout().order, &sizes(value));
     }

@@ -1,10 +1,11 @@
 //! The form in which a register tile reads its two operands: how narrow their elements are, and
 //! whether several steps of the sum lie side by side for a dot-product instruction.
 //!
-//! A narrow operand is stored narrow and cast last, and fusion keeps that cast inside the tile.
+//! A narrow operand is stored narrow and cast last, and the product's plan keeps that cast inside the
+//! tile.
 
-use graphc_ir::{Builder, Graph, MapFn, Op, Result, Value};
-use graphc_schedule::{Isa, Target};
+use graphc_ir::{Builder, Dot, Graph, MapFn, Op, ProductPlan, Result, Value};
+use graphc_schedule::{Product, typical};
 use graphc_tensor::{Dim, InterleaveLayout, Layout, ScalarType};
 
 use super::{Chooser, follow, quantized};
@@ -28,25 +29,43 @@ pub(super) struct Operands {
     pub(super) panels: Layout,
     /// How many rows read each panel.
     pub(super) row_count: Dim,
+    /// The shape of the product, and the plan for operands that are read as they are.
+    pub(super) product: Product,
+    pub(super) plan: ProductPlan,
+}
+
+/// The operands of a product as its tile reads them.
+pub(super) struct Prepared {
+    /// The one for the rows, and the one for the columns. The plan has them in this order too.
+    pub(super) operands: [Value; 2],
+    pub(super) plan: ProductPlan,
+    /// What must be subtracted from the product.
+    pub(super) corrections: Vec<Value>,
+}
+
+impl Prepared {
+    fn new(operands: [Value; 2], plan: ProductPlan, decodes: [bool; 2]) -> Self {
+        Self { operands, plan: ProductPlan { decodes, ..plan }, corrections: Vec::new() }
+    }
 }
 
 impl Chooser {
     /// The two operands, ready for the tile.
-    pub(super) fn prepare(&mut self, b: &mut Builder, operands: Operands) -> Result<[Value; 2]> {
-        let Operands { rows, columns, .. } = operands;
+    pub(super) fn prepare(&mut self, b: &mut Builder, operands: Operands) -> Result<Prepared> {
+        let Operands { rows, columns, mut plan, .. } = operands;
         let ty = b.scalar_type(rows);
         let are_small = || [rows, columns].iter().all(|&x| is_small_integer(b.graph(), x));
         let pair = match ty {
-            ScalarType::F32 if self.target.bf16_dots => Some(ScalarType::BF16),
-            ScalarType::I32 if self.target.isa != Isa::Portable && are_small() => {
-                Some(ScalarType::I16)
+            ScalarType::F32 if self.target.bf16_dots => Some((Dot::Bf16, ScalarType::BF16)),
+            ScalarType::I32 if self.target.half_dots && are_small() => {
+                Some((Dot::Halves, ScalarType::I16))
             }
             _ => None,
         };
-        if let Some(narrow) = pair.filter(|_| operands.groups_by(b, 2)) {
+        if let Some((dot, narrow)) = pair.filter(|_| operands.groups_by(b, 2)) {
             let (rows, columns) =
                 (self.narrowed(b, rows, narrow)?, self.narrowed(b, columns, narrow)?);
-            return self.side_by_side(b, Operands { rows, columns, ..operands }, ty);
+            return self.side_by_side(b, Operands { rows, columns, ..operands }, dot);
         }
         let is_memory_bound =
             operands.row_count.as_size().is_none_or(|rows| rows <= MEMORY_BOUND_ROWS);
@@ -56,23 +75,26 @@ impl Chooser {
             && operands.panels.order.len() == 2
             && let Some(columns) = quantized::from_packed_sources(b, columns, cut)?
         {
-            return Ok([rows, columns]);
+            operands.product.dequantise_in(&mut plan);
+            return Ok(Prepared::new([rows, columns], plan, [false, true]));
         }
         let narrow = is_memory_bound.then(|| self.exact_type(b.graph(), columns)).flatten();
         let columns = b.cast(columns, narrow.unwrap_or(ty))?;
         let columns = self.arrange(b, columns, operands.panels.clone())?;
-        Ok([rows, widened(b, columns, ty, operands.panels)?])
+        let columns = widened(b, columns, ty, operands.panels)?;
+        Ok(Prepared::new([rows, columns], plan, [false, narrow.is_some()]))
     }
 
-    /// Stores narrow operands so that each 32 bits hold successive steps of the sum, and casts them
-    /// to `wide`. [`Operands::groups_by`] must allow it.
+    /// Stores narrow operands so that each 32 bits hold successive steps of the sum, as `dot` needs
+    /// them. [`Operands::groups_by`] must allow it.
     pub(super) fn side_by_side(
         &mut self,
         b: &mut Builder,
         operands: Operands,
-        wide: ScalarType,
-    ) -> Result<[Value; 2]> {
-        let Operands { rows, columns, depth, panels, .. } = operands;
+        dot: Dot,
+    ) -> Result<Prepared> {
+        let wide = operands.product.ty;
+        let Operands { rows, columns, depth, panels, plan, .. } = operands;
         let (Some([row_depth, depth]), Some(cut)) = (depth, panels.interleave) else {
             unreachable!("the operands can be grouped")
         };
@@ -81,7 +103,7 @@ impl Chooser {
         let rows = self.arrange(b, rows, follow::normalized(order, &b.shape(rows)))?;
 
         // The steps of one group join the interleaved axis, whose blocks grow to match.
-        let (shape, group) = (b.shape(columns), 32 / b.scalar_type(columns).bits());
+        let (shape, group) = (b.shape(columns), dot.steps());
         let mut apart = shape.clone();
         apart.splice(depth..=depth, [&shape[depth] / group, group.into()]);
         let mut moved: Vec<_> = (0..apart.len()).filter(|&axis| axis != depth + 1).collect();
@@ -101,7 +123,8 @@ impl Chooser {
         back.sort_by_key(|&position| moved[position]);
         let x = b.transpose(x, &back)?;
         let columns = b.reshape(x, &shape)?;
-        Ok([b.cast(rows, wide)?, widened(b, columns, wide, panels)?])
+        let operands = [b.cast(rows, wide)?, widened(b, columns, wide, panels)?];
+        Ok(Prepared::new(operands, ProductPlan { dot: Some(dot), ..plan }, [true; 2]))
     }
 
     /// `x` cast to `ty`, below its padding if it has some, so that it is stored only once.
@@ -116,7 +139,7 @@ impl Chooser {
 
     /// A 16-bit type that holds each of the `f32` weights exactly, if they are worth narrowing.
     fn exact_type(&self, graph: &Graph, mut weights: Value) -> Option<ScalarType> {
-        let is_large = Target::typical(&graph.descriptor(weights).count()) >= FEWEST_NARROW_WEIGHTS;
+        let is_large = typical(&graph.descriptor(weights).count()) >= FEWEST_NARROW_WEIGHTS;
         if !is_large
             || !graph.producer(weights).is_invariant
             || graph.scalar_type(weights) != ScalarType::F32
@@ -128,11 +151,7 @@ impl Chooser {
         }
         let node = graph.producer(weights);
         match (&node.op, node.operands.first().map(|&source| graph.scalar_type(source))) {
-            (Op::Map(MapFn::Cast(_)), Some(ScalarType::F16))
-                if self.target.isa == Isa::Portable =>
-            {
-                None
-            }
+            (Op::Map(MapFn::Cast(_)), Some(ScalarType::F16)) if !self.target.widens_f16 => None,
             (Op::Map(MapFn::Cast(_)), narrow @ Some(ScalarType::F16 | ScalarType::BF16)) => narrow,
             (Op::Constant(constant), _) => {
                 let is_exact = constant.data().blocks().all(|block| {
@@ -151,7 +170,7 @@ impl Operands {
     pub(super) fn groups_by(&self, b: &Builder, steps: usize) -> bool {
         let divides = |[_, depth]: [usize; 2]| {
             let size = &b.descriptor(self.columns).shape()[depth];
-            size % steps == 0 && Target::typical(size) > steps
+            size % steps == 0 && typical(size) > steps
         };
         self.panels.interleave.is_some() && self.depth.is_some_and(divides)
     }

@@ -12,8 +12,8 @@ use rustc_hash::FxHashMap;
 /// What decides the stored form of a product's weights.
 #[derive(Clone, Debug)]
 pub(super) struct Packing {
-    /// The columns of a panel, or `None` for a convolution whose vectors run along the image.
-    pub columns: Option<usize>,
+    /// The vectors in a panel, or `None` for a convolution whose vectors run along the image.
+    pub vectors: Option<usize>,
     /// How many rows the panels are meant for.
     pub row_count: Dim,
 }

@@ -4,10 +4,10 @@
 //! the other along an axis of the result. That operand is packed into panels one tile wide.
 
 use graphc_ir::{Builder, Contraction, Convolution, Graph, NodeId, Op, Result, Value};
-use graphc_schedule::Target;
+use graphc_schedule::{Product, typical};
 use graphc_tensor::{Dim, InterleaveLayout, Layout};
 
-use super::operands::Operands;
+use super::operands::{Operands, Prepared};
 use super::packings::Packing;
 use super::{Chooser, follow};
 
@@ -38,13 +38,13 @@ impl Chooser {
                 shape[axis] != 1 && !sides[1 - side].contains(&labels.output[axis])
             })
         };
-        let (mut order, mut corrections) = ((0..shape.len()).collect::<Vec<_>>(), Vec::new());
+        let (mut order, mut prepared) = ((0..shape.len()).collect::<Vec<_>>(), None);
         let last_owned = (0..2).filter_map(|side| Some((owned_by(side).next_back()?, side))).max();
         if let Some((column, side)) = last_owned {
             let rows: Dim = owned_by(1 - side).map(|axis| &shape[axis]).product();
             let is_invariant = b.graph().producer(operands[side]).is_invariant;
-            let is_wide = Target::typical(&shape[column]) * 2 >= self.target.lanes;
-            if is_invariant && is_wide || Target::typical(&rows) >= ROWS_WORTH_PACKING {
+            let is_wide = typical(&shape[column]) * 2 >= self.target.lanes;
+            if is_invariant && is_wide || typical(&rows) >= ROWS_WORTH_PACKING {
                 let (own, other) = (sides[side], sides[1 - side]);
                 let dimension = own.iter().position(|&label| label == labels.output[column]);
                 let dimension = dimension.expect("the operand owns the column");
@@ -56,30 +56,43 @@ impl Chooser {
                 let row = other.iter().position(|&label| Some(label) == row);
                 let stride =
                     row.map_or(0, |row| follow::strides(b.graph(), operands[1 - side])[row]);
-                let target = self.target.multiplying(b.scalar_type(operands[0]), stride);
-                let factor = target.tile_columns(&rows, &shape[column]);
-                let best = Packing { columns: Some(factor), row_count: rows };
+                let product = Product {
+                    target: self.target,
+                    ty: b.scalar_type(operands[0]),
+                    rows: rows.clone(),
+                    columns: shape[column].clone(),
+                    row_stride: stride,
+                };
+                let vectors = product.plan().vectors;
+                let best = Packing { vectors: Some(vectors), row_count: rows };
                 let packing = self.packings.choose(&self.earlier_packings, (old, id), side, best);
+                let plan = product.plan_of_width(packing.vectors.unwrap_or(vectors));
                 let tile = Operands {
                     rows: operands[1 - side],
                     columns: operands[side],
                     depth: facing
                         .filter(|_| !labels.output.contains(&own[last]))
                         .map(|facing| [facing, last]),
-                    panels: panels(axes, dimension, packing.columns.unwrap_or(factor)),
+                    panels: panels(axes, dimension, plan.vectors * self.target.lanes),
+                    product,
+                    plan,
                     row_count: packing.row_count,
                 };
-                ([operands[1 - side], operands[side]], corrections) =
-                    match self.in_bytes(b, &tile, (&labels, side))? {
-                        Some(corrected) => corrected,
-                        None => (self.prepare(b, tile)?, Vec::new()),
-                    };
+                let mut ready = match self.in_bytes(b, &tile, (&labels, side))? {
+                    Some(in_bytes) => in_bytes,
+                    None => self.prepare(b, tile)?,
+                };
+                if side == 0 {
+                    ready.operands.reverse();
+                    ready.plan.decodes.reverse();
+                }
+                (operands, prepared) = (ready.operands, Some(ready));
             }
             order = transposed_order(old, id).unwrap_or(order);
             order.sort_by_key(|&axis| axis == column);
         }
         let result = b.node(Op::Contraction(labels), &operands)?;
-        corrected(b, result, &corrections, order)
+        completed(b, result, prepared, order)
     }
 
     pub(super) fn convolution(
@@ -89,7 +102,7 @@ impl Chooser {
         convolution: Convolution,
         operands: &[Value],
     ) -> Result<Value> {
-        let (mut image, mut weights, mut corrections) = (operands[0], operands[1], Vec::new());
+        let (mut image, mut weights, mut prepared) = (operands[0], operands[1], None);
         let (sizes, taps) = (b.shape(image), b.shape(weights));
         let rank = sizes.len();
         let groups = convolution.groups;
@@ -112,8 +125,7 @@ impl Chooser {
         let channels_last: Vec<_> = [0].into_iter().chain(2..rank).chain([1]).collect();
         // In multiply-adds of vectors for each element of the image.
         let lanes = self.target.lanes as f64;
-        let uses = Target::typical(&(taps[2..].iter().product::<Dim>() * &taps[0] / groups)) as f64
-            / lanes;
+        let uses = typical(&(taps[2..].iter().product::<Dim>() * &taps[0] / groups)) as f64 / lanes;
         let strides = follow::strides(b.graph(), image);
         let conversion = |axis: Option<usize>| match axis {
             Some(axis) if strides[axis] != 1 => TRANSPOSITION_COST / lanes,
@@ -123,16 +135,20 @@ impl Chooser {
             uses / self.lane_use(&channels) + conversion(is_depthwise.then_some(1));
         let along_image = uses / (self.lane_use(&width) * ALONG_IMAGE[usize::from(stride > 1)])
             + conversion(last);
-        let columns = (along_channels <= along_image).then(|| {
-            let apart = last.map_or(0, |axis| strides[axis].saturating_mul(stride));
-            let target = self.target.multiplying(b.scalar_type(image), apart);
-            target.tile_columns(&width, &channels)
-        });
+        let product = Product {
+            target: self.target,
+            ty: b.scalar_type(image),
+            rows: width.clone(),
+            columns: channels.clone(),
+            row_stride: last.map_or(0, |axis| strides[axis].saturating_mul(stride)),
+        };
+        let vectors = (along_channels <= along_image).then(|| product.plan().vectors);
         let best =
-            Packing { columns, row_count: [&sizes[0]].into_iter().chain(&sizes[2..]).product() };
-        let Packing { columns, row_count } =
+            Packing { vectors, row_count: [&sizes[0]].into_iter().chain(&sizes[2..]).product() };
+        let Packing { vectors, row_count } =
             self.packings.choose(&self.earlier_packings, node, 1, best);
-        let (order, vector_axis) = if let Some(factor) = columns {
+        let (order, vector_axis) = if let Some(vectors) = vectors {
+            let (plan, factor) = (product.plan_of_width(vectors), vectors * self.target.lanes);
             // Each group's channels must start a panel.
             let fits = groups == 1 || is_depthwise || &channels % factor == 0;
             let packed = match fits {
@@ -144,12 +160,15 @@ impl Chooser {
                 columns: weights,
                 depth: Some([1, 1]),
                 panels: packed,
+                product,
+                plan,
                 row_count,
             };
-            ([image, weights], corrections) = match self.convolution_in_bytes(b, &tile)? {
-                Some(corrected) => corrected,
-                None => (self.prepare(b, tile)?, Vec::new()),
+            let ready = match self.convolution_in_bytes(b, &tile)? {
+                Some(in_bytes) => in_bytes,
+                None => self.prepare(b, tile)?,
             };
+            ([image, weights], prepared) = (ready.operands, Some(ready));
             (channels_last, is_depthwise.then_some(1))
         } else {
             ((0..rank).collect(), last)
@@ -158,25 +177,27 @@ impl Chooser {
             image = self.arrange(b, image, follow::normalized(order.clone(), &sizes))?;
         }
         let result = b.node(Op::Convolution(convolution), &[image, weights])?;
-        corrected(b, result, &corrections, order)
+        completed(b, result, prepared, order)
     }
 
     /// The share of lanes that do work in vectors along an axis of this size.
     fn lane_use(&self, size: &Dim) -> f64 {
-        let size = Target::typical(size);
+        let size = typical(size);
         size as f64 / size.next_multiple_of(self.target.lanes) as f64
     }
 }
 
-/// `product` less the `corrections`, with its axes in this order throughout.
-fn corrected(
+/// `product` with its plan and less its corrections, with its axes in this order throughout.
+fn completed(
     b: &mut Builder,
     product: Value,
-    corrections: &[Value],
+    prepared: Option<Prepared>,
     order: Vec<usize>,
 ) -> Result<Value> {
     let layout = follow::normalized(order, &b.shape(product));
     b.set_layout(product, layout.clone());
+    let Some(Prepared { plan, corrections, .. }) = prepared else { return Ok(product) };
+    b.set_plan(product, plan);
     corrections.iter().try_fold(product, |so_far, &correction| {
         let result = b.sub(so_far, correction)?;
         b.set_layout(result, layout.clone());

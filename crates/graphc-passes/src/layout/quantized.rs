@@ -1,10 +1,10 @@
 //! Packs quantised weights as they are, so that a tile dequantises them in registers.
 //!
 //! The nodes between the stored integers and the product are built again on top of packed sources.
-//! Fusion keeps whatever follows a packed weight inside the tile.
+//! The product's plan keeps them inside the tile.
 
 use graphc_ir::{Builder, Graph, MapFn, Op, Result, Value};
-use graphc_schedule::Target;
+use graphc_schedule::typical;
 use graphc_tensor::{Dim, InterleaveLayout, Layout};
 
 /// The most nodes between a source and the product. Each map costs an instruction in every step.
@@ -91,7 +91,9 @@ impl Recipe {
 
     fn build(self, b: &mut Builder, factor: usize) -> Result<Value> {
         match self {
-            Self::Source(x, None) => Ok(x),
+            Self::Source(x, None) if b.known_constant(x).is_some() => Ok(x),
+            // The tile computes every map down to a stored array.
+            Self::Source(x, None) => b.node(Op::Relayout(Layout::row_major(b.rank(x))), &[x]),
             Self::Source(x, Some(dimension)) => {
                 let mut order: Vec<_> = (0..b.rank(x)).collect();
                 order.sort_by_key(|&axis| axis != dimension);
@@ -108,5 +110,5 @@ impl Recipe {
 }
 
 fn bytes(graph: &Graph, x: Value) -> usize {
-    Target::typical(&graph.descriptor(x).count()) * graph.scalar_type(x).bits() / 8
+    typical(&graph.descriptor(x).count()) * graph.scalar_type(x).bits() / 8
 }

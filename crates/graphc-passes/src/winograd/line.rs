@@ -5,7 +5,7 @@
 //! as many plain ones as it has phases.
 
 use graphc_ir::{Builder, Op, Result, Value};
-use graphc_schedule::Target;
+use graphc_schedule::typical;
 use graphc_tensor::Dim;
 
 use super::guard::{self, Reach};
@@ -35,7 +35,7 @@ impl Line {
         let form = Form { taps: if taps <= MOST_TAPS { taps } else { OUTPUTS } };
         let (phases, groups) = (dilations[axis - 2], taps.div_ceil(form.taps.max(1)));
 
-        let length = Target::typical(&result[axis]);
+        let length = typical(&result[axis]);
         let tiles = length.div_ceil(phases.checked_mul(OUTPUTS)?) * phases;
         let products = |count: usize, each: usize| count as f64 * (each * inputs * outputs) as f64;
         let transforms = (tiles * OUTPUTS) as f64 * (TRANSFORM_COST * (inputs + outputs)) as f64;

@@ -1,7 +1,7 @@
 //! A 3×3 convolution of an image, in tiles of 4×4 results and 36 points.
 
 use graphc_ir::{Builder, Constant, Result, Value};
-use graphc_schedule::Target;
+use graphc_schedule::typical;
 use graphc_tensor::{Dim, ScalarType};
 
 use super::guard::{self, Reach};
@@ -21,7 +21,7 @@ pub(super) fn pays(weights: &[usize], dilations: &[usize], result: &[Dim]) -> bo
     let (_, elements) = (height * width * (inputs + outputs)).bounds();
     let suffice =
         |&(most, fewest): &(i64, usize)| elements <= most && inputs.min(outputs) >= fewest;
-    let [height, width] = [height, width].map(Target::typical);
+    let [height, width] = [height, width].map(typical);
     height.min(width) >= OUTPUTS
         && height.div_ceil(OUTPUTS).saturating_mul(width.div_ceil(OUTPUTS)) >= FEWEST_TILES
         && FEWEST_CHANNELS.iter().any(suffice)

@@ -6,8 +6,8 @@ use graphc_tensor::Dim;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::placement::Placement;
-use crate::Target;
 use crate::fused::{Kernel, Nest, Step, extent};
+use crate::typical;
 
 /// The most elements that a nest may visit for one index of the shared axes. Larger rows would
 /// leave the cache anyway.
@@ -72,10 +72,7 @@ impl<'a> Merger<'a> {
                 };
                 (if is_last { position } else { self.steps.len() }, Kernel { shared, ..kernel })
             }
-            None => (
-                self.steps.len(),
-                Kernel { nests: Vec::new(), shared: 0, locals: Vec::new(), is_invariant },
-            ),
+            None => (self.steps.len(), Kernel { is_invariant, ..Kernel::default() }),
         };
         self.consumed.extend(feeders);
         kernel.nests.push(nest);
@@ -94,6 +91,7 @@ impl<'a> Merger<'a> {
                     |value: &Value| !read_later.contains(value) && !placement.is_pinned(*value);
                 kernel.locals = kernel.stored().filter(is_local).collect();
                 shorten_shared(kernel);
+                kernel.softmax = super::softmax::find(kernel);
             }
             read_later.extend(kernel.nests.iter().flat_map(Nest::loads).map(|load| load.value));
         }
@@ -119,7 +117,8 @@ impl<'a> Merger<'a> {
         let most = if kernel.shared > 0 { kernel.shared } else { self.shareable(first) };
         let alike = first.axes.iter().zip(&nest.axes).take_while(|(a, b)| a == b).count();
         let shared = most.min(alike).min(self.shareable(nest)).min(aligned_axes(kernel, nest));
-        let fits = |nest: &Nest| row_size(nest, shared) <= LARGEST_ROW;
+        // A row that a product gives may get a running softmax, which takes it in blocks.
+        let fits = |nest: &Nest| row_size(nest, shared) <= LARGEST_ROW || self.has_product(first);
         (shared > 0 && fits(nest) && kernel.nests.iter().all(fits)).then_some(shared)
     }
 
@@ -174,7 +173,7 @@ fn aligned_axes(kernel: &Kernel, nest: &Nest) -> usize {
 }
 
 fn row_size(nest: &Nest, shared: usize) -> usize {
-    Target::typical(&nest.axes[shared..].iter().map(extent).product())
+    typical(&nest.axes[shared..].iter().map(extent).product())
 }
 
 /// Shares fewer axes while the last ones hold too little work for a block.

@@ -3,13 +3,16 @@
 //! Fusion has two levels. [`placement`] decides which values are stored; each of the others is
 //! computed inside the one nest that needs it, which gives maps with several outputs and products
 //! with epilogues. [`merge`] then lets nests that work on the same rows take turns on a few rows at
-//! a time, which gives row loops with several reductions, and attention.
+//! a time, which gives row loops with several reductions, and attention. Last, [`staging`] moves
+//! the padded copy of an image into the kernel that reads it.
 
 mod index;
 mod merge;
 mod nests;
 mod overwrite;
 mod placement;
+mod softmax;
+mod staging;
 
 use std::sync::Arc;
 
@@ -40,7 +43,7 @@ fn fuse_shared(graph: Arc<Graph>, carried: usize) -> Fused {
             }
         }
     }
-    let steps = merger.finish(&placement);
+    let steps = staging::stage_copies(&graph, &placement, merger.finish(&placement));
     let mut refusals = placement.refusals;
     let kernels = steps.iter().filter_map(|step| match step {
         Step::Kernel(kernel) => Some(kernel),

@@ -262,6 +262,7 @@ impl<'a> NestBuilder<'a> {
     fn compute(&mut self, id: NodeId, index: &[Dim]) -> ExprId {
         let graph = self.writer.graph;
         let (node, operands) = (graph.node(id), &graph.node(id).operands);
+        self.nest.product = self.nest.product.or(node.plan);
         match &node.op {
             Op::Iota { scalar_type, .. } => self.push(Expr::Index(index[0].clone()), *scalar_type),
             Op::Sizes(dims) => self.size_at(dims, &index[0]),

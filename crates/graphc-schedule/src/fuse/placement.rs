@@ -15,6 +15,10 @@ const MOST_NODES: usize = 200;
 /// The most reshapes on one route. Each may double the size of an index expression.
 const MOST_RESHAPES: u8 = 4;
 
+/// The most instructions in a value that is computed from positions wherever it is read. A mask with
+/// an offset and two limits takes about this many.
+const MOST_POSITIONAL_COST: usize = 12;
+
 /// The most routes that a view passes on to its operand.
 const MOST_ROUTES: usize = 64;
 
@@ -58,6 +62,10 @@ struct Route {
     repeats: bool,
     /// Whether tiles of the nest are tiles of the value too.
     keeps_tiles: bool,
+    /// Whether it passes through nothing but maps and views.
+    is_elementwise: bool,
+    /// Whether it leads from a product to an operand that the product's plan decodes in its tile.
+    decodes: bool,
     reshapes: u8,
 }
 
@@ -79,7 +87,7 @@ pub(super) fn place(graph: &Graph, overwrites: Overwrites) -> Placement {
         graph,
         placement,
         routes,
-        unpacks: unpacking_nodes(graph),
+        is_positional: positional_nodes(graph),
         budgets: FxHashMap::default(),
         turns: 0,
     };
@@ -130,8 +138,8 @@ struct Placer<'a> {
     placement: Placement,
     /// For each node, the routes by which nests read it.
     routes: Vec<Vec<Route>>,
-    /// For each node, whether it is a view or a map on the way from a packed weight to its product.
-    unpacks: Vec<bool>,
+    /// For each node, whether it is a few integer instructions on positions, as a causal mask is.
+    is_positional: Vec<bool>,
     budgets: FxHashMap<(NodeId, usize), Budget>,
     /// How many changes of index have been numbered.
     turns: usize,
@@ -174,7 +182,15 @@ impl Placer<'_> {
                 .refusals
                 .extend(refusal.filter(|_| !routes.is_empty()).map(|why| (id, why)));
             let keeps_tiles = node.results[0].interleave_layout().is_none();
-            let own = Route { nest: (id, 0), turn: None, repeats: false, keeps_tiles, reshapes: 0 };
+            let own = Route {
+                nest: (id, 0),
+                turn: None,
+                repeats: false,
+                keeps_tiles,
+                is_elementwise: true,
+                decodes: false,
+                reshapes: 0,
+            };
             (Place::Root, vec![own])
         };
         self.placement.places[id.index()] = place;
@@ -183,7 +199,9 @@ impl Placer<'_> {
             budget.nodes += 1;
             budget.has_reduction |= is_reduction(&node.op);
             for (slot, operand) in node.operands.iter().enumerate() {
-                let onward = self.onward(route, node, slot);
+                let mut onward = self.onward(route, node, slot);
+                onward.decodes |= node.plan.is_some_and(|plan| plan.decodes[slot]);
+                onward.is_elementwise &= node.op.is_view() || matches!(node.op, Op::Map(_));
                 self.routes[operand.node().index()].push(onward);
             }
         }
@@ -228,7 +246,8 @@ impl Placer<'_> {
     fn unprofitable(&self, id: NodeId, node: &Node, routes: &[Route]) -> Option<&'static str> {
         if node.op.is_view()
             || node.operands.is_empty()
-            || self.unpacks[id.index()]
+            || routes.iter().all(|route| route.decodes) && matches!(node.op, Op::Map(_))
+            || self.is_positional[id.index()] && routes.iter().all(|route| route.is_elementwise)
             || self.widens_for_products(id, node)
         {
             return None;
@@ -240,7 +259,8 @@ impl Placer<'_> {
         }
     }
 
-    /// Whether the node is a cast that layout has put between a narrow array and a product.
+    /// Whether the node only widens a narrow argument or padded array for products. Storing it would
+    /// take longer than widening it in their tiles.
     fn widens_for_products(&self, id: NodeId, node: &Node) -> bool {
         let graph = self.graph;
         let Op::Map(MapFn::Cast(to)) = node.op else { return false };
@@ -250,8 +270,8 @@ impl Placer<'_> {
         }
         let is_product =
             |user| matches!(graph.node(user).op, Op::Contraction(_) | Op::Convolution(_));
-        let is_arranged = matches!(source.op, Op::Relayout(_) | Op::Pad(_) | Op::Input(_));
-        is_arranged
+        let is_stored = matches!(source.op, Op::Pad(_) | Op::Input(_));
+        is_stored
             && to.bits() == 32
             && source.results[0].scalar_type().bits() < 32
             && graph.users(id).all(is_product)
@@ -331,16 +351,34 @@ impl Placer<'_> {
     }
 }
 
-fn unpacking_nodes(graph: &Graph) -> Vec<bool> {
-    let mut unpacks = Vec::with_capacity(graph.node_count());
+/// The maps that add and compare positions, with one another and with arrays that are broadcast. They
+/// are cheaper to compute again than to load, and stored they may be as large as all of attention's
+/// scores.
+fn positional_nodes(graph: &Graph) -> Vec<bool> {
+    use MapFn::{Add, And, Cast, Eq, Le, Lt, Ne, Not, Or, Sub};
+    // The instructions that each takes.
+    let mut costs: Vec<Option<usize>> = Vec::with_capacity(graph.node_count());
     for (_, node) in graph.nodes() {
-        let is_packed = |&x: &Value| {
-            unpacks[x.node().index()] || graph.descriptor(x).interleave_layout().is_some()
+        let own = || node.operands.iter().filter_map(|x| costs[x.node().index()]);
+        let is_small = |&x: &Value| {
+            let sizes = |x| without_units(x).count();
+            costs[x.node().index()].is_some()
+                || sizes(graph.shape(x)) < sizes(node.results[0].shape())
         };
-        let passes_on = node.op.is_view() || matches!(node.op, Op::Map(_));
-        unpacks.push(node.is_invariant && passes_on && node.operands.iter().any(is_packed));
+        let cost = match node.op {
+            Op::Iota { .. } => Some(1),
+            _ if node.op.is_view() => own().next(),
+            Op::Map(Add | Sub | Lt | Le | Eq | Ne | And | Or | Not | Cast(_))
+                if !node.results[0].scalar_type().is_float()
+                    && node.operands.iter().all(is_small) =>
+            {
+                own().reduce(|a, b| a + b).map(|cost| cost + 1)
+            }
+            _ => None,
+        };
+        costs.push(cost.filter(|&cost| cost <= MOST_POSITIONAL_COST));
     }
-    unpacks
+    costs.iter().map(Option::is_some).collect()
 }
 
 fn is_reduction(op: &Op) -> bool {

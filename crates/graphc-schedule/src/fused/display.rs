@@ -7,7 +7,7 @@ use graphc_tensor::dim::{List, Name};
 use graphc_tensor::{Number, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
-use super::{Access, Expr, ExprId, Fused, Kernel, Nest, Step, extent};
+use super::{Access, Expr, ExprId, Fused, Kernel, Nest, RunningSoftmax, StagedAxis, Step, extent};
 
 impl fmt::Display for Fused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -58,6 +58,12 @@ impl Printer<'_> {
         }
         if !kernel.locals.is_empty() {
             write!(f, ", with local {}", self.names(&kernel.locals))?;
+        }
+        for StagedAxis { axis, block, .. } in &kernel.staged {
+            write!(f, ", staged for {block} of {axis}")?;
+        }
+        if let Some(RunningSoftmax { keys, block, .. }) = &kernel.softmax {
+            write!(f, ", and a running softmax over {keys} in blocks of {block}")?;
         }
         writeln!(f)?;
         kernel.nests.iter().try_for_each(|nest| self.nest(f, nest, kernel.shared))

@@ -6,11 +6,12 @@
 mod boundaries;
 mod display;
 mod dot;
+mod recurrence;
 mod work;
 
 use std::sync::Arc;
 
-use graphc_ir::{Combine, Graph, MapFn, NodeId, Value};
+use graphc_ir::{Combine, Graph, MapFn, NodeId, ProductPlan, Value};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
@@ -42,7 +43,7 @@ pub enum Step {
 }
 
 /// Nests that run one after another on each block of the axes that they share.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Kernel {
     /// At least one.
     pub nests: Vec<Nest>,
@@ -53,6 +54,54 @@ pub struct Kernel {
     pub locals: Vec<Value>,
     /// Whether it runs once, at set-up, rather than in each run.
     pub is_invariant: bool,
+    /// If set, the locals hold only a block of each row.
+    pub softmax: Option<RunningSoftmax>,
+    /// If there are any, the nests share no axes. All but the last fill the one local, a band at a
+    /// time, for the last to read.
+    pub staged: Vec<StagedAxis>,
+    /// Whether the one shared axis is the steps of a loop, each of which reads what the last stored.
+    pub is_recurrent: bool,
+}
+
+/// An axis along which an operand is staged in bands. Position `p` of the reader needs the positions
+/// from `stride · p` to `stride · p + reach` of the operand.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StagedAxis {
+    /// The reader's axis.
+    pub axis: Symbol,
+    /// The reader's positions in a band.
+    pub block: usize,
+    /// How far the window moves.
+    pub stride: usize,
+    /// The last position of the first window.
+    pub reach: usize,
+    /// The operand's axis.
+    pub dimension: usize,
+    /// Where along that each nest that fills the operand stores.
+    pub positions: Vec<Dim>,
+}
+
+impl StagedAxis {
+    /// The operand's positions that `count` of the reader's need.
+    pub fn span(&self, count: &Dim) -> Dim {
+        (count - 1) * self.stride + self.reach + 1
+    }
+}
+
+/// Says that a kernel is attention, and can take its keys a block at a time.
+///
+/// Its last five nests find each row's peak, the weights `exp(score - peak)`, their total, each
+/// weight's share of that, and the sum of the values times the shares. Those before give the scores.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct RunningSoftmax {
+    /// The axis of the keys, in every nest but the last.
+    pub keys: Symbol,
+    /// The keys in a block.
+    pub block: usize,
+    /// In the nest of the shares: the product or the quotient of a weight and the total's result.
+    pub share: ExprId,
+    /// Whether that nest stores 0 in place of NaN.
+    pub zeroes_nan: bool,
 }
 
 /// Stores at each point of a box of indices.
@@ -72,6 +121,8 @@ pub struct Nest {
     /// Whether the results are stored after every step of the reduction, as a scan's are. The
     /// reduction's one axis is then an axis of the results too, though not one of `axes`.
     pub is_running: bool,
+    /// The plan of the product that its reduction is, if it has one.
+    pub product: Option<ProductPlan>,
     /// The nodes that it computes.
     pub nodes: Vec<NodeId>,
 }
@@ -124,6 +175,21 @@ pub fn extent(index: &Symbol) -> &Dim {
 }
 
 impl Nest {
+    /// The axes of its reduction, if it has one.
+    pub fn reduction_axes(&self) -> &[Symbol] {
+        let axes = self.exprs.iter().find_map(|(expr, _)| match expr {
+            Expr::Reduce(_, axes, _) => Some(&axes[..]),
+            _ => None,
+        });
+        axes.unwrap_or_default()
+    }
+
+    /// Its axes, those of its reduction, and its indices from data.
+    fn indices(&self) -> impl Iterator<Item = &Symbol> {
+        let lookups = self.lookups.iter().map(|lookup| &lookup.symbol);
+        self.axes.iter().chain(self.reduction_axes()).chain(lookups)
+    }
+
     /// Every element that the nest reads.
     pub fn loads(&self) -> impl Iterator<Item = &Access> {
         self.exprs.iter().filter_map(|(expr, _)| match expr {

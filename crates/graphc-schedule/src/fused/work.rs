@@ -6,7 +6,7 @@ use graphc_ir::{Graph, MapFn};
 use graphc_tensor::{Dim, Symbol};
 use rustc_hash::FxHashSet;
 
-use super::{Access, Expr, Kernel, Nest, extent};
+use super::{Access, Expr, Fused, Kernel, Nest, Step, extent};
 
 impl Kernel {
     /// The origins of the nodes that it computes, each once, in the graph's order.
@@ -54,6 +54,17 @@ impl Kernel {
             touched.lesser(descriptor.count()) * (descriptor.scalar_type().bits() / 8)
         });
         bytes.sum()
+    }
+}
+
+impl Fused {
+    /// The [arithmetic](Kernel::operations) of the kernels that each run calls itself.
+    pub fn operations(&self) -> Dim {
+        let operations = self.steps.iter().map(|step| match step {
+            Step::Kernel(kernel) if !kernel.is_invariant => kernel.operations(),
+            _ => Dim::ZERO,
+        });
+        operations.sum()
     }
 }
 

@@ -4,12 +4,10 @@
 //! total. If there may be many blocks, the total is compensated. The blocks follow from the shape
 //! alone.
 
-use graphc_ir::Combine;
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
 use crate::LONGEST_CHAIN;
 use crate::flat::{FlatNest, IndexPool};
-use crate::fused::Expr;
 use crate::tree::{Loop, Node, Piece, Tile, Tree, rewrite};
 
 /// A plain sum waits for memory, so it can afford more flushes than a product, which can't spare
@@ -33,8 +31,8 @@ pub(super) fn apply(tree: &mut Tree) {
 }
 
 fn is_rounding_sum(nest: &FlatNest) -> bool {
-    let is_sum = |expr: &_| matches!(expr, (Expr::Reduce(Combine::Sum, ..), ScalarType::F32));
-    !nest.is_running && nest.exprs.iter().any(is_sum)
+    let is_single = nest.reduction().is_some_and(|(id, ..)| nest.exprs[id.0].1 == ScalarType::F32);
+    is_single && nest.is_sum() && !nest.is_running
 }
 
 /// Splits the innermost loop at which an accumulator would take too many terms.

@@ -1,15 +1,16 @@
-//! Finds the sums that a dot-product instruction can take several steps at a time.
+//! Lets a dot-product instruction take several steps of a sum at a time.
 
 use graphc_ir::{Combine, MapFn};
 use graphc_tensor::{Dim, ScalarType};
 
 use crate::flat::{Element, FlatNest};
 use crate::fused::{Expr, ExprId, extent};
-use crate::{Dot, Isa, Target};
 
-/// If the nest sums products of widened loads, and its innermost axis runs through the parts of one
-/// 32-bit word in both, drops that axis and loads whole words.
-pub(super) fn in_words(nest: &FlatNest, target: Target) -> Option<FlatNest> {
+/// If the nest's plan has a dot product, drops the innermost axis of its sum, which runs through the
+/// parts of one 32-bit word in both operands, and loads whole words. It gives `None` if a view of an
+/// operand has cut up its words.
+pub(super) fn in_words(nest: &FlatNest) -> Option<FlatNest> {
+    let dot = nest.product?.dot?;
     let (sum, axes, body) = nest.reduction()?;
     let (Expr::Reduce(Combine::Sum, ..), Expr::Map(MapFn::Mul, factors)) =
         (&nest.exprs[sum.0].0, &nest.exprs[body.0].0)
@@ -18,15 +19,7 @@ pub(super) fn in_words(nest: &FlatNest, target: Target) -> Option<FlatNest> {
     };
     let mut loads = [widened_load(nest, factors[0])?, widened_load(nest, factors[1])?];
     loads.sort_by_key(|&(_, ty)| ty.is_signed());
-    let dot = match (loads[0].1, loads[1].1, nest.exprs[body.0].1) {
-        (ScalarType::U8, ScalarType::I8, ScalarType::I32) if target.byte_dots => Dot::Bytes,
-        (ScalarType::I16, ScalarType::I16, ScalarType::I32) if target.isa != Isa::Portable => {
-            Dot::Halves
-        }
-        (ScalarType::BF16, ScalarType::BF16, ScalarType::F32) if target.bf16_dots => Dot::Bf16,
-        _ => return None,
-    };
-    let parts = 32 / loads[0].1.bits();
+    let parts = dot.steps();
     let (part, outer) = axes
         .split_last()
         .filter(|(part, outer)| !outer.is_empty() && extent(part).as_size() == Some(parts))?;

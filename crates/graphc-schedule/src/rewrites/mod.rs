@@ -1,12 +1,18 @@
 //! A schedule is a few rewrites of the loop tree, each with one purpose. [`Rewrite`] lists them.
 
+mod block_products;
 mod block_sums;
 mod dots;
+mod draft;
+mod masks;
 mod parallelize;
 mod peel_tails;
 mod row_blocks;
+mod running_softmax;
+mod stage_operand;
 mod straighten;
 mod tile;
+mod versions;
 
 use graphc_tensor::Symbol;
 
@@ -18,10 +24,17 @@ use crate::tree::{Node, Tree};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Rewrite {
-    /// Lets the nests of a kernel take turns on a few rows at a time.
+    /// Lets the nests of a kernel take turns on a few rows at a time. Attention also takes its keys
+    /// in blocks, with a running softmax, and skips those that a mask hides.
     RowBlocks,
+    /// Fills a padded or rearranged operand a band at a time, in the scratch.
+    StageOperand,
+    /// Blocks a deep matrix product along its sum.
+    BlockProducts,
     /// Merges and splits each nest's axes until its offsets are linear.
     Straighten,
+    /// Gives a product whose rows are symbolic a version for a single row.
+    Versions,
     /// Gives each nest its loops, in the best order, split for a register tile.
     Tile,
     /// Adds long sums in blocks, so that their error doesn't grow with their length.
@@ -36,7 +49,10 @@ impl Rewrite {
     /// Every rewrite, in order.
     pub const ALL: &[Self] = &[
         Self::RowBlocks,
+        Self::StageOperand,
+        Self::BlockProducts,
         Self::Straighten,
+        Self::Versions,
         Self::Tile,
         Self::BlockSums,
         Self::Parallelize,
@@ -61,7 +77,10 @@ pub fn schedule(kernel: &FlatKernel, target: Target, last: Rewrite) -> Tree {
     for rewrite in Rewrite::ALL.iter().copied().filter(|&rewrite| rewrite <= last) {
         match rewrite {
             Rewrite::RowBlocks => row_blocks::apply(&mut tree, kernel),
-            Rewrite::Straighten => straighten::apply(&mut tree, target),
+            Rewrite::StageOperand => stage_operand::apply(&mut tree, kernel),
+            Rewrite::BlockProducts => block_products::apply(&mut tree),
+            Rewrite::Straighten => straighten::apply(&mut tree),
+            Rewrite::Versions => versions::apply(&mut tree),
             Rewrite::Tile => tile::apply(&mut tree, target),
             Rewrite::BlockSums => block_sums::apply(&mut tree),
             Rewrite::Parallelize => parallelize::apply(&mut tree),

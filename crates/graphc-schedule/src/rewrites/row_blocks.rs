@@ -3,16 +3,16 @@
 
 use graphc_tensor::{Dim, Symbol};
 
+use super::running_softmax::Attention;
 use crate::flat::{FlatKernel, FlatNest, IndexPool};
 use crate::fused::extent;
-use crate::tree::{Definition, Loop, Node, Tree};
+use crate::tree::{Definition, Loop, Node, Order, Tree};
 
 /// Some adjacent positions of an axis.
 #[derive(Clone)]
 pub(super) struct Block {
     pub(super) axis: Symbol,
     pub(super) start: Dim,
-    /// At least 1.
     pub(super) count: Dim,
 }
 
@@ -23,9 +23,12 @@ pub(super) fn apply(tree: &mut Tree, kernel: &FlatKernel) {
     let shared = &kernel.nests[0].axes[..kernel.shared];
     let Some((last, outer)) = shared.split_last() else { return };
     let sizes: Vec<_> = outer.iter().map(|axis| (axis, 1)).chain([(last, kernel.block)]).collect();
-    tree.body = in_blocks(&mut tree.indices, &sizes, &mut |indices, blocks| {
-        kernel.nests.iter().map(|nest| stage(nest, blocks, indices)).collect()
+    let attention = kernel.softmax.as_ref().map(|softmax| Attention::new(tree, kernel, softmax));
+    let blocks = in_blocks(&mut tree.indices, &sizes, &mut |indices, rows| match &attention {
+        Some(attention) => attention.nodes(indices, rows),
+        None => kernel.nests.iter().map(|nest| stage(nest, rows, indices)).collect(),
     });
+    tree.body = if kernel.is_recurrent { with_order(blocks, Order::Resumable) } else { blocks };
 }
 
 /// The part of `nest` that lies in `blocks`, after all that comes before it.
@@ -45,33 +48,54 @@ pub(super) fn in_blocks(
     sizes: &[(&Symbol, usize)],
     body: &mut Body,
 ) -> Vec<Node> {
-    let Some((&(axis, size), inner)) = sizes.split_first() else { return body(indices, &[]) };
-    let all = (Dim::ZERO, extent(axis).div_ceil(size));
-    some_blocks(indices, (axis, size), all, &mut |indices, own| {
-        in_blocks(indices, inner, &mut |indices, blocks| body(indices, &[own, blocks].concat()))
+    let number = |&(axis, size): &(&Symbol, usize)| indices.fresh(&extent(axis).div_ceil(size));
+    let numbers: Vec<_> = sizes.iter().map(number).collect();
+    let innermost = with_counts(indices, sizes, &numbers, body);
+    numbers.into_iter().rev().fold(innermost, |body, number| {
+        let all = (Dim::ZERO, extent(&number).clone());
+        vec![Node::Loop(Loop::new(number, all, body))]
     })
 }
 
-/// A loop over the blocks of `axis` with these numbers. The last block of the axis may be short.
-pub(super) fn some_blocks(
+/// The same for one axis, whose blocks must be taken in order.
+pub(super) fn in_serial_blocks(
     indices: &mut IndexPool,
     (axis, size): (&Symbol, usize),
-    numbers: (Dim, Dim),
     body: &mut Body,
 ) -> Vec<Node> {
-    let (length, number) = (extent(axis), indices.fresh(&extent(axis).div_ceil(size)));
-    let start = Dim::from(&number) * size;
+    with_order(in_blocks(indices, &[(axis, size)], body), Order::Serial)
+}
+
+fn with_order(mut nodes: Vec<Node>, order: Order) -> Vec<Node> {
+    if let [Node::Loop(each)] = &mut nodes[..] {
+        each.order = order;
+    }
+    nodes
+}
+
+/// `body` for the blocks with these `numbers`, each of which may be the short last one of its axis.
+fn with_counts(
+    indices: &mut IndexPool,
+    sizes: &[(&Symbol, usize)],
+    numbers: &[Symbol],
+    body: &mut Body,
+) -> Vec<Node> {
+    let Some((&(axis, size), inner)) = sizes.split_first() else { return body(indices, &[]) };
+    let (length, number) = (extent(axis), Dim::from(&numbers[0]));
+    let start = &number * size;
     let mut block = |indices: &mut IndexPool, count: Dim| {
-        body(indices, &[Block { axis: axis.clone(), start: start.clone(), count }])
+        let own = [Block { axis: axis.clone(), start: start.clone(), count }];
+        let mut all = |indices: &mut _, blocks: &[Block]| body(indices, &[&own, blocks].concat());
+        with_counts(indices, inner, &numbers[1..], &mut all)
     };
     let (whole, rest) = (length / size, length % size);
-    let nodes = match rest.as_constant() {
+    match rest.as_constant() {
         Some(0) => block(indices, size.into()),
         Some(_) if whole == 0 => block(indices, rest),
         // A constant count makes better code, which is worth a second copy.
         Some(_) => {
             let (yes, no) = (block(indices, size.into()), block(indices, rest));
-            Node::choice(((&number).into(), whole), yes, no)
+            Node::choice((number, whole), yes, no)
         }
         // Naming the block's last position tells the index algebra that the count is at least 1.
         None => {
@@ -80,6 +104,5 @@ pub(super) fn some_blocks(
             let rest = block(indices, Dim::from(&last) + 1);
             [Node::Let(last, definition)].into_iter().chain(rest).collect()
         }
-    };
-    vec![Node::Loop(Loop::new(number, numbers, nodes))]
+    }
 }

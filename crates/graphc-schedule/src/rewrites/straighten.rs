@@ -5,15 +5,14 @@ use graphc_tensor::Dim;
 use graphc_tensor::dim::{Atom, Operator};
 
 use super::dots;
-use crate::Target;
 use crate::flat::{FlatNest, IndexPool};
 use crate::fused::extent;
 use crate::tree::{Node, Tree, rewrite_nests};
 
-pub(super) fn apply(tree: &mut Tree, target: Target) {
+pub(super) fn apply(tree: &mut Tree) {
     rewrite_nests(&mut tree.body, |nest| {
         let nest = straightened(nest, &mut tree.indices);
-        vec![Node::Nest(dots::in_words(&nest, target).unwrap_or(nest))]
+        vec![Node::Nest(dots::in_words(&nest).unwrap_or(nest))]
     });
 }
 

@@ -84,6 +84,7 @@ fn header(Loop { index, start, end, step, piece, order, .. }: &Loop) -> String {
     };
     let order = match order {
         Order::Serial => "serial ",
+        Order::Resumable => "resumable ",
         Order::Free => "",
         Order::Parallel => "parallel ",
     };

@@ -84,6 +84,9 @@ pub struct Loop {
 pub enum Order {
     /// One after another, as a piece may read or overwrite what an earlier one has stored.
     Serial,
+    /// The same, but each piece is an item of work, so that a run can stop between two. Such a loop is
+    /// the outermost.
+    Resumable,
     /// In any order, on one thread.
     Free,
     /// On several threads. Such loops are the outermost, and directly nested.
@@ -140,10 +143,15 @@ impl Loop {
         if let [Node::Loop(inner)] = &self.body[..] { Some(inner) } else { None }
     }
 
-    /// The number of pieces of each parallel loop from this one in.
-    pub fn parallel_pieces(&self) -> Vec<Dim> {
+    /// Whether a call of the kernel does only some of the pieces.
+    pub fn has_items(&self) -> bool {
+        matches!(self.order, Order::Parallel | Order::Resumable)
+    }
+
+    /// The number of pieces of each loop that [has items](Self::has_items), from this one in.
+    pub fn item_counts(&self) -> Vec<Dim> {
         let chain = std::iter::successors(Some(self), |outer| outer.inner());
-        chain.take_while(|each| each.order == Order::Parallel).map(Self::pieces).collect()
+        chain.take_while(|each| each.has_items()).map(Self::pieces).collect()
     }
 }
 
@@ -194,7 +202,7 @@ pub(crate) fn rewrite_nests(nodes: &mut Vec<Node>, mut replace: impl FnMut(FlatN
 }
 
 impl Tree {
-    /// How many items of work threads can share: one for each piece of the parallel loops.
+    /// The number of items of work.
     pub fn items(&self) -> Dim {
         items(&self.body)
     }
@@ -202,7 +210,7 @@ impl Tree {
 
 fn items(nodes: &[Node]) -> Dim {
     match nodes {
-        [Node::Loop(outermost)] => outermost.parallel_pieces().into_iter().product(),
+        [Node::Loop(outermost)] => outermost.item_counts().into_iter().product(),
         [Node::Choice(Choice { left, right, yes, no })] => {
             let is_less = (right - left).greater(0).lesser(1);
             &is_less * items(yes) + (Dim::ONE - is_less) * items(no)

@@ -2,7 +2,7 @@
 
 use graphc_tensor::{Dim, Symbol};
 
-use super::{Definition, Loop, Node, Order, Piece, Tile, Tree};
+use super::{Definition, Loop, Node, Piece, Tile, Tree};
 use crate::flat::{Element, FlatNest};
 use crate::fused::Expr;
 
@@ -65,7 +65,7 @@ impl<'a> Scope<'a> {
     }
 
     fn each(&mut self, each: &'a Loop) -> Verdict {
-        let (Loop { index, step, .. }, is_parallel) = (each, each.order == Order::Parallel);
+        let (Loop { index, step, .. }, is_parallel) = (each, each.has_items());
         self.defines([&each.start, &each.end])?;
         ensure(self.may_share || !is_parallel, || {
             format!("the parallel {index} is not outermost")

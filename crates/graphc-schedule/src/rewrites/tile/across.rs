@@ -1,24 +1,23 @@
 //! The schedule of products, convolutions and pools, in which each lane has a reduction of its own.
 
-use graphc_tensor::{Dim, Symbol};
+use graphc_ir::ProductPlan;
+use graphc_tensor::{Dim, ScalarType, Symbol};
 
 use super::{CHAINS, Schedule, Tiler, size};
 use crate::flat::Element;
 use crate::fused::{Expr, extent};
+use crate::product::{Product, even_share, tile_rows};
 use crate::tree::{Panel, Piece, Stream};
-use crate::{Isa, Target};
-
-/// A product's vector operand of more elements than this doesn't stay in L2 beside the rest.
-const RESIDENT_ELEMENTS: usize = 96 << 10;
+use crate::typical;
 
 /// Weights of fewer elements than this are not worth prefetching.
 const PREFETCHED_ELEMENTS: usize = 16 << 10;
 
-/// An array of this many elements comes from beyond L2.
-const STREAMED_ELEMENTS: usize = 384 << 10;
+/// An array of this many times the size of L2 is sure to come from beyond it.
+const STREAMED_CACHES: usize = 3;
 
-/// A panel of more elements than this doesn't stay in L1.
-const NEAR_ELEMENTS: usize = 6 << 10;
+/// Where one vector is a whole cache line, the hardware's prefetcher can't keep up with a panel.
+const WORDS_IN_A_LINE: usize = 16;
 
 /// A tile of fewer rows is short of time for loads, and so for prefetches.
 const FEWEST_ROWS_TO_FETCH: usize = 4;
@@ -44,26 +43,21 @@ impl Tiler<'_> {
             .copied()
             .max_by_key(changes)
             .filter(|_| self.nest.is_product() && vector_loads.iter().all(is_shared));
-        let row_stride = |load: &Element| Some(Target::typical(&load.offset.slope(row?)?));
-        let stride = self.loads(&self.inner).filter_map(row_stride).max().unwrap_or(0);
-        let ty = self.nest.exprs[self.inner[self.inner.len() - 1].0].1;
-        let mut target = self.target.multiplying(ty, stride);
-        target.registers -= 2 * usize::from(self.loads(&self.inner).count() > 2);
-        let (rows, panel) = (row.map_or(Dim::ONE, |row| extent(row).clone()), self.panel(vector));
-        let vectors = match shared {
-            Some(_) => {
-                panel.unwrap_or(target.tile_columns(&rows, extent(vector)) / self.target.lanes)
-            }
-            None if row.is_some() => panel.unwrap_or(2),
-            None => panel.unwrap_or(CHAINS * self.target.holding(ty).registers / 32),
+        let held = self.target.vectors_held(self.sum_type().bits());
+        let plan = shared.map(|_| self.product_plan(row, vector));
+        let vectors = match (plan, row) {
+            (Some(plan), _) => plan.vectors,
+            (None, Some(_)) => self.panel(vector).unwrap_or(2),
+            // A quarter of the registers.
+            (None, None) => self.panel(vector).unwrap_or(held / 4),
         };
         let vectors = self.set_vectors(schedule, vector, vectors);
         let mut rows = 1;
         if let Some(row) = row {
-            let most = (self.target.holding(ty).registers / 2 / vectors).clamp(1, CHAINS);
-            rows = match shared {
-                Some(_) => target.tile_rows(vectors, Target::typical_rows(extent(row))),
-                None => size(row).div_ceil(size(row).div_ceil(most)),
+            rows = match plan {
+                Some(plan) => tile_rows(&plan, extent(row)),
+                // Each row loads vectors of its own, which need half the registers.
+                None => even_share(size(row), (held / 2 / vectors).clamp(1, CHAINS)),
             };
             schedule.set_rows(row, rows);
         }
@@ -75,13 +69,36 @@ impl Tiler<'_> {
         }
     }
 
+    fn sum_type(&self) -> ScalarType {
+        self.nest.exprs[self.inner[self.inner.len() - 1].0].1
+    }
+
+    /// The plan that layout has made, if lanes run along the panels that it has packed. A product
+    /// that it has left as it was, or a sum of products that the graph spells out, is planned here.
+    fn product_plan(&self, row: Option<&Symbol>, vector: &Symbol) -> ProductPlan {
+        let (lanes, panel) = (self.target.lanes, self.panel(vector));
+        let is_one_panel = |plan: &ProductPlan| size(vector).div_ceil(lanes) == plan.vectors;
+        let suits = |plan: &ProductPlan| panel == Some(plan.vectors) || is_one_panel(plan);
+        self.nest.product.filter(suits).unwrap_or_else(|| {
+            let stride = |load: &Element| Some(typical(&load.offset.slope(row?)?));
+            let product = Product {
+                target: self.target,
+                ty: self.sum_type(),
+                rows: row.map_or(Dim::ONE, |row| extent(row).clone()),
+                columns: extent(vector).clone(),
+                row_stride: self.loads(&self.inner).filter_map(stride).max().unwrap_or(0),
+            };
+            panel.map_or_else(|| product.plan(), |vectors| product.plan_of_width(vectors))
+        })
+    }
+
     /// Writes out a short last axis of the reduction, such as a convolution's taps, or a few steps
     /// of a product whose tile has this many `sums`. Cranelift would spill those.
     fn unroll(&self, schedule: &mut Schedule, sums: Option<usize>) {
         let last = self.last_step();
         let steps = match (extent(last).as_size(), sums) {
             (Some(taps @ ..=MOST_TAPS), _) => taps,
-            (_, Some(sums)) if self.target.isa != Isa::Portable => {
+            (_, Some(sums)) if self.target.unrolls_products => {
                 let wanted = if sums > SMALL_TILE { 2 } else { 4 };
                 if extent(last) % wanted == 0 { wanted } else { 1 }
             }
@@ -118,13 +135,12 @@ impl Tiler<'_> {
         let is_column = |axis: &Symbol| !others.iter().any(|load| self.depends(load, axis));
         let is_row = |axis: &Symbol| !is_column(axis) && !self.depends(columns, axis);
         let count = |belongs: &dyn Fn(&Symbol) -> bool| {
-            Target::typical(
-                &self.nest.axes.iter().filter(|axis| belongs(axis)).map(extent).product(),
-            )
+            typical(&self.nest.axes.iter().filter(|axis| belongs(axis)).map(extent).product())
         };
-        let depth = Target::typical(&self.nest.inner_axes().iter().map(extent).product());
+        let depth = typical(&self.nest.inner_axes().iter().map(extent).product());
         let elements = count(&is_column).saturating_mul(depth);
-        let columns_first = elements > RESIDENT_ELEMENTS || count(&is_column) > count(&is_row);
+        let columns_first =
+            elements > resident(self.target.l2_bytes) || count(&is_column) > count(&is_row);
         schedule.loops.sort_by_key(|each| match (is_column(&each.index), is_row(&each.index)) {
             (true, _) => 2,
             (_, true) if columns_first => 3,
@@ -140,9 +156,9 @@ impl Tiler<'_> {
                 element: columns.clone(),
                 element_bytes: self.element_bytes(columns),
                 width,
-                next_steps: self.target.isa == Isa::Avx512
+                next_steps: self.target.lanes >= WORDS_IN_A_LINE
                     && rows >= FEWEST_ROWS_TO_FETCH
-                    && depth.saturating_mul(width) > NEAR_ELEMENTS,
+                    && depth.saturating_mul(width) > resident(self.target.l1_bytes),
                 next_panel: is_far.then(row_axes),
             });
         }
@@ -165,7 +181,7 @@ impl Tiler<'_> {
     ) -> Option<Stream> {
         let stride = element.offset.slope(row)?.as_size().filter(|&stride| stride <= widest)?;
         let is_direct = self.nest.lookups_in(&element.offset).next().is_none();
-        let is_large = rows.saturating_mul(stride) >= STREAMED_ELEMENTS;
+        let is_large = rows.saturating_mul(stride) >= STREAMED_CACHES * self.target.l2_bytes / 4;
         (is_direct && is_large).then(|| Stream {
             element: element.clone(),
             element_bytes: self.element_bytes(element),
@@ -183,4 +199,10 @@ impl Tiler<'_> {
             loads.chain(stores).find(|(own, _)| *own == element).expect("it is the nest's");
         ty.bits() / 8
     }
+}
+
+/// The most words of one operand that stay in a cache of this size: three quarters of it, as the other
+/// operand and the results pass through too.
+fn resident(cache_bytes: usize) -> usize {
+    cache_bytes / 4 * 3 / 4
 }

@@ -11,7 +11,7 @@ use super::straighten;
 use crate::flat::{Buffer, Element, FlatNest};
 use crate::fused::{Expr, ExprId, extent};
 use crate::tree::{Loop, Node, Order, Piece, Prefetch, Tile, TilePlan, Tree, rewrite_nests};
-use crate::{LARGEST_PICKED_STRIDE, Target};
+use crate::{LARGEST_PICKED_STRIDE, Target, typical};
 
 /// What a load and a store of 16 lanes that lie apart cost, in simple instructions. A gather takes
 /// over a cycle for each lane, and a scatter goes through the stack.
@@ -283,5 +283,5 @@ impl Tiler<'_> {
 }
 
 fn size(axis: &Symbol) -> usize {
-    Target::typical(extent(axis))
+    typical(extent(axis))
 }

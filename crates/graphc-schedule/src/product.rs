@@ -1,0 +1,110 @@
+//! Plans a matrix product or a convolution: the shape of its register tile.
+//!
+//! In each step of the sum, a tile loads a few vectors of one operand (its *columns*), broadcasts one
+//! element of the other for each of its *rows*, and multiplies them all into its accumulators.
+
+use graphc_ir::ProductPlan;
+use graphc_tensor::dim::TYPICAL_SIZE;
+use graphc_tensor::{Dim, ScalarType};
+
+use crate::{Target, typical};
+
+/// The most rows in a register tile. Each may need an address register of its own.
+const MOST_ROWS: usize = 12;
+
+/// Rows that lie a multiple of this many words apart share one set of the L1 cache. It has 8 ways on
+/// most CPUs, of which the other operand needs one.
+const CONFLICTING_STRIDE: usize = 1024;
+const MOST_CONFLICTING_ROWS: usize = 7;
+
+/// The registers that a tile which dequantises needs for a scale and a mask.
+const DEQUANTISING_REGISTERS: usize = 2;
+
+/// What the plan of a product follows from.
+#[derive(Clone, Debug)]
+pub struct Product {
+    /// The CPU.
+    pub target: Target,
+    /// The type of the sum.
+    pub ty: ScalarType,
+    /// How many rows read each panel.
+    pub rows: Dim,
+    /// The size of the axis that lanes run along.
+    pub columns: Dim,
+    /// The elements from one row to the next, or 0 if that is unknown.
+    pub row_stride: usize,
+}
+
+impl Product {
+    /// The tile that takes the fewest cycles, for operands that are read as they are.
+    pub fn plan(&self) -> ProductPlan {
+        let (rows, all) =
+            (typical_rows(&self.rows), typical(&self.columns).div_ceil(self.target.lanes));
+        let cycles = |vectors: usize| {
+            let height = even_share(rows, self.most_rows(vectors, 0));
+            let column = |width| {
+                (rows / height) as f64 * tile_cycles(height, width)
+                    + tile_cycles(rows % height, width)
+            };
+            (all / vectors) as f64 * column(vectors) + column(all % vectors)
+        };
+        let widths = 1..=all.min(self.registers() / 4);
+        self.plan_of_width(widths.min_by(|&a, &b| cycles(a).total_cmp(&cycles(b))).unwrap_or(1))
+    }
+
+    /// The same for a tile that must be this many vectors wide.
+    pub fn plan_of_width(&self, vectors: usize) -> ProductPlan {
+        ProductPlan {
+            vectors,
+            most_rows: self.most_rows(vectors, 0),
+            dot: None,
+            decodes: [false; 2],
+        }
+    }
+
+    /// Leaves room in the tile of `plan` to dequantise an operand.
+    pub fn dequantise_in(&self, plan: &mut ProductPlan) {
+        plan.most_rows = self.most_rows(plan.vectors, DEQUANTISING_REGISTERS);
+    }
+
+    /// Integers have no multiply-add, so each of their products passes through a register of its own.
+    fn registers(&self) -> usize {
+        let needs_one_more = !self.ty.is_float() && !self.target.byte_dots;
+        self.target.vectors_held(self.ty.bits()) - usize::from(needs_one_more)
+    }
+
+    /// The rows that leave room for one step of each operand, and for `spare` registers.
+    fn most_rows(&self, vectors: usize, spare: usize) -> usize {
+        let stride = self.row_stride;
+        let conflicts =
+            self.ty.is_float() && stride > 0 && stride.is_multiple_of(CONFLICTING_STRIDE);
+        let most = if conflicts { MOST_CONFLICTING_ROWS } else { MOST_ROWS };
+        (self.registers().saturating_sub(vectors + 1 + spare) / vectors).clamp(1, most)
+    }
+}
+
+/// The height of the tiles that share out `rows` most evenly under `plan`.
+pub(crate) fn tile_rows(plan: &ProductPlan, rows: &Dim) -> usize {
+    even_share(typical_rows(rows), plan.most_rows)
+}
+
+/// The size of the fewest parts of at most `most` into which `count` can be cut evenly.
+pub(crate) fn even_share(count: usize, most: usize) -> usize {
+    count.div_ceil(count.div_ceil(most))
+}
+
+/// A symbolic count of rows is often a small power of two, whatever the number of symbols in it, and
+/// the tile should divide that.
+fn typical_rows(rows: &Dim) -> usize {
+    rows.as_size().unwrap_or_else(|| typical(rows).min(TYPICAL_SIZE as usize)).max(1)
+}
+
+/// The cycles for one step of a tile, on a core that starts two multiply-adds with a latency of
+/// four and two loads in each cycle. The packed operand comes from L2, so its loads cost extra.
+fn tile_cycles(rows: usize, vectors: usize) -> f64 {
+    if rows == 0 || vectors == 0 {
+        return 0.0;
+    }
+    let bound = (rows * vectors).max(rows + vectors).max(8);
+    bound as f64 / 2.0 + 0.05 * rows as f64 + 0.2 * vectors as f64
+}

@@ -1,0 +1,88 @@
+//! Blocks a deep matrix product along its sum, so that both operands stay in the cache.
+//!
+//! A tile runs through the whole sum. If that is long, its panel leaves L2 before the next tile can
+//! read it again. So a block of the result gathers partial sums in the scratch, a few hundred steps at
+//! a time, and the product's epilogue follows when they are complete.
+
+use graphc_ir::MapFn;
+use graphc_tensor::{Dim, ScalarType, Symbol};
+
+use super::block_sums::MOST_PLAIN_BLOCKS;
+use super::draft::Draft;
+use super::row_blocks::{Block, in_blocks, in_serial_blocks, stage};
+use super::straighten::divisions;
+use crate::LONGEST_CHAIN;
+use crate::flat::FlatNest;
+use crate::fused::extent;
+use crate::tree::{Node, Tree};
+
+/// Up to this depth, a panel of 16 columns takes at most half of a 512 KB L2.
+const DEEPEST_UNBLOCKED: usize = 4096;
+
+/// With fewer rows, a panel is read too few times to gain from the cache.
+const FEWEST_ROWS: usize = 12;
+
+/// A block of the result. Its operands take 176 KB for each block of the sum, and each of their
+/// elements is then used at least 48 times. That is a multiple of every tile's height.
+const BLOCK_ROWS: usize = 48;
+const BLOCK_COLUMNS: usize = 128;
+
+pub(super) fn apply(tree: &mut Tree) {
+    let [Node::Nest(nest)] = &tree.body[..] else { return };
+    let (nest, plain) = (nest.clone(), tree.body.clone());
+    let Some([row, column, step]) = axes(&nest) else { return };
+    let excess = (extent(&step) - DEEPEST_UNBLOCKED).lesser(extent(&row) - (FEWEST_ROWS - 1));
+    if excess.bounds().1 > 0 {
+        let blocked = blocked(tree, &nest, [&row, &column, &step]);
+        tree.body = Node::choice((Dim::ZERO, excess), blocked, plain);
+    }
+}
+
+/// The axes of the rows, the columns and the sum, if the nest is a matrix product of `f32`.
+fn axes(nest: &FlatNest) -> Option<[Symbol; 3]> {
+    let (sum, [step], term) = nest.reduction()? else { return None };
+    let suits = nest.is_product() && nest.exprs[sum.0].1 == ScalarType::F32;
+    let factors = nest.operands(term);
+    let side = |axis: &Symbol| match [0, 1].map(|side| nest.depends(factors[side], axis)) {
+        [left, right] if left != right => Some(right),
+        _ => None,
+    };
+    let is_plain = suits && nest.is_sum() && nest.lookups.is_empty() && !nest.is_serial();
+    let column = nest.axes.iter().rfind(|axis| is_plain && side(axis).is_some())?;
+    let row =
+        nest.axes.iter().rfind(|axis| side(axis).is_some_and(|own| Some(own) != side(column)))?;
+    Some([row, column, step].map(Symbol::clone))
+}
+
+fn blocked(tree: &mut Tree, nest: &FlatNest, [row, column, step]: [&Symbol; 3]) -> Vec<Node> {
+    let panels = divisions(nest).into_iter().find(|(x, _)| x.as_symbol() == Some(column));
+    let panel_width = panels.and_then(|(_, width)| width.as_size()).unwrap_or(1);
+    let (rows, columns) = (BLOCK_ROWS, BLOCK_COLUMNS.next_multiple_of(panel_width));
+    let has_few_blocks = extent(step).bounds().1 <= (LONGEST_CHAIN * MOST_PLAIN_BLOCKS) as i64;
+    let ty = if has_few_blocks { ScalarType::F32 } else { ScalarType::F64 };
+    let place = [(row, rows), (column, columns)];
+    let partials =
+        tree.temporary(ty, &place.map(|(axis, size)| (Dim::from(axis) % size, size.into())));
+
+    let mut draft = Draft::over(&nest.axes);
+    let own =
+        draft.copy(nest, nest.reduction().expect("it is a product").0, &mut Default::default());
+    let (old, own) = (draft.load(&partials), draft.cast(own, ty));
+    let new = draft.map(MapFn::Add, [old, own]);
+    let adding = draft.storing([(&partials.element, new)]);
+    let epilogue = Draft::epilogue(nest, |draft| {
+        let sum = draft.load(&partials);
+        draft.cast(sum, ScalarType::F32)
+    });
+
+    let others = nest.axes.iter().filter(|axis| ![row, column].contains(axis));
+    let sizes: Vec<_> = others.map(|axis| (axis, 1)).chain(place.into_iter().rev()).collect();
+    in_blocks(&mut tree.indices, &sizes, &mut |indices, blocks| {
+        let sum =
+            in_serial_blocks(indices, (step, LONGEST_CHAIN), &mut |indices, steps: &[Block]| {
+                vec![stage(&adding, &[blocks, steps].concat(), indices)]
+            });
+        let clear = stage(&Draft::filling(&nest.axes, &partials, 0.0), blocks, indices);
+        [vec![clear], sum, vec![stage(&epilogue, blocks, indices)]].concat()
+    })
+}
