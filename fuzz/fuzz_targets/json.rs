@@ -2,4 +2,4 @@
 
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|source: &str| graphc_fuzz::check(graphc_ir::json::from_str(source)));
+libfuzzer_sys::fuzz_target!(|source: &str| graphc_fuzz::check(graphc_text::json::from_str(source)));

@@ -10,7 +10,7 @@ fuzz_target!(|source: &str| -> Corpus {
     if source.contains("load") {
         return Corpus::Reject;
     }
-    let outcome = graphc_ir::text::parse(source, None);
+    let outcome = graphc_text::text::parse(source, None);
     graphc_fuzz::check(outcome.map_err(|error| Error::new(error.kind, error.message)));
     Corpus::Keep
 });

@@ -2,7 +2,9 @@
 
 use std::fmt::Display;
 
-use graphc_ir::{Error, ErrorKind, Module, json, text, verify};
+use graphc_ir::{Error, ErrorKind, Module, verify};
+use graphc_text::text::ToText;
+use graphc_text::{json, text};
 
 /// A reader gives a sound module that can be saved, or an error that is the input's fault.
 pub fn check(outcome: Result<Module, Error>) {
@@ -15,7 +17,7 @@ pub fn check(outcome: Result<Module, Error>) {
 fn check_module(module: &Module) {
     module.functions.iter().for_each(|(_, graph)| verify(graph).unwrap());
     // A `.gcx` file holds the JSON form, and `graphc dump` prints the text form.
-    let printed = module.to_string();
+    let printed = module.to_text();
     if let Err(error) = json::from_str(&json::to_string(module)) {
         unreadable(error.kind, &error, &printed);
     }

@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use graphc::{CompileOptions, Isa, Model, NDArray, ScalarType, Stage};
+use graphc_text::text::ToText;
 
 use crate::random::host_isas;
 
@@ -119,10 +120,10 @@ fn a_concatenation_is_written_straight_into_its_padding() {
 fn denormal_weights_are_lifted_and_still_count() {
     let weights = "[[1e-40, 0.5, 1e-42], [3e-41, 1e-39, 700.0]]";
     let text = format!("fn main(x: f32[n, 2]) -> (y) {{ y = x @ {weights} }}");
-    let mut module = graphc_ir::text::parse(&text, None).unwrap();
+    let mut module = graphc_text::text::parse(&text, None).unwrap();
     let graph = &mut module.functions[0].1;
     *graph = graphc_passes::lift_denormals(graph).unwrap().expect("the weights have denormals");
-    let (plain, lifted) = (Model::parse(&text).unwrap(), module.to_string());
+    let (plain, lifted) = (Model::parse(&text).unwrap(), module.to_text());
     let options = CompileOptions::default();
     let main = Model::parse(&lifted).unwrap().compile(&options).unwrap().function("main").unwrap();
     for row in [[3.0f32, -2.0], [1e-41, 2e-40], [4e9, 4e9], [1e35, 3e34], [f32::INFINITY, 1.0]] {
@@ -215,7 +216,7 @@ fn products_of_dequantised_operands_are_scaled_last() {
         );
         Product::new(&text, x, &weights).agrees(&CompileOptions::default(), 2e-6);
 
-        let graph = graphc_ir::text::parse(
+        let graph = graphc_text::text::parse(
             &text.replace("load(WEIGHTS)", "w").replace("x: ", "w: i8[20, 12, 3, 3], x: "),
             None,
         );

@@ -16,7 +16,7 @@ fn agrees(text: &str, sizes: &[(&str, i64)]) {
 }
 
 fn agrees_in(precision: Precision, text: &str, sizes: &[(&str, i64)]) {
-    let graph = graphc_ir::text::parse(text, None).unwrap().functions.remove(0).1;
+    let graph = graphc_text::text::parse(text, None).unwrap().functions.remove(0).1;
     let size = |symbol: &Symbol| sizes.iter().find(|x| x.0 == symbol.name()).map(|x| x.1);
     let mut rng = Rng::with_seed(0);
     let elements = |&Input { value, .. }: &Input| {

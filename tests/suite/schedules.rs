@@ -6,7 +6,7 @@ use graphc_schedule::{Rewrite, Target, fuse};
 use insta::assert_snapshot;
 
 fn kernels(source: &str, target: Target, listing: Listing) -> String {
-    let graph = graphc_ir::text::parse(source, None).unwrap().functions.remove(0).1;
+    let graph = graphc_text::text::parse(source, None).unwrap().functions.remove(0).1;
     let fused = fuse(graphc_passes::run(&graph, .., &Settings::new(target)).unwrap());
     let options = Options { target, flush_denormals: false, threads: 1 };
     graphc_codegen::listing(&[fused], &options, listing).unwrap()

@@ -11,7 +11,7 @@ mod lower;
 mod plan;
 
 use graphc_ir::Result;
-use graphc_runtime::{ALIGNMENT, Artifact, Catalog, Plan, Setup, Step};
+use graphc_runtime::{ALIGNMENT, Artifact, Catalog, Plan, Setup};
 use graphc_schedule::fused::Fused;
 use graphc_schedule::{Rewrite, Target};
 
@@ -55,7 +55,7 @@ pub fn compile(
     existing: &Catalog,
 ) -> Result<(Artifact, Setup)> {
     let mut library = Library::new(options.target)?;
-    let (mut plans, mut setup) = plan(functions, &mut library, existing)?;
+    let (plans, setup) = plan(functions, &mut library, existing)?;
 
     let mut code = Vec::new();
     let mut append = |bytes: &[u8]| {
@@ -65,18 +65,10 @@ pub fn compile(
         start
     };
     let kernels = library.emit(options.threads)?;
-    let offsets: Vec<_> =
-        kernels.iter().map(|kernel| append(&kernel.bytes) + kernel.entry).collect();
+    let entries = kernels.iter().map(|kernel| append(&kernel.bytes) + kernel.entry).collect();
     let wrapper = options.flush_denormals.then(emit::denormals::wrapper).transpose()?;
     let wrapper = wrapper.map(|bytes| append(&bytes));
-
-    // Until now each call has held its kernel's number.
-    for step in plans.iter_mut().chain([&mut setup.plan]).flat_map(|plan| &mut plan.steps) {
-        if let Step::Kernel(call) = step {
-            call.offset = offsets[call.offset];
-        }
-    }
-    Ok((Artifact { code, wrapper, plans }, setup))
+    Ok((Artifact { code, entries, wrapper, plans }, setup))
 }
 
 /// The machine code of each distinct kernel of a module.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use graphc_ir::import::Attributes;
 use graphc_ir::{Builder, Result, Value};
 
 use crate::import::Node;
@@ -15,8 +16,7 @@ type Function<Results> = fn(&mut Builder, &Node) -> Result<Results>;
 #[derive(Clone, Copy)]
 pub(crate) struct Operator {
     pub name: Text,
-    /// Names with spaces between them. One that takes few words lists them, as in `mode=add|max`.
-    pub parameters: Text,
+    pub parameters: Attributes,
     pub build: Build,
     /// Whether the function gets `f16` operands as `f32`. The constants that it makes then have
     /// `f32`'s range and digits.
@@ -32,7 +32,7 @@ pub(crate) enum Build {
 
 /// An operator that gives one tensor, and gets its operands as they are.
 pub(crate) const fn one(name: Text, parameters: Text, build: Function<Value>) -> Operator {
-    Operator { name, parameters, build: Build::One(build), is_wide: false }
+    Operator { name, parameters: Attributes(parameters), build: Build::One(build), is_wide: false }
 }
 
 /// An operator that gives one tensor, and [computes in `f32`](Operator::is_wide).
@@ -42,20 +42,12 @@ pub(crate) const fn wide(name: Text, parameters: Text, build: Function<Value>) -
 
 /// An operator that gives any number of tensors.
 pub(crate) const fn many(name: Text, parameters: Text, build: Function<Vec<Value>>) -> Operator {
-    Operator { name, parameters, build: Build::Many(build), is_wide: false }
+    Operator { name, parameters: Attributes(parameters), build: Build::Many(build), is_wide: false }
 }
 
 impl Operator {
     pub const fn widened(self) -> Self {
         Self { is_wide: true, ..self }
-    }
-
-    /// The words that a parameter may be, or none if it is no word. `None` if the row lacks it.
-    pub fn words_of(&self, parameter: &str) -> Option<Vec<Text>> {
-        self.parameters.split_whitespace().find_map(|entry| {
-            let (name, words) = entry.split_once('=').unwrap_or((entry, ""));
-            (name == parameter).then(|| words.split_terminator('|').collect())
-        })
     }
 }
 

@@ -1,9 +1,10 @@
 //! Finds everything in a model that graphc can't run, so that one message can list it all.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use graphc_ir::{Error, Result};
+use graphc_ir::Result;
+use graphc_ir::import::Survey;
 use rustc_hash::FxHashMap;
 
 use crate::data_type::{DataType, STRING};
@@ -17,35 +18,32 @@ const OPSETS: RangeInclusive<u32> = 5..=9;
 const BUILD_INFO: &str = "buildInfo";
 
 pub(crate) fn check(program: &Program) -> Result<()> {
-    let mut survey = Survey::default();
-    survey.attributes(&program.attributes, "the program");
-    program.functions.values().for_each(|function| survey.function(function));
-    if survey.missing.is_empty() {
-        return Ok(());
-    }
-    let lines: String = survey.missing.iter().flat_map(|what| ["\n  ", what]).collect();
-    Err(Error::unsupported(format!("the model uses what graphc doesn't support:{lines}")))
+    let mut walk = Walk::default();
+    walk.attributes(&program.attributes, "the program");
+    program.functions.values().for_each(|function| walk.function(function));
+    walk.survey.verdict()
 }
 
 #[derive(Default)]
-struct Survey<'a> {
-    missing: BTreeSet<String>,
+struct Walk<'a> {
+    survey: Survey,
     /// The function's constant strings so far, by name.
     texts: FxHashMap<&'a str, &'a str>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Walk<'a> {
     fn function(&mut self, function: &'a Function) {
         if !function.opset_number().is_some_and(|number| OPSETS.contains(&number)) {
             let (opset, first, last) = (&function.opset, OPSETS.start(), OPSETS.end());
-            self.lacks(format!("the opset {opset} (only CoreML{first} to CoreML{last})"));
+            self.survey.lacks(format!("the opset {opset} (only CoreML{first} to CoreML{last})"));
         }
         self.attributes(&function.attributes, "a function");
         for input in &function.inputs {
             self.value_type(&input.r#type);
             let tensor = input.r#type.content().filter(|tensor| tensor.data_type != STRING);
             if tensor.is_none_or(|tensor| tensor.sizes().is_none()) {
-                self.lacks(format!("the input `{}`, which is no array of one rank", input.name));
+                self.survey
+                    .lacks(format!("the input `{}`, which is no array of one rank", input.name));
             }
         }
         self.texts.clear();
@@ -60,7 +58,7 @@ impl<'a> Survey<'a> {
             for inner in &operation.blocks {
                 self.block(inner);
                 if inner.operations.iter().any(|own| own.operator == "write_state") {
-                    self.lacks(format!("write_state inside {}", operation.operator));
+                    self.survey.lacks(format!("write_state inside {}", operation.operator));
                 }
             }
         }
@@ -69,14 +67,14 @@ impl<'a> Survey<'a> {
     fn operation(&mut self, operation: &'a Operation) {
         let name = &*operation.operator;
         let Some(operator) = BY_NAME.get(name) else {
-            return self.lacks(format!("the operator {name}"));
+            return self.survey.lacks(format!("the operator {name}"));
         };
         operation.outputs.iter().for_each(|output| self.value_type(&output.r#type));
         for (parameter, sources) in operation.parameters() {
-            let Some(known) = operator.words_of(parameter) else {
-                self.lacks(format!("the parameter `{parameter}` of {name}"));
+            if operator.parameters.values_of(parameter).is_none() {
+                self.survey.lacks(format!("the parameter `{parameter}` of {name}"));
                 continue;
-            };
+            }
             for source in sources {
                 let word = match source {
                     Source::Name(name) => self.texts.get(name).copied(),
@@ -85,10 +83,8 @@ impl<'a> Survey<'a> {
                         literal.text()
                     }
                 };
-                let is_known = |word: &str| known.iter().any(|own| own.eq_ignore_ascii_case(word));
-                if let Some(word) = word.filter(|word| !known.is_empty() && !is_known(word)) {
-                    let known = known.join(", ");
-                    self.lacks(format!("`{word}` as `{parameter}` of {name} (only {known})"));
+                if let Some(word) = word {
+                    self.survey.value((name, operator.parameters), parameter, word);
                 }
             }
         }
@@ -98,18 +94,14 @@ impl<'a> Survey<'a> {
         let Some(tensor) = declared.content() else { return };
         self.attributes(&tensor.attributes, "a tensor's type");
         match DataType::numbered(tensor.data_type) {
-            Err(unknown) if tensor.data_type != STRING => self.lacks(unknown.message),
+            Err(unknown) if tensor.data_type != STRING => self.survey.lacks(unknown.message),
             _ => {}
         }
     }
 
     fn attributes(&mut self, attributes: &BTreeMap<String, Skipped>, owner: &str) {
         for name in attributes.keys().filter(|name| *name != BUILD_INFO) {
-            self.lacks(format!("the attribute `{name}` of {owner}"));
+            self.survey.lacks(format!("the attribute `{name}` of {owner}"));
         }
-    }
-
-    fn lacks(&mut self, what: String) {
-        self.missing.insert(what);
     }
 }

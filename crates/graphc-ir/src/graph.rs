@@ -254,7 +254,8 @@ impl Graph {
     }
 
     /// The symbols that the nodes bind or count iterations with, in bodies too.
-    pub(crate) fn declared_symbols(&self) -> Vec<&Symbol> {
+    #[doc(hidden)]
+    pub fn declared_symbols(&self) -> Vec<&Symbol> {
         let mut symbols = Vec::new();
         for (_, node) in self.nodes() {
             symbols.extend(node.op.bound_symbols());

@@ -11,17 +11,15 @@ mod error;
 mod fold;
 mod functions;
 mod graph;
+pub mod import;
 mod infer;
 mod interpreter;
-pub mod json;
-mod literal;
 mod map_fn;
 mod op;
 mod product_plan;
 mod requirement;
 mod rewrite;
 mod specialization;
-pub mod text;
 mod verify;
 
 pub use append::Append;

@@ -71,7 +71,8 @@ impl fmt::Display for Requirement {
 impl Graph {
     /// The requirements that adding the same nodes to a builder would not bring back. The nodes
     /// are asked, since the one that implied a requirement may have been folded away.
-    pub(crate) fn stated_requirements(&self) -> Vec<&Requirement> {
+    #[doc(hidden)]
+    pub fn stated_requirements(&self) -> Vec<&Requirement> {
         if self.requirements.is_empty() {
             return Vec::new();
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::LazyLock;
 
+use graphc_ir::import::Attributes;
 use graphc_ir::{Builder, Result, Value};
 
 use crate::import::{Item, Node};
@@ -15,9 +16,8 @@ use crate::proto::{AttributeProto, AttributeType};
 pub struct Operator {
     domain: &'static str,
     name: &'static str,
-    /// Names with spaces between them. One that takes few values lists them, as in `mode=avg|max`.
     /// One that is supported only at its default lists that alone, and needs no reading.
-    attributes: &'static str,
+    pub(crate) attributes: Attributes,
     pub(crate) build: Build,
 }
 
@@ -39,23 +39,23 @@ pub(crate) const MICROSOFT: Text = "com.microsoft";
 
 /// An operator that gives one tensor.
 pub(crate) const fn one(name: Text, attributes: Text, build: Function<Value>) -> Operator {
-    Operator { domain: "", name, attributes, build: Build::One(build) }
+    Operator { domain: "", name, attributes: Attributes(attributes), build: Build::One(build) }
 }
 
 /// An operator that gives one tensor, and whose function gets 16-bit floats as `f32`, so that the
 /// constants that it makes have `f32`'s range and digits.
 pub(crate) const fn wide(name: Text, attributes: Text, build: Function<Value>) -> Operator {
-    Operator { domain: "", name, attributes, build: Build::Wide(build) }
+    Operator { domain: "", name, attributes: Attributes(attributes), build: Build::Wide(build) }
 }
 
 /// An operator that gives several tensors. It may leave out the last ones if nothing wants them.
 pub(crate) const fn many(name: Text, attributes: Text, build: Function<Vec<Value>>) -> Operator {
-    Operator { domain: "", name, attributes, build: Build::Many(build) }
+    Operator { domain: "", name, attributes: Attributes(attributes), build: Build::Many(build) }
 }
 
 /// An operator whose results may be sequences or optionals.
 pub(crate) const fn items(name: Text, attributes: Text, build: Function<Vec<Item>>) -> Operator {
-    Operator { domain: "", name, attributes, build: Build::Items(build) }
+    Operator { domain: "", name, attributes: Attributes(attributes), build: Build::Items(build) }
 }
 
 impl Operator {
@@ -76,20 +76,14 @@ impl Operator {
 
     /// The attributes that are supported, in any opset.
     pub fn attributes(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let name = |entry: Text| entry.split_once('=').map_or(entry, |(name, _)| name);
-        self.attributes.split_whitespace().map(name)
-    }
-
-    /// The values that an attribute may have in some opset, if the row lists them.
-    pub(crate) fn values_of(&self, attribute: &str) -> Option<Vec<Text>> {
-        let mut listed = self.attributes.split_whitespace().filter_map(|x| x.split_once('='));
-        listed.find(|(name, _)| *name == attribute).map(|(_, values)| values.split('|').collect())
+        self.attributes.names()
     }
 
     /// Whether the row allows one number alone for the attribute `name`, and `value` is that.
     pub(crate) fn is_fixed_at(&self, name: &str, value: &AttributeProto) -> bool {
         let is_number = value.kind == AttributeType::Int as i32;
-        is_number && self.values_of(name).is_some_and(|values| values == [value.i.to_string()])
+        is_number
+            && self.attributes.values_of(name).is_some_and(|values| values == [value.i.to_string()])
     }
 }
 

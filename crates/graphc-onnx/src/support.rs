@@ -1,8 +1,7 @@
 //! Finds everything in a model that graphc can't run, so that one message can list it all.
 
-use std::collections::BTreeSet;
-
-use graphc_ir::{Error, Result};
+use graphc_ir::Result;
+use graphc_ir::import::Survey;
 use graphc_tensor::file::tensor_proto;
 use rustc_hash::FxHashSet;
 
@@ -19,32 +18,25 @@ pub(crate) const NEWEST_OPSET: i64 = 29;
 const TYPE_ATTRIBUTES: &[&str] = &["dtype", "output_datatype", "output_dtype", "to"];
 
 pub(crate) fn check(model: &OnnxModel) -> Result<()> {
-    let mut survey =
-        Survey { model, missing: BTreeSet::new(), called: FxHashSet::default(), pending: vec![] };
-    survey.arguments();
-    survey.graph(&model.graph, &model.opsets);
-    while let Some(function) = survey.pending.pop() {
-        function.node.iter().for_each(|node| survey.node(node, &function.opset_import));
+    let mut walk =
+        Walk { model, survey: Survey::default(), called: FxHashSet::default(), pending: vec![] };
+    walk.arguments();
+    walk.graph(&model.graph, &model.opsets);
+    while let Some(function) = walk.pending.pop() {
+        function.node.iter().for_each(|node| walk.node(node, &function.opset_import));
     }
-    if survey.missing.is_empty() {
-        return Ok(());
-    }
-    let lines: Vec<_> = survey.missing.iter().map(|what| format!("\n  {what}")).collect();
-    Err(Error::unsupported(format!(
-        "the model uses what graphc doesn't support:{}",
-        lines.concat()
-    )))
+    walk.survey.verdict()
 }
 
-struct Survey<'a> {
+struct Walk<'a> {
     model: &'a OnnxModel,
-    missing: BTreeSet<String>,
+    survey: Survey,
     called: FxHashSet<*const FunctionProto>,
     /// The functions that are called, and not surveyed yet.
     pending: Vec<&'a FunctionProto>,
 }
 
-impl<'a> Survey<'a> {
+impl<'a> Walk<'a> {
     fn arguments(&mut self) {
         let graph = &self.model.graph;
         for (side, infos) in [("input", &graph.input), ("output", &graph.output)] {
@@ -52,7 +44,9 @@ impl<'a> Survey<'a> {
                 match info.tensor_type() {
                     Some(declared) => self.data_type(declared.elem_type),
                     None if info.r#type.is_none() => {}
-                    None => self.lacks(format!("the {side} `{}`, which is no tensor", info.name)),
+                    None => {
+                        self.survey.lacks(format!("the {side} `{}`, which is no tensor", info.name))
+                    }
                 }
             }
         }
@@ -60,7 +54,7 @@ impl<'a> Survey<'a> {
 
     fn graph(&mut self, graph: &'a GraphProto, opsets: &[OperatorSetIdProto]) {
         if !graph.sparse_initializer.is_empty() {
-            self.lacks("sparse initializers".into());
+            self.survey.lacks("sparse initializers".into());
         }
         graph.initializer.iter().for_each(|tensor| self.data_type(tensor.data_type));
         graph.node.iter().for_each(|node| self.node(node, opsets));
@@ -76,18 +70,19 @@ impl<'a> Survey<'a> {
         }
         let domain = canonical_domain(&node.domain);
         let Some(operator) = registry::find(domain, &node.op_type) else {
-            return self.lacks(format!("the operator {}", node.operator_name()));
+            return self.survey.lacks(format!("the operator {}", node.operator_name()));
         };
         let version = opset_version(opsets, domain);
         if let Some(version) = version.filter(|&v| domain.is_empty() && v > NEWEST_OPSET) {
-            self.lacks(format!("opset {version} (the newest known is {NEWEST_OPSET})"));
+            self.survey.lacks(format!("opset {version} (the newest known is {NEWEST_OPSET})"));
         }
         for attribute in &node.attribute {
             if operator.attributes().any(|known| known == attribute.name) {
                 self.attribute_types(attribute);
                 self.attribute_values(operator, attribute);
             } else {
-                self.lacks(format!("the attribute `{}` of {}", attribute.name, node.op_type));
+                self.survey
+                    .lacks(format!("the attribute `{}` of {}", attribute.name, node.op_type));
             }
         }
     }
@@ -100,28 +95,20 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// An empty word, or one in the wrong case, is left for the operator's function to judge.
+    /// An empty word is left for the operator's function to judge.
     fn attribute_values(&mut self, operator: &Operator, attribute: &AttributeProto) {
-        let Some(known) = operator.values_of(&attribute.name) else { return };
         let words = attribute.strings.iter().chain([&attribute.s]).filter(|word| !word.is_empty());
         let is_number =
             attribute.kind == AttributeType::Int as i32 && attribute.ref_attr_name.is_empty();
         let number = is_number.then(|| attribute.i.to_string());
         for value in words.chain(&number) {
-            if !known.iter().any(|known| known.eq_ignore_ascii_case(value)) {
-                let (name, known) = (&attribute.name, known.join(", "));
-                self.lacks(format!("`{value}` as `{name}` of {operator} (only {known})"));
-            }
+            self.survey.value((operator, operator.attributes), &attribute.name, value);
         }
     }
 
     fn data_type(&mut self, number: i32) {
         if number != 0 && tensor_proto::scalar_type(number).is_err() {
-            self.lacks(format!("the data type {}", tensor_proto::foreign_type_name(number)));
+            self.survey.lacks(format!("the data type {}", tensor_proto::foreign_type_name(number)));
         }
-    }
-
-    fn lacks(&mut self, what: String) {
-        self.missing.insert(what);
     }
 }

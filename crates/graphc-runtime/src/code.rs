@@ -2,7 +2,7 @@
 
 use memmap2::{Mmap, MmapMut};
 
-use crate::Error;
+use crate::{Artifact, Error};
 
 /// The signature of a kernel, and with the last parameter that of a wrapper around one.
 type Entry = unsafe extern "C" fn(*const i64, usize, usize, *mut u8, *const u8) -> u32;
@@ -11,12 +11,15 @@ type Entry = unsafe extern "C" fn(*const i64, usize, usize, *mut u8, *const u8) 
 #[derive(Debug)]
 pub(crate) struct Code {
     map: Mmap,
+    entries: Box<[usize]>,
     wrapper: Option<usize>,
 }
 
 impl Code {
-    /// Maps `bytes`. Every call goes through the code at offset `wrapper`, if there is one.
-    pub(crate) fn install(bytes: &[u8], wrapper: Option<usize>) -> Result<Self, Error> {
+    /// Maps the artifact's code.
+    pub(crate) fn install(
+        Artifact { code: bytes, entries, wrapper, .. }: &Artifact,
+    ) -> Result<Self, Error> {
         let refused = |error| Error::System(format!("no memory for machine code: {error}"));
         let mut map = MmapMut::map_anon(bytes.len().max(1)).map_err(refused)?;
         map[..bytes.len()].copy_from_slice(bytes);
@@ -28,7 +31,11 @@ impl Code {
             // SAFETY: the range is this map, which nothing runs yet.
             unsafe { __clear_cache(map.as_ptr_range().start, map.as_ptr_range().end) };
         }
-        Ok(Self { map: map.make_exec().map_err(refused)?, wrapper })
+        Ok(Self {
+            map: map.make_exec().map_err(refused)?,
+            entries: entries[..].into(),
+            wrapper: *wrapper,
+        })
     }
 
     /// The address of the first byte.
@@ -36,19 +43,19 @@ impl Code {
         self.map.as_ptr().addr()
     }
 
-    /// Runs items of the kernel at `offset`, and returns its status.
+    /// Runs items of the kernel with this `number`, and returns its status.
     ///
     /// # Safety
-    /// A kernel starts at `offset`, and the other parameters are what its plan gives it.
+    /// The parameters are what a call in one of the artifact's plans gives.
     #[inline]
     pub(crate) unsafe fn call(
         &self,
-        offset: usize,
+        number: usize,
         arguments: &[i64],
         items: std::ops::Range<usize>,
         scratch: *mut u8,
     ) -> u32 {
-        let kernel = self.map[offset..].as_ptr();
+        let kernel = self.map[self.entries[number]..].as_ptr();
         let entry = self.wrapper.map_or(kernel, |wrapper| self.map[wrapper..].as_ptr());
         // SAFETY: the caller vouches for the code. A kernel ignores the register of the parameter
         // that it doesn't have.

@@ -15,6 +15,8 @@ use crate::{ALIGNMENT, Catalog, Error, Frame, Plan, Pool, Recipe, Slot, Watchdog
 pub struct Artifact {
     /// Every kernel.
     pub code: Vec<u8>,
+    /// Where in `code` each kernel starts.
+    pub entries: Vec<usize>,
     /// The offset of code through which kernels are called, with their address as a fifth argument.
     pub wrapper: Option<usize>,
     /// A plan for each function.
@@ -52,9 +54,9 @@ impl Executable {
     /// # Safety
     /// Both come from one run of graphc's compiler, for a CPU whose features this one has.
     pub unsafe fn set_up(artifact: Artifact, setup: &Setup, pool: &Pool) -> Result<Self, Error> {
-        let code = Code::install(&artifact.code, artifact.wrapper)?;
+        let code = Code::install(&artifact)?;
         let mut weights = allocate(setup.weight_bytes.saturating_add(ALIGNMENT))?;
-        let mut frame = Frame::for_plan(&setup.plan, weights.as_mut_ptr(), pool);
+        let mut frame = Frame::for_plan(&setup.plan, 0, weights.as_mut_ptr(), pool);
         let mut workspace = allocate(frame.check(&setup.plan)?)?;
         check_memory(weights.len() + workspace.len())?;
         frame.place(&setup.plan, workspace.as_mut_ptr());
@@ -79,7 +81,7 @@ impl Executable {
     /// executable of this build, for a CPU whose features this one has, and the weights start at
     /// a multiple of [`ALIGNMENT`].
     pub unsafe fn with_weights(artifact: Artifact, weights: Blob) -> Result<Self, Error> {
-        let code = Code::install(&artifact.code, artifact.wrapper)?;
+        let code = Code::install(&artifact)?;
         Ok(Self { code, artifact, weights, catalog: Catalog::new() })
     }
 
@@ -98,10 +100,11 @@ impl Executable {
         &self.weights
     }
 
-    /// New slots for the plan with this number, to run on `pool`.
-    pub fn frame(&self, function: usize, pool: &Pool) -> Frame {
+    /// New slots for the plan with this number, to run on `pool`, and after them `extra_slots` for the
+    /// caller's own sizes.
+    pub fn frame(&self, function: usize, extra_slots: usize, pool: &Pool) -> Frame {
         let plan = &self.artifact.plans[function];
-        let mut frame = Frame::for_plan(plan, self.weights.as_ptr(), pool);
+        let mut frame = Frame::for_plan(plan, extra_slots, self.weights.as_ptr(), pool);
         for (slot, recipe) in &plan.borrowed_weights {
             frame.set_address(*slot, self.catalog[recipe].data.as_ptr());
         }

@@ -35,10 +35,15 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub(crate) fn for_plan(plan: &Plan, weights: *const u8, pool: &Pool) -> Self {
+    pub(crate) fn for_plan(
+        plan: &Plan,
+        extra_slots: usize,
+        weights: *const u8,
+        pool: &Pool,
+    ) -> Self {
         let most_arguments = plan.kernel_calls().map(|call| call.arguments.len()).max();
         let mut frame = Self {
-            slots: vec![0; plan.slot_count.max(Slot::RESERVED) as usize],
+            slots: vec![0; plan.slot_count.max(Slot::RESERVED) as usize + extra_slots],
             arguments: vec![0; most_arguments.unwrap_or(0)],
             heaps: (0..plan.heap_count).map(|_| ScratchBuffer::default()).collect(),
             tallies: None,
@@ -236,7 +241,7 @@ impl Frame {
         let run = |thread: usize, items| {
             let scratch = std::ptr::with_exposed_provenance_mut(scratch + thread * stride);
             // SAFETY: items write disjoint elements, and each thread has scratch of its own.
-            unsafe { code.call(call.offset, &self.arguments, items, scratch) }
+            unsafe { code.call(call.kernel, &self.arguments, items, scratch) }
         };
         let is_large = || items.len() > 1 && call.cycles.size(&self.slots) >= PARALLEL_CYCLES;
         let status = if pool.threads() > 1 && !call.is_serial && is_large() {

@@ -13,7 +13,7 @@ impl Executable {
         let mut labels = BTreeMap::new();
         for call in artifact.plans.iter().chain([&setup.plan]).flat_map(|plan| plan.kernel_calls())
         {
-            labels.entry(call.offset).or_insert(&*call.label);
+            labels.entry(artifact.entries[call.kernel]).or_insert(&*call.label);
         }
         labels.extend(artifact.wrapper.map(|offset| (offset, "flush denormals")));
         let ends = labels.keys().copied().skip(1).chain([artifact.code.len()]);

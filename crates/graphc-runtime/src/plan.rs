@@ -151,8 +151,8 @@ pub enum Step {
 /// one more than a position in `failures`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KernelCall {
-    /// Where the kernel starts in the machine code.
-    pub offset: usize,
+    /// The kernel, as a position in [`Artifact::entries`](crate::Artifact::entries).
+    pub kernel: usize,
     /// The slots whose contents it takes.
     pub arguments: Vec<Slot>,
     /// The number of items of work.

@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
 use graphc_codegen::Listing;
-use graphc_ir::text::Printed;
 use graphc_ir::{Constant, Graph, Module};
 use graphc_passes::Pass;
 use graphc_runtime::Catalog;
 use graphc_schedule::Rewrite;
 use graphc_tensor::{NDArray, NDArrayDescriptor, NDArrayView};
+use graphc_text::text::Printed;
 
 use crate::compile::{Declaration, Given, Job, Key, declare, firm_shapes, unanswered};
 use crate::context::place_by_name;
@@ -277,7 +277,7 @@ impl fmt::Display for Dump {
             Contents::Graphs(module) if f.alternate() => {
                 write!(f, "{}", Printed::module(module).eliding_constants())
             }
-            Contents::Graphs(module) => write!(f, "{module}"),
+            Contents::Graphs(module) => write!(f, "{}", Printed::module(module)),
             Contents::Text(text) => f.write_str(text),
         }
     }

@@ -3,8 +3,9 @@
 use std::fmt;
 use std::path::Path;
 
-use graphc_ir::{ErrorKind, json};
+use graphc_ir::ErrorKind;
 use graphc_tensor::file::{FileFault, check_contents, open_file};
+use graphc_text::json;
 
 use crate::frontend::{Files, Format};
 use crate::model::Source;
@@ -59,7 +60,7 @@ impl Model {
 
 impl Source {
     pub fn parse(text: &str, file: Option<&Path>) -> Result<Self> {
-        graphc_ir::text::parse(text, file).map(Self::Module).map_err(|error| match error.kind {
+        graphc_text::text::parse(text, file).map(Self::Module).map_err(|error| match error.kind {
             ErrorKind::Limit => Error::Limit(error.to_string()),
             _ => Error::Parse { line: error.line, column: error.column, report: error.to_string() },
         })

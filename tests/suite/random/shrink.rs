@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use graphc::file::{Role, write_arrays};
-use graphc_ir::text::Printed;
+use graphc_text::text::Printed;
 
 use super::case::Case;
 use super::process::isolated;

@@ -5,8 +5,8 @@ use graphc_runtime::{Array, Formula, RoutineCall, Slot, Step};
 use graphc_schedule::fused::{Fused, Kernel};
 use graphc_tensor::{Dim, Symbol};
 
-use super::writer::Writer;
-use super::{Owner, Place, Planner, Room, Scope, bounds_of, byte_count, flatten, limits};
+use super::writer::PlanWriter;
+use super::{Allocation, Owner, Place, Planner, Scope, bounds_of, byte_count, flatten, limits};
 
 /// A loop is one kernel, on one thread, if a step has fewer operations than this. That is about where
 /// the runtime starts to share a kernel between threads.
@@ -15,7 +15,7 @@ const MOST_FUSED_OPERATIONS: usize = 1 << 20;
 impl Planner<'_> {
     pub(super) fn node(
         &mut self,
-        writer: &mut Writer,
+        writer: &mut PlanWriter,
         scope: &mut Scope,
         id: NodeId,
         bodies: &[Fused],
@@ -43,24 +43,25 @@ impl Planner<'_> {
         }
     }
 
-    /// Both branches store their results in the same rooms.
+    /// Both branches store their results in the same allocations.
     fn choice(
         &mut self,
-        writer: &mut Writer,
+        writer: &mut PlanWriter,
         scope: &mut Scope,
         (id, choice): (NodeId, &If),
         operands: &[Place],
         branches: &[Fused],
     ) {
         let results = &scope.graph.node(id).results;
-        let rooms: Vec<_> = results.iter().map(|result| writer.room(&byte_count(result))).collect();
+        let allocations: Vec<_> =
+            results.iter().map(|result| writer.allocate(&byte_count(result))).collect();
         let condition = read_bool(writer, operands[0].slot);
         let mut skip = writer.jump_unless(condition);
         let mut arguments = operands[1..].iter().cloned();
         for (position, branch) in branches.iter().enumerate() {
             let outputs = branch.graph.outputs();
             writer.conditionally(|writer| {
-                self.body(writer, branch, arguments.by_ref(), &rooms);
+                self.body(writer, branch, arguments.by_ref(), &allocations);
                 for join in &choice.joins {
                     let slot = writer.bind(&join.symbol);
                     writer.set(slot, &branch.graph.shape(outputs[join.output].value)[join.axis]);
@@ -72,8 +73,10 @@ impl Planner<'_> {
             }
             writer.land(this);
         }
-        for (port, (result, room)) in results.iter().zip(rooms).enumerate() {
-            scope.places.insert(id.result(port), Place::dense(room.slot, result, room.owner));
+        for (port, (result, allocation)) in results.iter().zip(allocations).enumerate() {
+            scope
+                .places
+                .insert(id.result(port), Place::dense(allocation.slot, result, allocation.owner));
         }
     }
 
@@ -81,51 +84,52 @@ impl Planner<'_> {
     /// updated in place. A stacked one is stored straight into its row of the stack.
     fn repeat(
         &mut self,
-        writer: &mut Writer,
+        writer: &mut PlanWriter,
         scope: &mut Scope,
         (id, repeat): (NodeId, &Loop),
         operands: &[Place],
         body: &Fused,
     ) {
         let results = &scope.graph.node(id).results;
-        let (mut arguments, mut rooms, mut stacks) = (operands.to_vec(), Vec::new(), Vec::new());
-        let aliased = |slot| Room { slot, owner: Owner::Runtime, is_growable: false };
+        let (mut arguments, mut allocations, mut stacks) =
+            (operands.to_vec(), Vec::new(), Vec::new());
+        let aliased = |slot| Allocation { slot, owner: Owner::Runtime, is_growable: false };
         let (inputs, outputs) = (body.graph.inputs(), body.graph.outputs());
         let is_in_place =
             |port: usize| body.overwrites.get(&outputs[port].value) == Some(&inputs[port].value);
         for (port, result) in results.iter().enumerate() {
             if port < repeat.carried && is_in_place(port) {
                 let slot = operands[port].slot;
-                rooms.push(aliased(slot));
+                allocations.push(aliased(slot));
                 scope.places.insert(id.result(port), Place::dense(slot, result, Owner::Runtime));
                 continue;
             }
-            let room = writer.room(&byte_count(result));
-            writer.touch(room.slot);
+            let allocation = writer.allocate(&byte_count(result));
+            writer.touch(allocation.slot);
             let slot = if port < repeat.carried {
-                writer.reserve(room, &byte_count(result));
-                let arrays = [operands[port].slot, room.slot];
+                writer.reserve(allocation, &byte_count(result));
+                let arrays = [operands[port].slot, allocation.slot];
                 let [current, next] = arrays.map(|first| {
                     let slot = writer.alias(&arrays);
                     writer.push(Step::Set { slot, value: Formula::Slot(first) });
                     slot
                 });
                 arguments[port].slot = current;
-                rooms.push(aliased(next));
+                allocations.push(aliased(next));
                 current
             } else {
                 let row_bytes = byte_count(body.graph.descriptor(outputs[port].value));
                 writer.reserve(
-                    room,
+                    allocation,
                     &if repeat.exit.is_some() { Dim::ZERO } else { byte_count(result) },
                 );
-                rooms.push(aliased(writer.alias(&[room.slot])));
-                stacks.push((room, row_bytes, rooms[port].slot));
-                room.slot
+                allocations.push(aliased(writer.alias(&[allocation.slot])));
+                stacks.push((allocation, row_bytes, allocations[port].slot));
+                allocation.slot
             };
             scope.places.insert(id.result(port), Place::dense(slot, result, Owner::Runtime));
         }
-        rooms.extend(repeat.exit.as_ref().map(|_| writer.room(&Dim::ONE)));
+        allocations.extend(repeat.exit.as_ref().map(|_| writer.allocate(&Dim::ONE)));
 
         let (counter, index) = (writer.bind(&repeat.index), Dim::from(&repeat.index));
         let next = Formula::Sum(vec![Formula::Slot(counter), Formula::Constant(1)]);
@@ -143,7 +147,7 @@ impl Planner<'_> {
                 (spare_operations.bounds().0 <= 0).then(|| writer.formula(&spare_operations));
             let skip = is_small.map(|is_small| writer.jump_unless(is_small));
             let stacks: Vec<_> = stacks.iter().map(|(stack, ..)| stack.slot).collect();
-            let results = (&rooms[..repeat.carried], &stacks[..]);
+            let results = (&allocations[..repeat.carried], &stacks[..]);
             writer.conditionally(|writer| {
                 self.recurrence(writer, body, recurrence, &arguments, results)
             });
@@ -167,13 +171,13 @@ impl Planner<'_> {
                 value: Formula::Sum(vec![Formula::Slot(stack.slot), offset]),
             });
         }
-        self.body(writer, body, arguments.iter().cloned(), &rooms);
+        self.body(writer, body, arguments.iter().cloned(), &allocations);
         for port in (0..repeat.carried).filter(|&port| !is_in_place(port)) {
-            writer.push(Step::Swap(arguments[port].slot, rooms[port].slot));
+            writer.push(Step::Swap(arguments[port].slot, allocations[port].slot));
         }
         writer.push(Step::Set { slot: counter, value: next });
         if repeat.exit.is_some() {
-            let goes_on = read_bool(writer, rooms[results.len()].slot);
+            let goes_on = read_bool(writer, allocations[results.len()].slot);
             exits.push(writer.jump_unless(goes_on));
         }
         writer.push(Step::JumpUnless { condition: Formula::Constant(0), to: head });
@@ -187,20 +191,22 @@ impl Planner<'_> {
     /// Calls the one kernel that takes all the steps of a loop.
     fn recurrence(
         &mut self,
-        writer: &mut Writer,
+        writer: &mut PlanWriter,
         body: &Fused,
         (kernel, mut requirements): (Kernel, Vec<Requirement>),
         arguments: &[Place],
-        (carried, stacks): (&[Room], &[Slot]),
+        (carried, stacks): (&[Allocation], &[Slot]),
     ) {
         let (graph, mut scope) = (&*body.graph, Scope::new(body));
         scope.places.extend(graph.inputs().iter().map(|x| x.value).zip(arguments.iter().cloned()));
         let (next, stacked) = graph.outputs().split_at(carried.len());
-        next.iter().zip(carried).for_each(|(output, &room)| scope.give_room(output.value, room));
+        next.iter()
+            .zip(carried)
+            .for_each(|(output, &allocation)| scope.store_in(output.value, allocation));
         for (output, &slot) in stacked.iter().zip(stacks) {
             let row = graph.descriptor(output.value);
             let mut place = Place::dense(slot, row, Owner::Runtime);
-            place.strides.insert(0, row.count());
+            place.addressing.strides.insert(0, row.count());
             scope.places.insert(output.value, place);
         }
         self.place_weights(writer, &mut scope, body);
@@ -211,21 +217,21 @@ impl Planner<'_> {
 
     fn body(
         &mut self,
-        writer: &mut Writer,
+        writer: &mut PlanWriter,
         body: &Fused,
         arguments: impl Iterator<Item = Place>,
-        rooms: &[Room],
+        allocations: &[Allocation],
     ) {
         let mut scope = Scope::new(body);
         scope.places.extend(body.graph.inputs().iter().map(|input| input.value).zip(arguments));
-        for (output, &room) in body.graph.outputs().iter().zip(rooms) {
-            scope.give_room(output.value, room);
+        for (output, &allocation) in body.graph.outputs().iter().zip(allocations) {
+            scope.store_in(output.value, allocation);
         }
         self.graph(writer, &mut scope, body, false);
     }
 }
 
-pub(super) fn call(writer: &mut Writer, scope: &mut Scope, id: NodeId, routine: &Routine) {
+pub(super) fn call(writer: &mut PlanWriter, scope: &mut Scope, id: NodeId, routine: &Routine) {
     let node = scope.graph.node(id);
     let results = (0..node.results.len()).map(|port| id.result(port));
     let mut arrays = Vec::new();
@@ -241,7 +247,7 @@ pub(super) fn call(writer: &mut Writer, scope: &mut Scope, id: NodeId, routine: 
 }
 
 /// Gives `symbol` its value with the step that `fill` makes for its slot, and checks its bounds.
-fn bind(writer: &mut Writer, symbol: &Symbol, origin: &str, fill: impl FnOnce(Slot) -> Step) {
+fn bind(writer: &mut PlanWriter, symbol: &Symbol, origin: &str, fill: impl FnOnce(Slot) -> Step) {
     // A symbol with one possible value reads as that constant, so its check needs another symbol.
     let is_fixed = Dim::from(symbol).as_constant().is_some();
     let read = if is_fixed { writer.hidden_symbol() } else { symbol.clone() };
@@ -250,7 +256,7 @@ fn bind(writer: &mut Writer, symbol: &Symbol, origin: &str, fill: impl FnOnce(Sl
     writer.check(bounds_of(symbol, read.into(), origin), false);
 }
 
-fn read_bool(writer: &mut Writer, from: Slot) -> Formula {
+fn read_bool(writer: &mut PlanWriter, from: Slot) -> Formula {
     let slot = writer.slot();
     writer.touch(from);
     writer.push(Step::Read { slot, from, is_bool: true });

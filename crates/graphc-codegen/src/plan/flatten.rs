@@ -9,19 +9,25 @@ use graphc_tensor::Dim;
 use rustc_hash::FxHashMap;
 
 use super::stand_ins::StandIns;
-use super::writer::Writer;
-use super::{Owner, Place, Scope};
+use super::writer::PlanWriter;
+use super::{Addressing, Owner, Scope};
 use crate::library::Library;
 
 /// About how many elements each nest of a row loop works on at a time. A few such stay in L1.
 const BLOCK_ELEMENTS: usize = 2048;
 
-/// The rows that a kernel with a product takes at a time, best first: enough to make up for reading
-/// the other operand again. One that divides the axis needs no second copy of the code.
+/// The rows that a kernel with a product takes at a time, best first. Under 20, reading the other
+/// operand again for each block takes too long, and over 36 the block's scores leave L1. Multiples of 6
+/// and 8 fill whole tiles. One that divides the axis is preferred, as it needs no code for a short block.
 const PRODUCT_BLOCKS: [usize; 6] = [24, 32, 36, 30, 28, 20];
 
 /// Writes the step that calls `kernel`.
-pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope, kernel: &Kernel) {
+pub(super) fn call(
+    library: &mut Library,
+    writer: &mut PlanWriter,
+    scope: &mut Scope,
+    kernel: &Kernel,
+) {
     let graph = scope.graph;
     let mut flattener = Flattener {
         kernel,
@@ -55,15 +61,15 @@ pub(super) fn call(library: &mut Library, writer: &mut Writer, scope: &mut Scope
     let scratch = (lowered.scratch_bytes != 0).then(|| {
         let bytes = stand_ins.restored(&lowered.scratch_bytes);
         let for_all_threads = &bytes * &writer.sizes.threads;
-        let room = writer.room(&for_all_threads);
-        writer.reserve(room, &for_all_threads);
-        (room.slot, writer.formula(&bytes))
+        let allocation = writer.allocate(&for_all_threads);
+        writer.reserve(allocation, &for_all_threads);
+        (allocation.slot, writer.formula(&bytes))
     });
     arrays.iter().chain(scratch.iter().map(|(slot, _)| slot)).for_each(|&slot| writer.touch(slot));
     let [items, cycles] = [&lowered.items, &lowered.cycles].map(|x| stand_ins.formula(writer, x));
     let work = super::work::of(writer, scope, kernel);
     writer.push(Step::Kernel(KernelCall {
-        offset: number,
+        kernel: number,
         arguments,
         items,
         cycles,
@@ -79,7 +85,7 @@ struct Flattener<'a> {
     kernel: &'a Kernel,
     block: usize,
     /// The buffer of each value, and how it lies there.
-    places: FxHashMap<Value, (usize, Place)>,
+    places: FxHashMap<Value, (usize, Addressing)>,
     buffers: Vec<Buffer>,
     arguments: Vec<Slot>,
     failures: Vec<String>,
@@ -142,7 +148,7 @@ impl Flattener<'_> {
     fn place_in_scratch(&mut self, graph: &Graph, value: Value, shape: &[Dim], start: Dim) -> Dim {
         let descriptor = graph.descriptor(value);
         let (strides, count) = descriptor.layout().strides(shape);
-        let place = Place { slot: Slot::MATH, strides, interleave: None, owner: Owner::Runtime };
+        let place = Addressing { strides, interleave: None };
         self.places.insert(value, (self.buffers.len(), place));
         let storage = Storage::Scratch(start.clone());
         self.buffers.push(Buffer { storage, is_padded: true, is_weight: false });
@@ -161,7 +167,7 @@ impl Flattener<'_> {
         (position.as_symbol() == Some(&softmax.keys)).then_some(softmax.block)
     }
 
-    fn nest(&mut self, writer: &mut Writer, scope: &mut Scope, nest: &Nest) -> FlatNest {
+    fn nest(&mut self, writer: &mut PlanWriter, scope: &mut Scope, nest: &Nest) -> FlatNest {
         let mut lookups = Vec::new();
         for lookup in &nest.lookups {
             let (origin, size) = (&scope.graph.node(lookup.node).origin, extent(&lookup.symbol));
@@ -199,7 +205,7 @@ impl Flattener<'_> {
         }
     }
 
-    fn element(&mut self, writer: &mut Writer, scope: &mut Scope, access: &Access) -> Element {
+    fn element(&mut self, writer: &mut PlanWriter, scope: &mut Scope, access: &Access) -> Element {
         let mut index = access.index.clone();
         if self.kernel.locals.contains(&access.value) {
             let stores = self.kernel.nests.iter().flat_map(|nest| &nest.stores);
@@ -227,7 +233,7 @@ impl Flattener<'_> {
                 is_weight: place.owner == Owner::Weights,
             });
             self.arguments.push(place.slot);
-            (self.buffers.len() - 1, place)
+            (self.buffers.len() - 1, place.addressing)
         });
         Element { buffer: *buffer, offset: place.offset(&index) }
     }
@@ -251,7 +257,11 @@ fn block(graph: &Graph, kernel: &Kernel) -> usize {
 }
 
 /// Makes each size that the kernel's code may need one more of its `arguments`.
-fn take_sizes(writer: &mut Writer, kernel: &mut FlatKernel, arguments: &mut Vec<Slot>) -> StandIns {
+fn take_sizes(
+    writer: &mut PlanWriter,
+    kernel: &mut FlatKernel,
+    arguments: &mut Vec<Slot>,
+) -> StandIns {
     let mut symbols: Vec<_> = kernel.dims().flat_map(Dim::leaves).collect();
     let mut stand_ins = StandIns::default();
     if symbols.iter().any(|symbol| symbol.definition().is_some()) {

@@ -17,7 +17,7 @@ use graphc_tensor::{Dim, InterleaveLayout, NDArrayDescriptor, Symbol};
 use rustc_hash::FxHashMap;
 
 use self::weights::Weights;
-use self::writer::Writer;
+use self::writer::PlanWriter;
 use crate::library::Library;
 
 /// Plans the functions of one module, which share kernels and weights.
@@ -30,9 +30,15 @@ pub(crate) struct Planner<'a> {
 #[derive(Clone, Debug)]
 struct Place {
     slot: Slot,
+    addressing: Addressing,
+    owner: Owner,
+}
+
+/// How an array's indices become offsets.
+#[derive(Clone, Debug)]
+struct Addressing {
     strides: Vec<Dim>,
     interleave: Option<InterleaveLayout>,
-    owner: Owner,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +51,7 @@ enum Owner {
 
 /// Memory for a value that is yet to be stored.
 #[derive(Clone, Copy, Debug)]
-struct Room {
+struct Allocation {
     slot: Slot,
     owner: Owner,
     /// Whether it must be grown to the value's size first.
@@ -57,7 +63,7 @@ struct Scope<'a> {
     graph: &'a Graph,
     places: FxHashMap<Value, Place>,
     /// The values that must be stored in given memory.
-    rooms: FxHashMap<Value, Room>,
+    allocations: FxHashMap<Value, Allocation>,
     /// As in [`Fused::overwrites`].
     overwrites: &'a FxHashMap<Value, Value>,
 }
@@ -65,14 +71,12 @@ struct Scope<'a> {
 impl Place {
     fn dense(slot: Slot, descriptor: &NDArrayDescriptor, owner: Owner) -> Self {
         let layout = descriptor.layout();
-        Self {
-            slot,
-            strides: layout.strides(descriptor.shape()).0,
-            interleave: layout.interleave,
-            owner,
-        }
+        let strides = layout.strides(descriptor.shape()).0;
+        Self { slot, addressing: Addressing { strides, interleave: layout.interleave }, owner }
     }
+}
 
+impl Addressing {
     fn offset(&self, index: &[Dim]) -> Dim {
         let terms = index.iter().zip(&self.strides).enumerate().map(
             |(axis, (position, stride))| match self.interleave.filter(|cut| cut.dimension == axis) {
@@ -90,27 +94,28 @@ fn byte_count(descriptor: &NDArrayDescriptor) -> Dim {
 
 impl<'a> Scope<'a> {
     fn new(Fused { graph, overwrites, .. }: &'a Fused) -> Self {
-        Self { graph, places: FxHashMap::default(), rooms: FxHashMap::default(), overwrites }
+        Self { graph, places: FxHashMap::default(), allocations: FxHashMap::default(), overwrites }
     }
 
-    /// The first value to lie where `value` does, under which its place and its room are listed.
+    /// The first value to lie where `value` does, under which its place and its allocation are listed.
     fn first(&self, value: Value) -> Value {
         self.overwrites.get(&value).copied().unwrap_or(value)
     }
 
-    fn give_room(&mut self, value: Value, room: Room) {
-        self.rooms.insert(self.first(value), room);
+    fn store_in(&mut self, value: Value, allocation: Allocation) {
+        self.allocations.insert(self.first(value), allocation);
     }
 
     /// The place of `value`, for the step that is written next. Its first use gives it one.
-    fn place(&mut self, writer: &mut Writer, value: Value) -> Place {
+    fn place(&mut self, writer: &mut PlanWriter, value: Value) -> Place {
         let value = self.first(value);
         let place = self.places.entry(value).or_insert_with(|| {
             let descriptor = self.graph.descriptor(value);
             let bytes = byte_count(descriptor);
-            let room = self.rooms.get(&value).copied().unwrap_or_else(|| writer.room(&bytes));
-            writer.reserve(room, &bytes);
-            Place::dense(room.slot, descriptor, room.owner)
+            let allocation =
+                self.allocations.get(&value).copied().unwrap_or_else(|| writer.allocate(&bytes));
+            writer.reserve(allocation, &bytes);
+            Place::dense(allocation.slot, descriptor, allocation.owner)
         });
         writer.touch(place.slot);
         place.clone()
@@ -128,7 +133,7 @@ impl<'a> Planner<'a> {
 
     pub(crate) fn function(&mut self, fused: &Fused) -> Plan {
         let graph = &*fused.graph;
-        let (mut writer, mut scope) = (Writer::default(), Scope::new(fused));
+        let (mut writer, mut scope) = (PlanWriter::default(), Scope::new(fused));
         for input in graph.inputs() {
             let (descriptor, slot) = (graph.descriptor(input.value).clone(), writer.slot());
             descriptor
@@ -157,31 +162,31 @@ impl<'a> Planner<'a> {
         }
         for (position, output) in graph.outputs().iter().enumerate() {
             let descriptor = graph.descriptor(output.value).clone();
-            let (slot, is_supplied) = match appends
-                .iter()
-                .find(|append| append.state.output == position)
-            {
-                Some(append) => (scope.places[&append.joined].slot, false),
-                None => {
-                    let is_supplied =
-                        descriptor.shape().iter().all(|size| writer.is_known_at_entry(size));
-                    let room = match is_supplied {
-                        true => {
-                            Room { slot: writer.slot(), owner: Owner::Foreign, is_growable: false }
-                        }
-                        false => writer.room(&byte_count(&descriptor)),
-                    };
-                    scope.give_room(output.value, room);
-                    (room.slot, is_supplied)
-                }
-            };
+            let (slot, is_supplied) =
+                match appends.iter().find(|append| append.state.output == position) {
+                    Some(append) => (scope.places[&append.joined].slot, false),
+                    None => {
+                        let is_supplied =
+                            descriptor.shape().iter().all(|size| writer.is_known_at_entry(size));
+                        let allocation = match is_supplied {
+                            true => Allocation {
+                                slot: writer.slot(),
+                                owner: Owner::Foreign,
+                                is_growable: false,
+                            },
+                            false => writer.allocate(&byte_count(&descriptor)),
+                        };
+                        scope.store_in(output.value, allocation);
+                        (allocation.slot, is_supplied)
+                    }
+                };
             writer.plan.outputs.push(Argument { descriptor, slot, is_supplied });
         }
         self.graph(&mut writer, &mut scope, fused, true);
         writer.finish()
     }
 
-    fn place_weights(&mut self, writer: &mut Writer, scope: &mut Scope, fused: &Fused) {
+    fn place_weights(&mut self, writer: &mut PlanWriter, scope: &mut Scope, fused: &Fused) {
         for (value, home) in self.weights.prepare(self.library, fused) {
             let slot = writer.weight(home);
             scope
@@ -191,7 +196,13 @@ impl<'a> Planner<'a> {
     }
 
     /// Writes the steps of a function or a body, whose inputs have places.
-    fn graph(&mut self, writer: &mut Writer, scope: &mut Scope, fused: &Fused, is_outermost: bool) {
+    fn graph(
+        &mut self,
+        writer: &mut PlanWriter,
+        scope: &mut Scope,
+        fused: &Fused,
+        is_outermost: bool,
+    ) {
         self.place_weights(writer, scope, fused);
         let requirements = [scope.graph.requirements(), &limits::requirements(fused)].concat();
         let mut checks = writer.schedule_checks(scope.graph, requirements);
@@ -208,7 +219,7 @@ impl<'a> Planner<'a> {
                 _ => {}
             }
         }
-        let mut stored: Vec<_> = scope.rooms.keys().copied().collect();
+        let mut stored: Vec<_> = scope.allocations.keys().copied().collect();
         stored.sort_unstable();
         stored.into_iter().for_each(|value| _ = scope.place(writer, value));
     }

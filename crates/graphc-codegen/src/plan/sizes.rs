@@ -10,7 +10,7 @@ use graphc_runtime::{Check, Formula, Slot, Step};
 use graphc_tensor::{Dim, MAX_ELEMENTS, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::writer::Writer;
+use super::writer::PlanWriter;
 
 /// Symbols that are not the graph's have ids from here, clear of those that kernels use.
 const FIRST_HIDDEN_ID: u32 = 1 << 31;
@@ -50,7 +50,7 @@ impl Sizes {
     }
 }
 
-impl Writer {
+impl PlanWriter {
     /// The slot for a symbol that has a value from here on.
     pub(super) fn bind(&mut self, symbol: &Symbol) -> Slot {
         if let Some(&slot) = self.sizes.slots.get(symbol) {

@@ -11,7 +11,7 @@ use graphc_schedule::flat::FlatKernel;
 use graphc_tensor::{Dim, Symbol};
 use rustc_hash::FxHashMap;
 
-use super::writer::Writer;
+use super::writer::PlanWriter;
 
 /// The symbols that take the place of sizes in one kernel.
 #[derive(Default)]
@@ -40,12 +40,12 @@ impl StandIns {
     }
 
     /// The slot with the value of one of the kernel's symbols.
-    pub(super) fn slot_of(&self, writer: &mut Writer, symbol: &Symbol) -> Slot {
+    pub(super) fn slot_of(&self, writer: &mut PlanWriter, symbol: &Symbol) -> Slot {
         writer.slot_of(self.originals.get(symbol).unwrap_or(symbol))
     }
 
     /// The formula for an expression over the kernel's symbols.
-    pub(super) fn formula(&self, writer: &mut Writer, dim: &Dim) -> Formula {
+    pub(super) fn formula(&self, writer: &mut PlanWriter, dim: &Dim) -> Formula {
         Formula::new(dim, &mut |symbol| self.slot_of(writer, symbol))
     }
 

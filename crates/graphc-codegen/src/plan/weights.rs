@@ -9,8 +9,8 @@ use graphc_runtime::{ALIGNMENT, Catalog, Recipe, Setup, Slot, Step};
 use graphc_schedule::fused::{Fused, Nest, Step as FusedStep};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::writer::Writer;
-use super::{Owner, Place, Room, Scope, byte_count, control, flatten};
+use super::writer::PlanWriter;
+use super::{Allocation, Owner, Place, Scope, byte_count, control, flatten};
 use crate::library::Library;
 
 /// A constant of up to this many bytes goes into a recipe by its content, since folding makes it anew
@@ -28,7 +28,7 @@ pub(super) enum Home {
 
 pub(super) struct Weights<'a> {
     existing: &'a Catalog,
-    writer: Writer,
+    writer: PlanWriter,
     homes: FxHashMap<Recipe, Home>,
     /// All but its plan, which `writer` has.
     setup: Setup,
@@ -74,7 +74,10 @@ impl<'a> Weights<'a> {
                 let source = self.source(constant);
                 self.writer.push(Step::CopySource { source, to: slot });
             } else {
-                scope.give_room(value, Room { slot, owner: Owner::Runtime, is_growable: false });
+                scope.store_in(
+                    value,
+                    Allocation { slot, owner: Owner::Runtime, is_growable: false },
+                );
                 needed.insert(value);
             }
         }

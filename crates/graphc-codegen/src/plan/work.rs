@@ -4,10 +4,10 @@ use graphc_runtime::Work;
 use graphc_schedule::fused::Kernel;
 
 use super::Scope;
-use super::writer::Writer;
+use super::writer::PlanWriter;
 
 /// The work of a kernel whose values have their places.
-pub(super) fn of(writer: &mut Writer, scope: &Scope, kernel: &Kernel) -> Work {
+pub(super) fn of(writer: &mut PlanWriter, scope: &Scope, kernel: &Kernel) -> Work {
     let stored = kernel.stored().filter(|value| !kernel.locals.contains(value));
     Work {
         sources: kernel.sources(scope.graph).into_iter().map(String::from).collect(),

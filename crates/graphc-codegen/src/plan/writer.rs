@@ -7,12 +7,12 @@ use rustc_hash::FxHashMap;
 use super::memory::{Lifetime, region, share};
 use super::sizes::Sizes;
 use super::weights::Home;
-use super::{Owner, Room};
+use super::{Allocation, Owner};
 
 /// An array whose size depends on data gets room for its greatest size, if that is at most this.
 const LARGEST_BOUND: i64 = 64 << 20;
 
-pub(super) struct Writer {
+pub(super) struct PlanWriter {
     pub(super) plan: Plan,
     pub(super) sizes: Sizes,
     weights: FxHashMap<Home, Slot>,
@@ -23,7 +23,7 @@ pub(super) struct Writer {
     uses: Vec<(usize, usize)>,
 }
 
-impl Default for Writer {
+impl Default for PlanWriter {
     fn default() -> Self {
         Self {
             plan: Plan { slot_count: Slot::RESERVED, ..Plan::default() },
@@ -36,7 +36,7 @@ impl Default for Writer {
     }
 }
 
-impl Writer {
+impl PlanWriter {
     pub(super) fn finish(mut self) -> Plan {
         let of_kind = |is_growable| {
             self.lifetimes.iter().filter(move |array| array.is_growable == is_growable)
@@ -79,7 +79,7 @@ impl Writer {
         self.push(Step::Set { slot, value });
     }
 
-    /// Writes a jump, taken unless `condition` is positive, for [`Writer::land`] to complete.
+    /// Writes a jump, taken unless `condition` is positive, for [`PlanWriter::land`] to complete.
     pub(super) fn jump_unless(&mut self, condition: Formula) -> usize {
         self.push(Step::JumpUnless { condition, to: 0 });
         self.position() - 1
@@ -107,8 +107,8 @@ impl Writer {
         slot
     }
 
-    /// Room for an array: in the workspace if the inputs' shapes limit its size.
-    pub(super) fn room(&mut self, bytes: &Dim) -> Room {
+    /// Memory for an array: in the workspace if the inputs' shapes limit its size.
+    pub(super) fn allocate(&mut self, bytes: &Dim) -> Allocation {
         let slot = self.slot();
         let (limit, is_growable) = match bytes.bounds().1 {
             _ if self.is_known_at_entry(bytes) => (bytes.clone(), false),
@@ -117,20 +117,20 @@ impl Writer {
         };
         self.targets.insert(slot, vec![self.lifetimes.len()]);
         self.lifetimes.push(Lifetime { slot, bytes: limit, is_growable, steps: None });
-        Room { slot, owner: Owner::Runtime, is_growable }
+        Allocation { slot, owner: Owner::Runtime, is_growable }
     }
 
-    /// Makes sure that `room` holds this many bytes from here on.
-    pub(super) fn reserve(&mut self, room: Room, bytes: &Dim) {
-        self.grow(room, bytes, false);
+    /// Makes sure that `allocation` holds this many bytes from here on.
+    pub(super) fn reserve(&mut self, allocation: Allocation, bytes: &Dim) {
+        self.grow(allocation, bytes, false);
     }
 
-    /// Like [`Writer::reserve`], and if `keeps_contents` what is stored there stays.
-    pub(super) fn grow(&mut self, room: Room, bytes: &Dim, keeps_contents: bool) {
-        if room.is_growable {
+    /// Like [`PlanWriter::reserve`], and if `keeps_contents` what is stored there stays.
+    pub(super) fn grow(&mut self, allocation: Allocation, bytes: &Dim, keeps_contents: bool) {
+        if allocation.is_growable {
             let bytes = self.formula(bytes);
-            self.touch(room.slot);
-            self.push(Step::Reserve { slot: room.slot, heap: 0, bytes, keeps_contents });
+            self.touch(allocation.slot);
+            self.push(Step::Reserve { slot: allocation.slot, heap: 0, bytes, keeps_contents });
         }
     }
 

@@ -135,7 +135,7 @@ impl<'a> Node<'a> {
 
     /// The meaning of the word that a parameter holds. The first choice is the default.
     pub fn choice<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<T> {
-        let listed = || self.operator.words_of(name).unwrap_or_default();
+        let listed = || self.operator.parameters.values_of(name).unwrap_or_default();
         let is_chosen = |word: &str| choices.iter().any(|(own, _)| *own == word);
         debug_assert!(listed().into_iter().all(is_chosen), "the row has more words for `{name}`");
         let word = self.or(name, choices[0].0.to_owned())?;

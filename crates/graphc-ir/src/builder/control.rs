@@ -168,7 +168,8 @@ impl Builder {
     }
 
     /// Like [`Builder::branch`], with given symbols for some of the sizes that differ.
-    pub(crate) fn branch_naming(
+    #[doc(hidden)]
+    pub fn branch_naming(
         &mut self,
         condition: Value,
         [yes, no]: [Body; 2],

@@ -151,12 +151,8 @@ impl Builder {
     }
 
     /// Like [`Builder::update`], where the output may have another name than the input.
-    pub(crate) fn update_as(
-        &mut self,
-        state: Value,
-        next: Value,
-        output: Option<&str>,
-    ) -> Result<()> {
+    #[doc(hidden)]
+    pub fn update_as(&mut self, state: Value, next: Value, output: Option<&str>) -> Result<()> {
         self.check_values(&[state, next])?;
         let Ok(input) = self.graph.inputs.binary_search_by_key(&state, |input| input.value) else {
             return Err(Error::invalid("only an input can be a state").at(&self.origin));
@@ -305,7 +301,8 @@ impl Builder {
     }
 
     /// Takes on a requirement whose message is complete.
-    pub(crate) fn restore(&mut self, requirement: Requirement) -> Result<()> {
+    #[doc(hidden)]
+    pub fn restore(&mut self, requirement: Requirement) -> Result<()> {
         match Requirement::verdict(&requirement.left, requirement.relation, &requirement.right) {
             Some(holds) => ensure!(holds, "{}", requirement.message),
             None => self.record(requirement),
@@ -314,7 +311,8 @@ impl Builder {
     }
 
     /// Makes it an error to run the graph or body that is being built.
-    pub(crate) fn fail(&mut self, message: &str) {
+    #[doc(hidden)]
+    pub fn fail(&mut self, message: &str) {
         self.record(Requirement::failure(message));
     }
 

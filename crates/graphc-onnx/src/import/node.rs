@@ -155,8 +155,7 @@ impl<'a> Node<'a> {
     /// Whether the row of the node's operator has this attribute, and not this value of it.
     pub(super) fn row_omits(&self, attribute: &str, value: &str) -> bool {
         self.row().is_some_and(|row| {
-            row.attributes().any(|name| name == attribute)
-                && !row.values_of(attribute).unwrap_or_default().contains(&value)
+            row.attributes.values_of(attribute).is_some_and(|values| !values.contains(&value))
         })
     }
 

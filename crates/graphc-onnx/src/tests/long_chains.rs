@@ -1,7 +1,9 @@
 //! What is built for a chain of steps on symbolic sizes grows with the chain's length.
 
 use graphc::{Dump, Model, OutputShape, Program, Stage};
-use graphc_ir::{Imported, Specialization, json};
+use graphc_ir::{Imported, Specialization};
+use graphc_text::json;
+use graphc_text::text::ToText;
 
 use super::limits::repeated;
 use super::notation::Case;
@@ -49,7 +51,7 @@ fn bulk(case: &Case, form: Form) -> [usize; 3] {
     let imported = load(&case.in_form(form)).import(&Specialization::default());
     let Ok(Imported::Module(module)) = imported else { panic!("{imported:?}") };
     let plan = dump(&case.model(form).unwrap(), Stage::Plan);
-    [module.to_string(), json::to_string(&module), plan.to_string()].map(|text| text.len())
+    [module.to_text(), json::to_string(&module), plan.to_string()].map(|text| text.len())
 }
 
 /// Twice the steps take a little more than twice the room, as the first need no names. Growth with

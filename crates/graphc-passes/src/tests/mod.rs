@@ -5,8 +5,9 @@ mod shapes;
 mod simplify;
 mod watch;
 
-use graphc_ir::{Constant, Graph, interpret, text, verify};
+use graphc_ir::{Constant, Graph, interpret, verify};
 use graphc_tensor::{Number, Shape};
+use graphc_text::text::{self, ToText};
 
 use crate::prune::has_dead_nodes;
 
@@ -36,12 +37,17 @@ fn awkward_inputs(graph: &Graph, size: i64) -> Vec<Constant> {
 /// Checks that a pass's output is sound and gives the same results, but for the last bits of floats.
 fn assert_equivalent(before: &Graph, after: &Graph, inputs: &[Constant]) {
     verify(after).unwrap();
-    assert!(!has_dead_nodes(after), "{after}");
+    assert!(!has_dead_nodes(after), "{}", after.to_text());
     let [expected, found] = [before, after].map(|graph| interpret(graph, inputs).unwrap());
     for ((expected, found), output) in expected.iter().zip(found).zip(before.outputs()) {
         assert_eq!(expected.descriptor(), found.descriptor());
         for (a, b) in expected.numbers().zip(found.numbers()) {
-            assert!(is_close(a, b), "`{}` was {a:?}, and is {b:?} in\n{after}", output.name);
+            assert!(
+                is_close(a, b),
+                "`{}` was {a:?}, and is {b:?} in\n{}",
+                output.name,
+                after.to_text()
+            );
         }
     }
 }
@@ -60,5 +66,5 @@ fn is_close(a: Number, b: Number) -> bool {
 fn side_by_side(source: &str, after: &Graph) -> String {
     let indent = source.lines().last().map_or(0, |line| line.len() - line.trim_start().len());
     let lines: Vec<_> = source.lines().skip(1).map(|line| &line[indent..]).collect();
-    format!("{}\n\nbecomes\n\n{after}", lines.join("\n"))
+    format!("{}\n\nbecomes\n\n{}", lines.join("\n"), after.to_text())
 }

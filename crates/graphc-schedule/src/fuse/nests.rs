@@ -10,14 +10,14 @@ use crate::fused::{Access, Expr, ExprId, Lookup, Nest, extent};
 
 /// The nests that store the result of `root`, in the order in which they must run.
 pub(super) fn of_root(graph: &Graph, placement: &Placement, root: NodeId) -> Vec<Nest> {
-    let writer = Writer { graph, placement, root };
+    let context = Root { graph, placement, root };
     let (node, value) = (graph.node(root), root.result(0));
     let mut nests =
         match &node.op {
-            Op::Concat(axis) => writer.concat(writer.origin(), *axis, &node.operands),
-            Op::Pad(amounts) => writer.pad(amounts, node.operands[0], node.operands[1]),
-            Op::Scatter { axis, combine } => writer.scatter(*axis, *combine, &node.operands),
-            _ => vec![writer.piece(&writer.origin(), graph.shape(value), |nest, index| {
+            Op::Concat(axis) => context.concat(context.origin(), *axis, &node.operands),
+            Op::Pad(amounts) => context.pad(amounts, node.operands[0], node.operands[1]),
+            Op::Scatter { axis, combine } => context.scatter(*axis, *combine, &node.operands),
+            _ => vec![context.piece(&context.origin(), graph.shape(value), |nest, index| {
                 nest.compute(root, index)
             })],
         };
@@ -28,14 +28,15 @@ pub(super) fn of_root(graph: &Graph, placement: &Placement, root: NodeId) -> Vec
     nests
 }
 
+/// The node whose nests are being built, in its graph.
 #[derive(Clone, Copy)]
-struct Writer<'a> {
+struct Root<'a> {
     graph: &'a Graph,
     placement: &'a Placement,
     root: NodeId,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> Root<'a> {
     fn origin(&self) -> Vec<Dim> {
         vec![Dim::ZERO; self.graph.shape(self.root.result(0)).len()]
     }
@@ -131,7 +132,7 @@ impl<'a> Writer<'a> {
 }
 
 struct NestBuilder<'a> {
-    writer: Writer<'a>,
+    context: Root<'a>,
     nest: Nest,
     next_index: u32,
     interned: FxHashMap<(Expr, ScalarType), ExprId>,
@@ -140,10 +141,10 @@ struct NestBuilder<'a> {
 
 impl<'a> NestBuilder<'a> {
     /// A nest over `shape` with its axes in `order`, and its index.
-    fn new(writer: Writer<'a>, shape: &[Dim], order: &[usize]) -> (Self, Vec<Dim>) {
-        let nest = Nest { nodes: vec![writer.root], ..Nest::default() };
+    fn new(context: Root<'a>, shape: &[Dim], order: &[usize]) -> (Self, Vec<Dim>) {
+        let nest = Nest { nodes: vec![context.root], ..Nest::default() };
         let (interned, computed) = Default::default();
-        let mut builder = Self { writer, nest, next_index: 0, interned, computed };
+        let mut builder = Self { context, nest, next_index: 0, interned, computed };
         let (mut axes, mut index) = (Vec::new(), vec![Dim::ZERO; shape.len()]);
         for &axis in order {
             index[axis] = builder.axis(&shape[axis], &mut axes);
@@ -187,7 +188,7 @@ impl<'a> NestBuilder<'a> {
     }
 
     fn load(&mut self, access: Access) -> ExprId {
-        let ty = self.writer.graph.scalar_type(access.value);
+        let ty = self.context.graph.scalar_type(access.value);
         self.push(Expr::Load(access), ty)
     }
 
@@ -227,7 +228,7 @@ impl<'a> NestBuilder<'a> {
 
     /// The element of `value` at `index`: computed here, or loaded.
     fn element(&mut self, mut value: Value, mut index: Vec<Dim>) -> ExprId {
-        let Writer { graph, placement, root } = self.writer;
+        let Root { graph, placement, root } = self.context;
         while graph.producer(value).op.is_view() && placement.is_inside(value.node(), root) {
             let node = graph.producer(value);
             let source = node.operands[0];
@@ -260,7 +261,7 @@ impl<'a> NestBuilder<'a> {
 
     /// What the node gives at `index`.
     fn compute(&mut self, id: NodeId, index: &[Dim]) -> ExprId {
-        let graph = self.writer.graph;
+        let graph = self.context.graph;
         let (node, operands) = (graph.node(id), &graph.node(id).operands);
         self.nest.product = self.nest.product.or(node.plan);
         match &node.op {
@@ -322,7 +323,7 @@ impl<'a> NestBuilder<'a> {
 
     /// The position in the node's array that `indices` select for element `index` of a gather.
     fn indexed(&mut self, node: NodeId, axis: usize, indices: &[Value], index: &[Dim]) -> Vec<Dim> {
-        let graph = self.writer.graph;
+        let graph = self.context.graph;
         let sizes = &graph.shape(graph.node(node).operands[0])[axis..];
         let (selecting, trailing) =
             index[axis..].split_at(index.len() - axis - (sizes.len() - indices.len()));
@@ -362,7 +363,7 @@ impl<'a> NestBuilder<'a> {
             labels.output.iter().zip(index.iter().cloned()).collect();
         let mut factors = Vec::new();
         for (own, &x) in [&labels.left, &labels.right].into_iter().zip(operands) {
-            let axes = own.iter().zip(self.writer.graph.shape(x));
+            let axes = own.iter().zip(self.context.graph.shape(x));
             let source = axes.map(|(label, size)| {
                 positions.entry(label).or_insert_with(|| self.axis(size, inner)).clone()
             });
@@ -379,7 +380,7 @@ impl<'a> NestBuilder<'a> {
         index: &[Dim],
         inner: &mut Vec<Symbol>,
     ) -> ExprId {
-        let weights = self.writer.graph.descriptor(operands[1]);
+        let weights = self.context.graph.descriptor(operands[1]);
         let mut tap = index.to_vec();
         tap[0] = index[1].clone();
         for axis in weights.layout().order.into_iter().filter(|&axis| axis > 0) {

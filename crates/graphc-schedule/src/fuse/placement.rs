@@ -56,8 +56,8 @@ struct Pin {
 struct Route {
     /// The root, and which of its operands the nest is for, if it has a nest for each.
     nest: (NodeId, usize),
-    /// Numbers the sequence of changes to the index. `None` is the nest's own index.
-    turn: Option<usize>,
+    /// Tells apart the maps from the nest's index to the value's. `None` is the identity.
+    index_map: Option<usize>,
     /// Whether elements are read more than once.
     repeats: bool,
     /// Whether tiles of the nest are tiles of the value too.
@@ -89,7 +89,7 @@ pub(super) fn place(graph: &Graph, overwrites: Overwrites) -> Placement {
         routes,
         is_positional: positional_nodes(graph),
         budgets: FxHashMap::default(),
-        turns: 0,
+        index_maps: 0,
     };
     placer.pin_outputs();
     for ((id, node), live) in graph.nodes().zip(graph.liveness()).rev() {
@@ -141,8 +141,8 @@ struct Placer<'a> {
     /// For each node, whether it is a few integer instructions on positions, as a causal mask is.
     is_positional: Vec<bool>,
     budgets: FxHashMap<(NodeId, usize), Budget>,
-    /// How many changes of index have been numbered.
-    turns: usize,
+    /// How many index maps have been numbered.
+    index_maps: usize,
 }
 
 impl Placer<'_> {
@@ -184,7 +184,7 @@ impl Placer<'_> {
             let keeps_tiles = node.results[0].interleave_layout().is_none();
             let own = Route {
                 nest: (id, 0),
-                turn: None,
+                index_map: None,
                 repeats: false,
                 keeps_tiles,
                 is_elementwise: true,
@@ -239,7 +239,7 @@ impl Placer<'_> {
     fn is_only_cast(&self, routes: &[Route]) -> bool {
         let [route] = routes else { return false };
         let (root, budget) = (self.graph.node(route.nest.0), &self.budgets[&route.nest]);
-        matches!(root.op, Op::Map(MapFn::Cast(_))) && budget.nodes == 1 && route.turn.is_none()
+        matches!(root.op, Op::Map(MapFn::Cast(_))) && budget.nodes == 1 && route.index_map.is_none()
     }
 
     /// Why the node had better be stored, though it could be an expression.
@@ -303,7 +303,7 @@ impl Placer<'_> {
         let suits = matches!(node.op, Op::Map(_))
             && matches!(root.op, Op::Map(_) | Op::Relayout(_))
             && !node.is_invariant
-            && first.turn.is_none()
+            && first.index_map.is_none()
             && routes.iter().all(|route| route.nest != first.nest || *route == first)
             && pin.and_then(|pin| pin.needed_by).is_none_or(|reader| reader > first.nest.0)
             && node.results[0].layout() == root.results[0].layout()
@@ -314,8 +314,8 @@ impl Placer<'_> {
     /// The route to an operand of the node that `route` leads to.
     fn onward(&mut self, route: Route, node: &Node, slot: usize) -> Route {
         let (from, to) = (self.graph.shape(node.operands[slot]), node.results[0].shape());
-        self.turns += 1;
-        let turned = Route { turn: Some(self.turns), keeps_tiles: false, ..route };
+        self.index_maps += 1;
+        let remapped = Route { index_map: Some(self.index_maps), keeps_tiles: false, ..route };
         let grows = !without_units(from).eq(without_units(to));
         // A tile's vectors would have to be stored lane by lane in another order.
         let keeps_lanes = || {
@@ -327,26 +327,26 @@ impl Placer<'_> {
             Op::Map(_) | Op::Relayout(_) if from == to => route,
             Op::Map(_) | Op::Broadcast(_) => {
                 let keeps_tiles = route.keeps_tiles && !grows;
-                Route { repeats: route.repeats || grows, keeps_tiles, ..turned }
+                Route { repeats: route.repeats || grows, keeps_tiles, ..remapped }
             }
             Op::Reshape(_) => {
                 let keeps_rows = without_units(from).next_back() == without_units(to).next_back()
                     && self.graph.descriptor(node.operands[slot]).layout().is_row_major();
                 let keeps_tiles = route.keeps_tiles && (!grows || keeps_rows);
-                Route { keeps_tiles, reshapes: route.reshapes + u8::from(grows), ..turned }
+                Route { keeps_tiles, reshapes: route.reshapes + u8::from(grows), ..remapped }
             }
             Op::Window { size, stride, .. } => {
-                Route { repeats: route.repeats || !size.is_at_most(&stride.into()), ..turned }
+                Route { repeats: route.repeats || !size.is_at_most(&stride.into()), ..remapped }
             }
-            Op::Pad(_) if slot == 0 => Route { keeps_tiles: keeps_lanes(), ..turned },
+            Op::Pad(_) if slot == 0 => Route { keeps_tiles: keeps_lanes(), ..remapped },
             Op::Concat(_) => {
-                Route { nest: (route.nest.0, slot), keeps_tiles: keeps_lanes(), ..turned }
+                Route { nest: (route.nest.0, slot), keeps_tiles: keeps_lanes(), ..remapped }
             }
-            Op::Gather(_) => Route { repeats: route.repeats || slot == 0 || grows, ..turned },
+            Op::Gather(_) => Route { repeats: route.repeats || slot == 0 || grows, ..remapped },
             Op::Pad(_) | Op::Scatter { .. } | Op::Contraction(_) | Op::Convolution(_) => {
-                Route { repeats: true, ..turned }
+                Route { repeats: true, ..remapped }
             }
-            _ => turned,
+            _ => remapped,
         }
     }
 }

@@ -26,6 +26,9 @@ pub(crate) struct Interface {
     pub growing: Vec<Variable>,
     /// The named sizes in the ports' formulas. Those that depend on data are right after a run.
     pub sizes: NamedSizes,
+    /// How many slots follow the plan's own: one for each symbol of the inputs that the plan has no
+    /// use for, and one for each of `sizes`.
+    pub extra_slots: usize,
 }
 
 /// An input or an output of a plan.
@@ -61,20 +64,22 @@ impl Variable {
 }
 
 impl Interface {
-    /// `graph` still has the arguments' own scalar types. `plan` gains a slot for each symbol of
-    /// the inputs that it has no use for, and for each named size of the ports.
-    pub fn new(graph: &Graph, plan: &mut Plan, key: &Key) -> Result<Self> {
+    /// `graph` still has the arguments' own scalar types.
+    pub fn new(graph: &Graph, plan: &Plan, key: &Key) -> Result<Self> {
         let input_dims = graph.inputs().iter().flat_map(|input| graph.shape(input.value));
         let given: BTreeSet<_> = input_dims.flat_map(Dim::symbols).collect();
         let mut slots: BTreeMap<_, _> = plan.symbols.iter().cloned().collect();
-        for symbol in &given {
-            slots.entry(symbol.clone()).or_insert_with(|| {
-                plan.symbols.push((symbol.clone(), Slot(plan.slot_count)));
-                plan.slot_count += 1;
-                Slot(plan.slot_count - 1)
-            });
+        let mut extra_slots = (plan.slot_count..).map(Slot);
+        for (symbol, slot) in given
+            .iter()
+            .filter(|x| !slots.contains_key(x))
+            .zip(&mut extra_slots)
+            .collect::<Vec<_>>()
+        {
+            slots.insert(symbol.clone(), slot);
         }
-        let sizes = name_sizes(graph, plan, &mut slots);
+        let sizes = name_sizes(graph, plan, &mut slots, extra_slots);
+        let extra_slots = slots.values().filter(|slot| slot.0 >= plan.slot_count).count();
         let port = |name: &str, value, argument: &Argument| {
             Port::new(name, graph.descriptor(value), argument, &slots, &given)
         };
@@ -96,6 +101,7 @@ impl Interface {
             random_key: graph.random_key().map(|at| key_slot(&plan.inputs[at])).transpose()?,
             growing: Vec::new(),
             sizes,
+            extra_slots,
         };
         interface.growing = interface.growing_variables();
         Ok(interface)
@@ -154,16 +160,21 @@ fn key_slot(key: &Argument) -> Result<Slot> {
 }
 
 /// Gives a slot to each named size of the outputs whose symbols have slots.
-fn name_sizes(graph: &Graph, plan: &mut Plan, slots: &mut BTreeMap<Symbol, Slot>) -> NamedSizes {
+fn name_sizes(
+    graph: &Graph,
+    plan: &Plan,
+    slots: &mut BTreeMap<Symbol, Slot>,
+    mut unused: impl Iterator<Item = Slot>,
+) -> NamedSizes {
     let declared = graph.outputs().iter().flat_map(|output| graph.shape(output.value));
     let stored = plan.outputs.iter().flat_map(|output| output.descriptor.shape());
     let mut sizes = NamedSizes::default();
     for dim in declared.chain(stored) {
         for symbol in dim.dependencies(|symbol| slots.contains_key(symbol)) {
             let has_slots = |dim: &&Dim| dim.leaves().iter().all(|leaf| slots.contains_key(leaf));
-            if let Some(definition) = symbol.definition().filter(has_slots) {
-                let slot = Slot(plan.slot_count);
-                plan.slot_count += 1;
+            if let Some(definition) = symbol.definition().filter(has_slots)
+                && let Some(slot) = unused.next()
+            {
                 sizes.0.push((slot, Formula::new(definition, &mut |leaf| slots[leaf])));
                 slots.insert(symbol, slot);
             }

@@ -112,9 +112,9 @@ impl Job<'_> {
             fused.push(fuse(graphc_passes::run(graph, Pass::Narrow.., &settings)?));
             packings.push(settings.packings.into_inner());
         }
-        let (mut artifact, setup) = graphc_codegen::compile(&fused, &self.backend(), &existing)?;
+        let (artifact, setup) = graphc_codegen::compile(&fused, &self.backend(), &existing)?;
         drop(fused);
-        let plans = simple.into_iter().zip(&mut artifact.plans);
+        let plans = simple.into_iter().zip(&artifact.plans);
         let interfaces = plans.map(|(graph, plan)| Interface::new(&graph, plan, self.key));
         let interfaces = interfaces.collect::<Result<Vec<_>>>()?;
         self.options.isa.check()?;

@@ -54,7 +54,7 @@ impl Binding {
         };
         let interface = &variant.interface;
         Self {
-            frame: variant.executable.frame(variant.index, pool),
+            frame: variant.executable.frame(variant.index, variant.interface.extra_slots, pool),
             inputs: interface.inputs.iter().map(extent).collect(),
             outputs: interface.outputs.iter().map(extent).collect(),
             needs: vec![Need::Next { bytes: 0 }; interface.states.len()],

@@ -25,6 +25,7 @@ struct Plans {
     declarations: Vec<Declaration>,
     interfaces: Vec<Interface>,
     plans: Vec<Plan>,
+    entries: Vec<usize>,
     wrapper: Option<usize>,
 }
 
@@ -74,9 +75,10 @@ impl Program {
             Source::Module(_) => None,
         };
         if let Some(Variant { executable, .. }) = general.first().map(|first| &**first) {
-            let Artifact { code, wrapper, plans } = executable.artifact().clone();
+            let Artifact { code, entries, wrapper, plans } = executable.artifact().clone();
             let interfaces = general.iter().map(|variant| variant.interface.clone()).collect();
-            let plans = Plans { declarations: declarations.clone(), interfaces, plans, wrapper };
+            let plans =
+                Plans { declarations: declarations.clone(), interfaces, plans, entries, wrapper };
             sections.extend([
                 (MAKER.into(), maker::describe(format).into_bytes().into()),
                 (PLANS.into(), to_json(&plans)?),
@@ -103,9 +105,9 @@ unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
     let mut reader = serde_json::Deserializer::from_slice(&section);
     // Formulas nest as deep as the sizes that they compute, which have a limit of their own.
     reader.disable_recursion_limit();
-    let Plans { declarations, interfaces, plans, wrapper } =
+    let Plans { declarations, interfaces, plans, entries, wrapper } =
         Plans::deserialize(&mut reader).map_err(|cause| archive.damaged(cause))?;
-    let artifact = Artifact { code: archive.read(CODE)?.to_vec(), wrapper, plans };
+    let artifact = Artifact { code: archive.read(CODE)?.to_vec(), entries, wrapper, plans };
     // SAFETY: the caller vouches that `save` wrote these, and the maker is this build on this
     // kind of CPU. Sections are aligned, and nothing writes into the file.
     let executable = unsafe { Executable::with_weights(artifact, archive.map(WEIGHTS)?) };

@@ -6,7 +6,7 @@
 use crate::frontend::Format;
 
 /// Every crate that has a part in making or running a program, except the importers.
-const SOURCES: [(&str, u64); 8] = [
+const SOURCES: [(&str, u64); 9] = [
     ("graphc", graphc_digest::of_sources!()),
     ("graphc-codegen", graphc_codegen::SOURCE_DIGEST),
     ("graphc-ir", graphc_ir::SOURCE_DIGEST),
@@ -15,6 +15,7 @@ const SOURCES: [(&str, u64); 8] = [
     ("graphc-runtime", graphc_runtime::SOURCE_DIGEST),
     ("graphc-schedule", graphc_schedule::SOURCE_DIGEST),
     ("graphc-tensor", graphc_tensor::SOURCE_DIGEST),
+    ("graphc-text", graphc_text::SOURCE_DIGEST),
 ];
 
 /// This build and this kind of CPU, and last the importer of a model in `format`.

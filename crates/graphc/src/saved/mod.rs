@@ -6,8 +6,8 @@ pub(crate) mod maker;
 
 use std::path::Path;
 
-use graphc_ir::json;
 use graphc_tensor::Blob;
+use graphc_text::json;
 
 pub(crate) use self::archive::{Archive, to_json};
 use crate::frontend::{Files, Format};

@@ -11,7 +11,8 @@ use crate::lower::indices::Code;
 impl Tile<'_> {
     /// Checks the idle lookups of the reduction's steps, or the others.
     pub(super) fn check_idle_lookups(&mut self, code: &mut Code, point: Point, is_inner: bool) {
-        for lookup in self.facts.idle_lookups.iter().filter(|lookup| lookup.is_inner == is_inner) {
+        for lookup in self.analysis.idle_lookups.iter().filter(|lookup| lookup.is_inner == is_inner)
+        {
             self.look_up(code, lookup, point);
         }
     }
@@ -23,7 +24,7 @@ impl Tile<'_> {
         FlatLookup { symbol, index: id, status, .. }: &FlatLookup,
         point: Point,
     ) -> Dim {
-        let varies = self.facts.by_lane[id.0] && code.b.machine.lanes > 1;
+        let varies = self.analysis.by_lane[id.0] && code.b.machine.lanes > 1;
         let mut index = self.narrowed(code, *id, point);
         if let Some(tail) = self.tail(point).filter(|_| varies) {
             let (mask, first) = (code.b.mask(tail), code.b.number(index, 0));
@@ -44,7 +45,7 @@ impl Tile<'_> {
 
     /// An index as an `I32`. One that doesn't fit becomes one that is out of every range.
     fn narrowed(&mut self, code: &mut Code, id: ExprId, point: Point) -> Reg {
-        let (expr, ty) = &self.facts.nest.exprs[id.0];
+        let (expr, ty) = &self.analysis.nest.exprs[id.0];
         let clamped = |dim: Dim| dim.greater(i32::MIN).lesser(i32::MAX);
         match expr {
             _ if *ty == ScalarType::I32 => self.value(code, id, point),

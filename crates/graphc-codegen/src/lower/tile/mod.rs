@@ -16,24 +16,24 @@ use crate::kernel::{Reg, Tail, Type};
 
 /// Writes the code for the tile that `at` gives on each of the nest's axes.
 pub(super) fn write(code: &mut Code, node: &tree::Tile, at: &[Window]) {
-    let facts = Facts::of(&node.plan);
-    let mut tile = Tile::new(code, &facts, at.to_vec());
+    let analysis = Analysis::of(&node.plan);
+    let mut tile = Tile::new(code, &analysis, at.to_vec());
     let mut compute = |code: &mut Code| {
-        if let Some((id, ..)) = facts.nest.reduction() {
+        if let Some((id, ..)) = analysis.nest.reduction() {
             tile.reduce(code, id, node);
         }
-        if !facts.nest.is_running {
+        if !analysis.nest.is_running {
             tile.store(code);
         }
     };
-    match facts.nest.serial_axes.is_empty() {
+    match analysis.nest.serial_axes.is_empty() {
         true => compute(code),
         false => code.b.with_volatile_loads(|b| compute(&mut Code { b, symbols: code.symbols })),
     }
 }
 
 /// What is the same in every step of a tile.
-struct Facts<'a> {
+struct Analysis<'a> {
     nest: &'a FlatNest,
     plan: &'a TilePlan,
     /// For each expression: whether it differs between rows, and between lanes, and how many read it.
@@ -45,7 +45,7 @@ struct Facts<'a> {
     idle_lookups: Vec<&'a FlatLookup>,
 }
 
-impl<'a> Facts<'a> {
+impl<'a> Analysis<'a> {
     fn of(plan: &'a TilePlan) -> Self {
         let nest = &plan.nest;
         let dependents = |axis: &Option<Symbol>| {
@@ -81,7 +81,7 @@ impl Point {
 }
 
 struct Tile<'a> {
-    facts: &'a Facts<'a>,
+    analysis: &'a Analysis<'a>,
     at: Vec<Window>,
     rows: usize,
     columns: usize,
@@ -91,25 +91,25 @@ struct Tile<'a> {
 }
 
 impl<'a> Tile<'a> {
-    fn new(code: &mut Code, facts: &'a Facts<'a>, at: Vec<Window>) -> Self {
+    fn new(code: &mut Code, analysis: &'a Analysis<'a>, at: Vec<Window>) -> Self {
         let count = |axis: &Option<Symbol>| {
             at.iter().find(|window| Some(&window.axis) == axis.as_ref()).map(|window| &window.count)
         };
-        let rows = count(&facts.plan.row).and_then(Dim::as_size).unwrap_or(1);
+        let rows = count(&analysis.plan.row).and_then(Dim::as_size).unwrap_or(1);
         let lanes = code.b.machine.lanes;
-        let (columns, last) = match count(&facts.plan.vector).map(|count| (count, count.as_size()))
-        {
-            Some((_, Some(count))) => (count.div_ceil(lanes), Dim::from(count % lanes)),
-            Some((count, None)) => (1, count.clone()),
-            None => (1, Dim::ZERO),
-        };
+        let (columns, last) =
+            match count(&analysis.plan.vector).map(|count| (count, count.as_size())) {
+                Some((_, Some(count))) => (count.div_ceil(lanes), Dim::from(count % lanes)),
+                Some((count, None)) => (1, count.clone()),
+                None => (1, Dim::ZERO),
+            };
         let tail = (last != 0 && lanes > 1).then(|| Tail { count: code.uniform(&last) });
-        Self { facts, at, rows, columns, tail, values: FxHashMap::default() }
+        Self { analysis, at, rows, columns, tail, values: FxHashMap::default() }
     }
 
     fn points(&self) -> impl Iterator<Item = Point> + use<> {
         // A product keeps a row's element in a register, and a transposition a column's vectors.
-        let (rows, columns, by_column) = (self.rows, self.columns, self.facts.plan.transposes);
+        let (rows, columns, by_column) = (self.rows, self.columns, self.analysis.plan.transposes);
         (0..rows * columns).map(move |at| match by_column {
             true => Point { row: at % rows, column: at / rows },
             false => Point { row: at / columns, column: at % columns },
@@ -121,7 +121,7 @@ impl<'a> Tile<'a> {
     }
 
     fn store(&mut self, code: &mut Code) {
-        let nest = self.facts.nest;
+        let nest = self.analysis.nest;
         for point in self.points() {
             self.check_idle_lookups(code, point, false);
             // A result may take the place of an operand, so all are computed before any is stored.
@@ -138,7 +138,7 @@ impl<'a> Tile<'a> {
     }
 
     fn value(&mut self, code: &mut Code, id: ExprId, point: Point) -> Reg {
-        let Facts { nest, by_row, by_lane, .. } = self.facts;
+        let Analysis { nest, by_row, by_lane, .. } = self.analysis;
         let row = if by_row[id.0] { point.row } else { 0 };
         let point = Point { row, column: if by_lane[id.0] { point.column } else { 0 } };
         if let Some(&known) = self.values.get(&(id, point)) {
@@ -169,7 +169,7 @@ impl<'a> Tile<'a> {
     }
 
     fn map(&mut self, code: &mut Code, function: MapFn, operands: &[ExprId], point: Point) -> Reg {
-        let Facts { nest, uses, .. } = self.facts;
+        let Analysis { nest, uses, .. } = self.analysis;
         let ty = nest.exprs[operands[operands.len() - 1].0].1;
         let product = |side: usize| match &nest.exprs[operands[side].0].0 {
             Expr::Map(MapFn::Mul, factors) if uses[operands[side].0] == 1 => {
@@ -195,7 +195,7 @@ impl<'a> Tile<'a> {
     }
 
     fn is_transposed(&self, element: &Element, id: ExprId, point: Point) -> bool {
-        let Facts { nest, plan, by_lane, .. } = self.facts;
+        let Analysis { nest, plan, by_lane, .. } = self.analysis;
         plan.transposes
             && self.rows >= 4
             && by_lane[id.0]
@@ -228,7 +228,7 @@ impl<'a> Tile<'a> {
 
     /// `dim` at the point, in terms of loop counters, the lane, and indices from data.
     fn resolve(&mut self, code: &mut Code, dim: &Dim, point: Point) -> Dim {
-        let Facts { nest, plan, .. } = self.facts;
+        let Analysis { nest, plan, .. } = self.analysis;
         let lookups =
             nest.lookups_in(dim).map(|lookup| (&lookup.symbol, self.look_up(code, lookup, point)));
         let lookups: Vec<_> = lookups.collect();

@@ -5,7 +5,7 @@ use graphc_schedule::fused::{Expr, ExprId};
 use graphc_schedule::tree::{self, Node};
 use graphc_tensor::{Dim, ScalarType};
 
-use super::{Facts, Point, Tile};
+use super::{Analysis, Point, Tile};
 use crate::kernel::{Binary, Compare, Reg};
 use crate::lower::indices::Code;
 use crate::lower::loops::Window;
@@ -60,7 +60,7 @@ fn flushes(nodes: &[Node]) -> bool {
 impl Tile<'_> {
     /// Computes the reduction for all points at once, so that they share its loads.
     pub(super) fn reduce(&mut self, code: &mut Code, id: ExprId, node: &tree::Tile) {
-        let Facts { nest, plan, .. } = *self.facts;
+        let Analysis { nest, plan, .. } = *self.analysis;
         let (Expr::Reduce(combine, _, body), ty) = &nest.exprs[id.0] else { return };
         let columns = if self.has_lanes_along_reduction() { plan.vectors } else { self.columns };
         let reducer = Reducer { combine: *combine, ty: *ty };
@@ -85,13 +85,13 @@ impl Tile<'_> {
     }
 
     fn has_lanes_along_reduction(&self) -> bool {
-        let Facts { nest, plan, .. } = self.facts;
+        let Analysis { nest, plan, .. } = self.analysis;
         plan.vector.as_ref().is_some_and(|axis| nest.inner_axes().contains(axis))
     }
 
     /// Joins the terms of one turn of the reduction's loops.
     fn take_steps(code: &mut Code, steps: &mut [Self], sums: &Accumulators, body: ExprId) {
-        let (slide, count) = (steps[0].facts.plan.slide, steps.len());
+        let (slide, count) = (steps[0].analysis.plan.slide, steps.len());
         for (step, point) in terms(steps, slide) {
             let (tile, sum) =
                 (&mut steps[step], sums.partials[point.row * sums.columns + point.column]);
@@ -127,7 +127,7 @@ impl Tile<'_> {
     /// This tile at each step of the reduction that one turn of its loops takes. The innermost of
     /// the windows `at` is unrolled, unless the lanes run along it.
     fn unrolled(&self, code: &mut Code, at: &[Window]) -> Vec<Self> {
-        let Facts { nest, plan, .. } = self.facts;
+        let Analysis { nest, plan, .. } = self.analysis;
         let is_unrolled = |window: &&Window| {
             nest.inner_axes().contains(&window.axis) && Some(&window.axis) != plan.vector.as_ref()
         };
@@ -135,7 +135,7 @@ impl Tile<'_> {
         let tile_at = |step| {
             let mut at = at.to_vec();
             at.last_mut().into_iter().for_each(|window| window.start = &window.start + step);
-            Tile::new(code, self.facts, at)
+            Tile::new(code, self.analysis, at)
         };
         (0..count.unwrap_or(1)).map(tile_at).collect()
     }
@@ -149,10 +149,10 @@ impl Tile<'_> {
         point: Point,
     ) -> Reg {
         if let (Combine::Sum, Expr::Map(MapFn::Mul, factors)) =
-            (reducer.combine, &self.facts.nest.exprs[body.0].0)
+            (reducer.combine, &self.analysis.nest.exprs[body.0].0)
         {
             let [a, b] = [factors[0], factors[1]].map(|factor| self.value(code, factor, point));
-            return match self.facts.nest.dot {
+            return match self.analysis.nest.dot {
                 Some(dot) => code.b.dot(dot, a, b, sum),
                 None => code.b.multiply_add(reducer.ty, a, b, sum),
             };
@@ -164,7 +164,7 @@ impl Tile<'_> {
 
     /// Writes one step's prefetches. The first of the steps in a turn of the loop has their count.
     fn prefetch(&mut self, code: &mut Code, count: Option<usize>) {
-        let (Facts { nest, plan, .. }, lane) = (self.facts, code.symbols.lane.clone());
+        let (Analysis { nest, plan, .. }, lane) = (self.analysis, code.symbols.lane.clone());
         let site = &mut Site {
             steps: nest.inner_axes(),
             height: self.rows,
