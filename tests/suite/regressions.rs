@@ -7,7 +7,7 @@ use graphc::{
 use graphc_ir::Input;
 use memmap2::MmapOptions;
 
-use crate::random::{Case, Tolerance, host_isas, whole_numbers};
+use crate::random::{Case, Tolerance, host_isas, say_skipped, whole_numbers};
 
 /// Compares the function in `text` with the interpreter, on whole numbers from -2 to 2, with these
 /// sizes for its dimensions.
@@ -170,6 +170,9 @@ fn a_large_row_leaves_a_tiny_one_its_digits_beside_denormal_weights() {
 
 #[test]
 fn products_in_bf16_are_exact_on_small_whole_numbers() {
+    if !graphc_codegen::host_target(graphc_codegen::native_isa(), true).bf16_dots {
+        return say_skipped("products in bf16");
+    }
     let text = "
     fn main(x: f32[n, 34], w: f32[34, 37], u: f32[1, 6, 9, n], k: f32[32, 6, 3, 3]) -> (y, z) {
         y = x @ w

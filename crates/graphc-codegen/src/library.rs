@@ -48,11 +48,7 @@ impl Library {
         let number = *self.numbers.entry(flat).or_insert_with_key(|flat| {
             let tree = schedule(flat, self.target, Rewrite::LAST);
             let lowered = Lowered {
-                kernel: lower(
-                    &tree,
-                    flat,
-                    Machine::new(self.target, tree.lanes > 1, self.target.has_fma),
-                ),
+                kernel: lower(&tree, flat, Machine::new(self.target, tree.lanes)),
                 items: tree.items(),
                 cycles: flat.cycles(tree.lanes),
                 scratch_bytes: tree.scratch_bytes,

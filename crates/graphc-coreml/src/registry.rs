@@ -20,7 +20,7 @@ pub(crate) struct Operator {
     pub build: Build,
     /// Whether the function gets `f16` operands as `f32`. The constants that it makes then have
     /// `f32`'s range and digits.
-    pub is_wide: bool,
+    pub widens: bool,
 }
 
 /// The function that adds an operator's nodes.
@@ -32,22 +32,22 @@ pub(crate) enum Build {
 
 /// An operator that gives one tensor, and gets its operands as they are.
 pub(crate) const fn one(name: Text, parameters: Text, build: Function<Value>) -> Operator {
-    Operator { name, parameters: Attributes(parameters), build: Build::One(build), is_wide: false }
+    Operator { name, parameters: Attributes(parameters), build: Build::One(build), widens: false }
 }
 
-/// An operator that gives one tensor, and [computes in `f32`](Operator::is_wide).
-pub(crate) const fn wide(name: Text, parameters: Text, build: Function<Value>) -> Operator {
+/// An operator that gives one tensor, and [computes in `f32`](Operator::widens).
+pub(crate) const fn widening(name: Text, parameters: Text, build: Function<Value>) -> Operator {
     one(name, parameters, build).widened()
 }
 
 /// An operator that gives any number of tensors.
 pub(crate) const fn many(name: Text, parameters: Text, build: Function<Vec<Value>>) -> Operator {
-    Operator { name, parameters: Attributes(parameters), build: Build::Many(build), is_wide: false }
+    Operator { name, parameters: Attributes(parameters), build: Build::Many(build), widens: false }
 }
 
 impl Operator {
     pub const fn widened(self) -> Self {
-        Self { is_wide: true, ..self }
+        Self { widens: true, ..self }
     }
 }
 

@@ -23,7 +23,7 @@ pub enum Dot {
     /// Four `u8` in the first, and four `i8` in the second.
     Bytes,
     /// Two `i16`.
-    Halves,
+    Shorts,
     /// Two `bf16`.
     Bf16,
 }
@@ -39,7 +39,7 @@ impl fmt::Display for Dot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Bytes => "4 u8 by 4 i8",
-            Self::Halves => "2 i16",
+            Self::Shorts => "2 i16",
             Self::Bf16 => "2 bf16",
         })
     }

@@ -27,7 +27,7 @@ type Function<Results> = fn(&mut Builder, &Node) -> Result<Results>;
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Build {
     One(Function<Value>),
-    Wide(Function<Value>),
+    Widening(Function<Value>),
     Many(Function<Vec<Value>>),
     Items(Function<Vec<Item>>),
 }
@@ -44,8 +44,8 @@ pub(crate) const fn one(name: Text, attributes: Text, build: Function<Value>) ->
 
 /// An operator that gives one tensor, and whose function gets 16-bit floats as `f32`, so that the
 /// constants that it makes have `f32`'s range and digits.
-pub(crate) const fn wide(name: Text, attributes: Text, build: Function<Value>) -> Operator {
-    Operator { domain: "", name, attributes: Attributes(attributes), build: Build::Wide(build) }
+pub(crate) const fn widening(name: Text, attributes: Text, build: Function<Value>) -> Operator {
+    Operator { domain: "", name, attributes: Attributes(attributes), build: Build::Widening(build) }
 }
 
 /// An operator that gives several tensors. It may leave out the last ones if nothing wants them.

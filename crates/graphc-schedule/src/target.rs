@@ -35,7 +35,7 @@ pub struct Target {
     pub widens_f16: bool,
     /// Whether there is [`Dot::Bytes`](graphc_ir::Dot::Bytes).
     pub byte_dots: bool,
-    /// Whether there is [`Dot::Halves`](graphc_ir::Dot::Halves).
+    /// Whether there is [`Dot::Shorts`](graphc_ir::Dot::Halves).
     pub half_dots: bool,
     /// Whether products of `f32` are rounded to `bf16` for [`Dot::Bf16`](graphc_ir::Dot::Bf16). Only
     /// the user's choice of precision turns it on.

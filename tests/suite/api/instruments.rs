@@ -81,17 +81,28 @@ fn work_follows_the_sizes_of_each_run() {
 
 #[test]
 fn a_step_in_a_loop_counts_each_iteration_and_feeds_what_follows() {
-    let text = "fn main(x: f32[n, 16]) -> (y) {
+    // Rows this long are worth sharing between threads, so each step stays a kernel of its own.
+    let text = "fn main(x: f32[n, 1000000]) -> (y) {
         last, all = for i in 0..n with (s = exp(x[0])) { yield tanh(s + x[i]), sqrt(s) }
         y = floor(all) + last
     }";
-    let kernels = profile(text, &options(), &[ramp([5, 16])]);
+    let kernels = profile(text, &options(), &[ramp([5, 1_000_000])]);
     let [first, step, stacked, after] =
         ["exp", "tanh", "sqrt", "floor"].map(|x| named(&kernels, x));
-    assert_eq!(work(step.1), (5, 5 * 2 * 16, 5 * 3 * 16 * 4));
+    assert_eq!(work(step.1), (5, 5 * 2_000_000, 5 * 3_000_000 * 4));
     assert_eq!((first.1.calls, after.1.calls), (1, 1));
     assert_eq!(step.1.feeders, [first.0]);
     assert_eq!(after.1.feeders, [step.0, stacked.0]);
+}
+
+#[test]
+fn a_loop_in_one_kernel_counts_the_work_of_all_its_iterations() {
+    let text = "fn main(x: f32[n, 16]) -> (y) {
+        y = for i in 0..n with (s = exp(x[0])) { yield tanh(s + x[i]) }
+    }";
+    let kernels = profile(text, &options(), &[ramp([5, 16])]);
+    let (calls, operations, _) = work(named(&kernels, "tanh").1);
+    assert_eq!((calls, operations), (1, 5 * 2 * 16));
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::error::Error;
+use std::io::{Write, stderr};
+use std::sync::LazyLock;
 
 use fastrand::Rng;
 use graphc::builder::Constant;
@@ -16,9 +18,20 @@ use super::data::array;
 use super::guarded::Edge;
 use super::run::Trial;
 
-/// The instruction sets that this machine runs.
+/// The instruction sets that this machine runs. The first call names the others as skipped.
 pub fn host_isas() -> impl Iterator<Item = Isa> {
-    [Isa::Avx512, Isa::Avx2, Isa::Portable].into_iter().filter(|isa| isa.is_supported())
+    static SUPPORTED: LazyLock<Vec<Isa>> = LazyLock::new(|| {
+        let all = [Isa::Avx512, Isa::Avx2, Isa::Portable].into_iter();
+        let (supported, others): (Vec<_>, Vec<_>) = all.partition(|isa| isa.is_supported());
+        others.iter().for_each(|isa| say_skipped(&format!("every run of {isa:?} code")));
+        supported
+    });
+    SUPPORTED.iter().copied()
+}
+
+/// Says that this CPU can't run `what`. The harness would hide a passing test's `eprintln!`.
+pub fn say_skipped(what: &str) {
+    writeln!(stderr(), "skipped on this CPU: {what}").unwrap();
 }
 
 /// The part of `graph` that leads from `inputs` to `outputs`.

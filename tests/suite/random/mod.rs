@@ -14,7 +14,7 @@ mod shrink;
 
 use std::ops::Range;
 
-pub use self::case::{Case, host_isas};
+pub use self::case::{Case, host_isas, say_skipped};
 pub use self::compare::Tolerance;
 pub use self::data::whole_numbers;
 use self::process::isolated;

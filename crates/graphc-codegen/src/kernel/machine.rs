@@ -12,10 +12,10 @@ pub(crate) struct Machine {
 }
 
 impl Machine {
-    /// The machine for vector kernels on `target`, or for scalar ones, which are Cranelift's.
-    pub(crate) fn new(target: Target, is_vector: bool, has_fma: bool) -> Self {
-        let (lanes, isa) = if is_vector { (target.lanes, target.isa) } else { (1, Isa::Portable) };
-        Self { lanes, isa, has_fma }
+    /// The machine for kernels with this many lanes on `target`. Scalar ones are Cranelift's.
+    pub(crate) fn new(target: Target, lanes: usize) -> Self {
+        let isa = if lanes > 1 { target.isa } else { Isa::Portable };
+        Self { lanes, isa, has_fma: target.has_fma }
     }
 
     /// Whether each lane can be shifted by a count of its own.

@@ -57,7 +57,7 @@ impl<'a> Node<'a> {
             let Item::Tensor(value) = operand.item else {
                 return Ok(Argument { operand, constant: None });
             };
-            if operator.is_wide {
+            if operator.widens {
                 operand.item = Item::Tensor(b.widen(value)?);
             }
             Ok(Argument { operand, constant: b.known_constant(value).cloned() })

@@ -133,7 +133,7 @@ impl<'a> Scope<'a> {
         let (declared, count) = (operation.outputs.len(), results.len());
         ensure!(declared == count, "it has {count} results, and declares {declared}");
         let results = results.into_iter().zip(&operation.outputs);
-        results.map(|(value, output)| as_declared(b, value, output, operator.is_wide)).collect()
+        results.map(|(value, output)| as_declared(b, value, output, operator.widens)).collect()
     }
 
     fn named(&self, name: &str) -> Result<&Operand<'a>> {
@@ -149,14 +149,14 @@ fn as_declared(
     b: &mut Builder,
     value: Value,
     output: &NamedType,
-    is_wide: bool,
+    widens: bool,
 ) -> Result<Operand<'static>> {
     let mut result = Operand::from(Item::Tensor(value));
     let tensor = output.r#type.tensor.as_ref().filter(|tensor| tensor.data_type != STRING);
     let Some(declared) = tensor else { return Ok(result) };
     let (wanted, found) = (DataType::numbered(declared.data_type)?, b.descriptor(value).clone());
     match (found.scalar_type(), wanted.scalar_type) {
-        (F32, F16) if is_wide => result.item = Item::Tensor(b.convert(value, F16)?),
+        (F32, F16) if widens => result.item = Item::Tensor(b.convert(value, F16)?),
         // coremltools narrows shapes to pick a size from them. As `i32` they stay symbolic.
         (I32, I16 | U16) if b.known_sizes(value).is_some() => {}
         (I32, narrow @ (I16 | U16)) => result.item = Item::Tensor(b.cast(value, narrow)?),

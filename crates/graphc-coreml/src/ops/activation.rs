@@ -3,30 +3,30 @@
 use graphc_ir::{Builder, MapFn, Result, Value};
 
 use crate::import::Node;
-use crate::registry::{Operator, wide};
+use crate::registry::{Operator, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide("clamped_relu", "x alpha beta", clamped_relu),
-    wide("elu", "x alpha", |b, n| b.elu(n.x()?, n.get("alpha")?)),
-    wide("gelu", "x mode=EXACT|TANH_APPROXIMATION|SIGMOID_APPROXIMATION", gelu),
-    wide("leaky_relu", "x alpha", |b, n| b.leaky_relu(n.x()?, n.get("alpha")?)),
-    wide("linear_activation", "x alpha beta", |b, n| {
+    widening("clamped_relu", "x alpha beta", clamped_relu),
+    widening("elu", "x alpha", |b, n| b.elu(n.x()?, n.get("alpha")?)),
+    widening("gelu", "x mode=EXACT|TANH_APPROXIMATION|SIGMOID_APPROXIMATION", gelu),
+    widening("leaky_relu", "x alpha", |b, n| b.leaky_relu(n.x()?, n.get("alpha")?)),
+    widening("linear_activation", "x alpha beta", |b, n| {
         b.affine(n.x()?, n.get("alpha")?, n.get("beta")?)
     }),
-    wide("prelu", "x alpha", prelu),
-    wide("relu", "x", |b, n| b.relu(n.x()?)),
-    wide("relu6", "x", |b, n| b.clamp(n.x()?, 0, 6)),
-    wide("scaled_tanh", "x alpha beta", scaled_tanh),
-    wide("sigmoid", "x", |b, n| b.sigmoid(n.x()?)),
-    wide("sigmoid_hard", "x alpha beta", |b, n| {
+    widening("prelu", "x alpha", prelu),
+    widening("relu", "x", |b, n| b.relu(n.x()?)),
+    widening("relu6", "x", |b, n| b.clamp(n.x()?, 0, 6)),
+    widening("scaled_tanh", "x alpha beta", scaled_tanh),
+    widening("sigmoid", "x", |b, n| b.sigmoid(n.x()?)),
+    widening("sigmoid_hard", "x alpha beta", |b, n| {
         b.hard_sigmoid(n.x()?, n.get("alpha")?, n.get("beta")?)
     }),
-    wide("silu", "x", |b, n| b.silu(n.x()?)),
-    wide("softmax", "x axis", |b, n| b.softmax(n.x()?, n.axis(b, n.x()?, -1)?)),
-    wide("softplus", "x", |b, n| b.softplus(n.x()?)),
-    wide("softplus_parametric", "x alpha beta", parametric_softplus),
-    wide("softsign", "x", |b, n| b.softsign(n.x()?)),
-    wide("thresholded_relu", "x alpha", thresholded_relu),
+    widening("silu", "x", |b, n| b.silu(n.x()?)),
+    widening("softmax", "x axis", |b, n| b.softmax(n.x()?, n.axis(b, n.x()?, -1)?)),
+    widening("softplus", "x", |b, n| b.softplus(n.x()?)),
+    widening("softplus_parametric", "x alpha beta", parametric_softplus),
+    widening("softsign", "x", |b, n| b.softsign(n.x()?)),
+    widening("thresholded_relu", "x alpha", thresholded_relu),
 ];
 
 /// A parameter with an element for each channel of `x`, ready to broadcast against it.

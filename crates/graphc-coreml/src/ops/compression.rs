@@ -7,14 +7,14 @@ use graphc_tensor::ScalarType::{Bool, F32, I8, I32};
 use graphc_tensor::{Dim, Shape};
 
 use crate::import::Node;
-use crate::registry::{Operator, many, one, wide};
+use crate::registry::{Operator, many, one, widening};
 use crate::weights::unpack;
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide("constexpr_affine_dequantize", "quantized_data scale zero_point axis", |b, n| {
+    widening("constexpr_affine_dequantize", "quantized_data scale zero_point axis", |b, n| {
         dequantize(b, n, "quantized_data")
     }),
-    wide("constexpr_blockwise_shift_scale", "data scale offset", |b, n| {
+    widening("constexpr_blockwise_shift_scale", "data scale offset", |b, n| {
         dequantize_blocks(b, n, n.get("data")?)
     }),
     one("constexpr_cast", "source_val output_dtype=fp32", |b, n| {
@@ -33,8 +33,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     )
     .widened(),
     one("constexpr_sparse_to_dense", "nonzero_data mask shape", sparse),
-    wide("dequantize", "input scale zero_point axis", |b, n| dequantize(b, n, "input")),
-    wide("quantize", "input scale zero_point axis output_dtype=int8|uint8", quantize),
+    widening("dequantize", "input scale zero_point axis", |b, n| dequantize(b, n, "input")),
+    widening("quantize", "input scale zero_point axis output_dtype=int8|uint8", quantize),
 ];
 
 /// The scale and the zero point, shaped to broadcast against `x`.

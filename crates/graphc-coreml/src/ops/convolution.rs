@@ -5,10 +5,10 @@ use graphc_tensor::Dim;
 
 use super::pairs;
 use crate::import::Node;
-use crate::registry::{Operator, wide};
+use crate::registry::{Operator, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide(
+    widening(
         "avg_pool",
         "x kernel_sizes strides pad pad_type=valid|custom|same|same_lower ceil_mode \
          exclude_padding_from_average",
@@ -17,18 +17,18 @@ pub(super) const OPERATORS: &[Operator] = &[
             b.average_pool(n.x()?, &pooling(b, n)?, counts_padding)
         },
     ),
-    wide(
+    widening(
         "conv",
         "x weight bias strides dilations groups pad pad_type=valid|custom|same|same_lower",
         conv,
     ),
-    wide(
+    widening(
         "conv_transpose",
         "x weight bias strides dilations groups pad pad_type=valid|custom|same output_shape",
         conv_transpose,
     ),
-    wide("l2_pool", POOL, |b, n| b.lp_pool(n.x()?, &pooling(b, n)?, 2)),
-    wide("max_pool", POOL, |b, n| b.pool(Combine::Max, n.x()?, &pooling(b, n)?)),
+    widening("l2_pool", POOL, |b, n| b.lp_pool(n.x()?, &pooling(b, n)?, 2)),
+    widening("max_pool", POOL, |b, n| b.pool(Combine::Max, n.x()?, &pooling(b, n)?)),
 ];
 
 const POOL: &str = "x kernel_sizes strides pad pad_type=valid|custom|same|same_lower ceil_mode";

@@ -6,7 +6,7 @@ use graphc_tensor::{Dim, MAX_ELEMENTS};
 
 use super::axis_among;
 use crate::import::Node;
-use crate::registry::{Operator, one, wide};
+use crate::registry::{Operator, one, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
     one("band_part", "x lower upper", band_part),
@@ -14,7 +14,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("fill", "shape value", |b, n| n.sizes(b, "shape").and_then(|shape| fill(b, n, &shape))),
     one("fill_like", "ref_tensor value", |b, n| fill(b, n, &b.shape(n.get("ref_tensor")?))),
     one("one_hot", "indices one_hot_vector_size axis on_value off_value", one_hot),
-    wide("range_1d", "start end step", range),
+    widening("range_1d", "start end step", range),
     one("shape", "x", |b, n| b.sizes(&b.shape(n.x()?)).and_then(|sizes| b.cast(sizes, I32))),
 ];
 

@@ -4,15 +4,15 @@ use graphc_ir::{Builder, Result, Value};
 use graphc_tensor::ScalarType::{F32, I32};
 
 use crate::import::Node;
-use crate::registry::{Operator, wide};
+use crate::registry::{Operator, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide("einsum", "values equation", |b, n| {
+    widening("einsum", "values equation", |b, n| {
         b.einsum(&n.get::<String>("equation")?, &n.list("values")?)
     }),
-    wide("linear", "x weight bias", linear),
-    wide("matmul", "x y transpose_x transpose_y", matmul),
-    wide("scaled_dot_product_attention", "query key value attn_mask", attention),
+    widening("linear", "x weight bias", linear),
+    widening("matmul", "x y transpose_x transpose_y", matmul),
+    widening("scaled_dot_product_attention", "query key value attn_mask", attention),
 ];
 
 fn linear(b: &mut Builder, n: &Node) -> Result<Value> {

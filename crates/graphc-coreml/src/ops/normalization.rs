@@ -5,19 +5,19 @@ use graphc_tensor::Dim;
 
 use super::activation::per_channel;
 use crate::import::Node;
-use crate::registry::{Operator, wide};
+use crate::registry::{Operator, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide("batch_norm", "x mean variance gamma beta epsilon", batch_norm),
-    wide("instance_norm", "x gamma beta epsilon", |b, n| {
+    widening("batch_norm", "x mean variance gamma beta epsilon", batch_norm),
+    widening("instance_norm", "x gamma beta epsilon", |b, n| {
         normalize(b, n, &(2..b.rank(n.x()?)).collect::<Vec<_>>(), &[1])
     }),
-    wide("l2_norm", "x epsilon", l2_norm),
-    wide("layer_norm", "x axes gamma beta epsilon", |b, n| {
+    widening("l2_norm", "x epsilon", l2_norm),
+    widening("layer_norm", "x axes gamma beta epsilon", |b, n| {
         let axes = n.axes(b, n.x()?)?;
         normalize(b, n, &axes, &axes)
     }),
-    wide("local_response_norm", "x size alpha beta k", local_response_norm),
+    widening("local_response_norm", "x size alpha beta k", local_response_norm),
 ];
 
 const EPSILON: f64 = 1e-5;

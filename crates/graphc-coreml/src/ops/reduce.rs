@@ -5,25 +5,27 @@ use graphc_tensor::Dim;
 use graphc_tensor::ScalarType::I32;
 
 use crate::import::Node;
-use crate::registry::{Operator, many, one, wide};
+use crate::registry::{Operator, many, one, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
     one("argsort", "x axis ascending", argsort),
     many("classify", "probabilities classes", classify),
-    wide("cumsum", "x axis exclusive reverse", cumsum),
+    widening("cumsum", "x axis exclusive reverse", cumsum),
     one("non_zero", "x", non_zero),
     one("reduce_argmax", ARG, |b, n| arg_extreme(b, n, Combine::Max)),
     one("reduce_argmin", ARG, |b, n| arg_extreme(b, n, Combine::Min)),
-    wide("reduce_l1_norm", AXES, |b, n| reduce(b, n, |b, x, axes| b.lp_norm(x, axes, 1))),
-    wide("reduce_l2_norm", AXES, |b, n| reduce(b, n, l2_norm)),
-    wide("reduce_log_sum", AXES, |b, n| combined(b, n, Combine::Sum).and_then(|sum| b.log(sum))),
-    wide("reduce_log_sum_exp", AXES, |b, n| reduce(b, n, Builder::log_sum_exp)),
-    wide("reduce_max", AXES, |b, n| combined(b, n, Combine::Max)),
-    wide("reduce_mean", AXES, |b, n| reduce(b, n, Builder::mean)),
-    wide("reduce_min", AXES, |b, n| combined(b, n, Combine::Min)),
-    wide("reduce_prod", AXES, |b, n| combined(b, n, Combine::Product)),
-    wide("reduce_sum", AXES, |b, n| combined(b, n, Combine::Sum)),
-    wide("reduce_sum_square", AXES, |b, n| reduce(b, n, sum_of_squares)),
+    widening("reduce_l1_norm", AXES, |b, n| reduce(b, n, |b, x, axes| b.lp_norm(x, axes, 1))),
+    widening("reduce_l2_norm", AXES, |b, n| reduce(b, n, l2_norm)),
+    widening("reduce_log_sum", AXES, |b, n| {
+        combined(b, n, Combine::Sum).and_then(|sum| b.log(sum))
+    }),
+    widening("reduce_log_sum_exp", AXES, |b, n| reduce(b, n, Builder::log_sum_exp)),
+    widening("reduce_max", AXES, |b, n| combined(b, n, Combine::Max)),
+    widening("reduce_mean", AXES, |b, n| reduce(b, n, Builder::mean)),
+    widening("reduce_min", AXES, |b, n| combined(b, n, Combine::Min)),
+    widening("reduce_prod", AXES, |b, n| combined(b, n, Combine::Product)),
+    widening("reduce_sum", AXES, |b, n| combined(b, n, Combine::Sum)),
+    widening("reduce_sum_square", AXES, |b, n| reduce(b, n, sum_of_squares)),
     many("topk", "x k axis ascending sort return_indices output_indices_dtype=int32|uint16", top_k),
 ];
 

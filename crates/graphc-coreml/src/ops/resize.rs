@@ -7,16 +7,16 @@ use graphc_tensor::Dim;
 use graphc_tensor::ScalarType::F64;
 
 use crate::import::Node;
-use crate::registry::{Operator, one, wide};
+use crate::registry::{Operator, one, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide(
+    widening(
         "resize",
         "x shape resized_dims interpolation_mode=LINEAR|NEAREST_NEIGHBOR \
          sampling_mode=DEFAULT|STRICT_ALIGN_CORNERS|ALIGN_CORNERS|OFFSET_CORNERS|UNALIGN_CORNERS",
         resize_to_shape,
     ),
-    wide(
+    widening(
         "resize_bilinear",
         "x target_size_height target_size_width \
          sampling_mode=DEFAULT|STRICT_ALIGN_CORNERS|ALIGN_CORNERS|OFFSET_CORNERS|UNALIGN_CORNERS",
@@ -25,7 +25,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     one("resize_nearest_neighbor", "x target_size_height target_size_width", |b, n| {
         resize(b, n.x()?, target_sizes(n)?, Method::Nearest(Grid::Centres))
     }),
-    wide(
+    widening(
         "upsample_bilinear",
         "x scale_factor_height scale_factor_width align_corners half_pixel_centers",
         upsample_bilinear,

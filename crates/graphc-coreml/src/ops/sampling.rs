@@ -5,24 +5,24 @@ use graphc_tensor::Dim;
 use graphc_tensor::ScalarType::I32;
 
 use crate::import::Node;
-use crate::registry::{Operator, wide};
+use crate::registry::{Operator, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide(
+    widening(
         "affine",
         "x transform_matrix output_height output_width sampling_mode=bilinear \
          padding_mode=constant padding_value coordinates_mode=normalized_minus_one_to_one \
          align_corners",
         affine,
     ),
-    wide(
+    widening(
         "crop_resize",
         "x roi boxes box_indices target_height target_width normalized_coordinates spatial_scale \
          box_coordinate_mode=CORNERS_HEIGHT_FIRST|CORNERS_WIDTH_FIRST \
          sampling_mode=ALIGN_CORNERS|STRICT_ALIGN_CORNERS pad_value",
         crop_resize,
     ),
-    wide(
+    widening(
         "resample",
         "x coordinates sampling_mode=bilinear|nearest \
          padding_mode=constant|border|reflection|symmetric padding_value \

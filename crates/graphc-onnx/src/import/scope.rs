@@ -172,12 +172,12 @@ impl<'a> Scope<'a> {
             .or((domain == MICROSOFT).then_some(1))
             .ok_or_else(|| Error::invalid("the model imports no opset of the node's domain"))?;
         let narrow_type = match build {
-            Build::Wide(_) => widen(b, &mut inputs)?,
+            Build::Widening(_) => widen(b, &mut inputs)?,
             _ => None,
         };
         let node = Node::new(self, proto, origin, opset, inputs, self.frame.attributes_of(proto));
         let results = match build {
-            Build::One(build) | Build::Wide(build) => {
+            Build::One(build) | Build::Widening(build) => {
                 let result = build(b, &node)?;
                 vec![narrow_type.map_or(Ok(result), |ty| b.convert(result, ty))?.into()]
             }

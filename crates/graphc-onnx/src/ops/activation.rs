@@ -4,34 +4,34 @@ use graphc_ir::{Builder, Combine, MapFn, Result, Value};
 
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::{one, wide};
+use crate::registry::{one, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide("Celu", "alpha", |b, n| celu(b, n.input(0)?, n.float("alpha", 1.0)?)),
-    wide("Elu", "alpha", |b, n| b.elu(n.input(0)?, n.float("alpha", 1.0)?)),
-    wide("GeGLU", "approximate=none|tanh", |b, n| gated(b, n, gelu)),
-    wide("Gelu", "approximate=none|tanh", gelu),
-    wide("HardSigmoid", "alpha beta", |b, n| {
+    widening("Celu", "alpha", |b, n| celu(b, n.input(0)?, n.float("alpha", 1.0)?)),
+    widening("Elu", "alpha", |b, n| b.elu(n.input(0)?, n.float("alpha", 1.0)?)),
+    widening("GeGLU", "approximate=none|tanh", |b, n| gated(b, n, gelu)),
+    widening("Gelu", "approximate=none|tanh", gelu),
+    widening("HardSigmoid", "alpha beta", |b, n| {
         b.hard_sigmoid(n.input(0)?, n.float("alpha", 0.2)?, n.float("beta", 0.5)?)
     }),
-    wide("HardSwish", "", |b, n| b.hard_swish(n.input(0)?)),
+    widening("HardSwish", "", |b, n| b.hard_swish(n.input(0)?)),
     one("Hardmax", "axis", |b, n| along_rows(b, n, hardmax)),
-    wide("LeakyRelu", "alpha", |b, n| b.leaky_relu(n.input(0)?, n.float("alpha", 0.01)?)),
-    wide("LogSoftmax", "axis", |b, n| along_rows(b, n, Builder::log_softmax)),
-    wide("Mish", "", |b, n| b.mish(n.input(0)?)),
-    wide("PRelu", "", |b, n| b.prelu(n.input(0)?, n.input(1)?)),
-    wide("Relu", "", |b, n| b.relu(n.input(0)?)),
-    wide("Selu", "alpha gamma", |b, n| {
+    widening("LeakyRelu", "alpha", |b, n| b.leaky_relu(n.input(0)?, n.float("alpha", 0.01)?)),
+    widening("LogSoftmax", "axis", |b, n| along_rows(b, n, Builder::log_softmax)),
+    widening("Mish", "", |b, n| b.mish(n.input(0)?)),
+    widening("PRelu", "", |b, n| b.prelu(n.input(0)?, n.input(1)?)),
+    widening("Relu", "", |b, n| b.relu(n.input(0)?)),
+    widening("Selu", "alpha gamma", |b, n| {
         selu(b, n.input(0)?, n.float("alpha", 1.673_263_2)?, n.float("gamma", 1.050_701)?)
     }),
-    wide("Shrink", "bias lambd", shrink),
-    wide("Sigmoid", "", |b, n| n.map(b, MapFn::Sigmoid)),
-    wide("Softmax", "axis", |b, n| along_rows(b, n, Builder::softmax)),
-    wide("Softplus", "", |b, n| b.softplus(n.input(0)?)),
-    wide("Softsign", "", |b, n| b.softsign(n.input(0)?)),
-    wide("SwiGLU", "alpha", |b, n| gated(b, n, swish)),
-    wide("Swish", "alpha", swish),
-    wide("Tanh", "", |b, n| n.map(b, MapFn::Tanh)),
+    widening("Shrink", "bias lambd", shrink),
+    widening("Sigmoid", "", |b, n| n.map(b, MapFn::Sigmoid)),
+    widening("Softmax", "axis", |b, n| along_rows(b, n, Builder::softmax)),
+    widening("Softplus", "", |b, n| b.softplus(n.input(0)?)),
+    widening("Softsign", "", |b, n| b.softsign(n.input(0)?)),
+    widening("SwiGLU", "alpha", |b, n| gated(b, n, swish)),
+    widening("Swish", "alpha", swish),
+    widening("Tanh", "", |b, n| n.map(b, MapFn::Tanh)),
     one("ThresholdedRelu", "alpha", |b, n| b.thresholded_relu(n.input(0)?, n.float("alpha", 1.0)?)),
 ];
 

@@ -5,12 +5,12 @@ use graphc_tensor::ScalarType;
 
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::{one, wide};
+use crate::registry::{one, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
     one("Det", "", determinant),
     one("Einsum", "equation", |b, n| b.einsum(&n.required("equation", Node::text)?, &n.inputs()?)),
-    wide("Gemm", "alpha beta transA transB", gemm),
+    widening("Gemm", "alpha beta transA transB", gemm),
     one("GroupedMatMul", "transB", grouped_matmul),
     one("MatMul", "", |b, n| b.matmul(n.input(0)?, n.input(1)?)),
 ];

@@ -6,10 +6,10 @@ use graphc_tensor::ScalarType;
 use super::scalar;
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::{many, wide};
+use crate::registry::{many, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide("NegativeLogLikelihoodLoss", "ignore_index reduction=mean|sum|none", |b, n| {
+    widening("NegativeLogLikelihoodLoss", "ignore_index reduction=mean|sum|none", |b, n| {
         loss(b, n, n.input(0)?)
     }),
     many("SoftmaxCrossEntropyLoss", "ignore_index reduction=mean|sum|none", cross_entropy),

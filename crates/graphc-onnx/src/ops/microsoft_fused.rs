@@ -7,17 +7,17 @@ use super::convolution::convolve;
 use super::linear::gemm;
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::{MICROSOFT, one, wide};
+use crate::registry::{MICROSOFT, one, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide(
+    widening(
         "FusedConv",
         "activation=Clip|HardSigmoid|HardSwish|LeakyRelu|Relu|Sigmoid|Tanh activation_params \
          auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape pads strides",
         fused_conv,
     )
     .of(MICROSOFT),
-    wide(
+    widening(
         "FusedGemm",
         "activation=Celu|Elu|HardSigmoid|LeakyRelu|ParametricSoftplus|Relu|ScaledTanh|Selu|Sigmoid|\
          Softplus|Softsign|Tanh|ThresholdedRelu activation_alpha activation_beta activation_gamma \

@@ -7,15 +7,16 @@ use super::normalization::{Centre, normalize, scale_and_shift};
 use super::scalar;
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::{MICROSOFT, many, wide};
+use crate::registry::{MICROSOFT, many, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide("BiasGelu", "", |b, n| biased(b, n, Builder::gelu)).of(MICROSOFT),
+    widening("BiasGelu", "", |b, n| biased(b, n, Builder::gelu)).of(MICROSOFT),
     many("EmbedLayerNormalization", "epsilon mask_index_type", embed_layer_norm).of(MICROSOFT),
-    wide("FastGelu", "", |b, n| biased(b, n, Builder::gelu_tanh)).of(MICROSOFT),
-    wide("Gelu", "", |b, n| b.gelu(n.input(0)?)).of(MICROSOFT),
+    widening("FastGelu", "", |b, n| biased(b, n, Builder::gelu_tanh)).of(MICROSOFT),
+    widening("Gelu", "", |b, n| b.gelu(n.input(0)?)).of(MICROSOFT),
     many("QEmbedLayerNormalization", "epsilon", quantized_embed_layer_norm).of(MICROSOFT),
-    wide("QuickGelu", "alpha", |b, n| b.swish(n.input(0)?, n.float("alpha", 1.702)?)).of(MICROSOFT),
+    widening("QuickGelu", "alpha", |b, n| b.swish(n.input(0)?, n.float("alpha", 1.702)?))
+        .of(MICROSOFT),
     many("SkipLayerNormalization", "epsilon", |b, n| skip_layer_norm(b, n, Centre::Mean))
         .of(MICROSOFT),
     many("SkipSimplifiedLayerNormalization", "epsilon", |b, n| skip_layer_norm(b, n, Centre::Zero))

@@ -6,16 +6,16 @@ use graphc_tensor::{Dim, ScalarType};
 use super::axis_set;
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::{many, one, wide};
+use crate::registry::{many, one, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
     many("BatchNormalization", "epsilon momentum spatial training_mode", batch_norm),
-    wide("GroupNormalization", "epsilon num_groups stash_type", group_norm),
-    wide("InstanceNormalization", "epsilon", instance_norm),
-    wide("LRN", "alpha beta bias size", local_response_norm),
+    widening("GroupNormalization", "epsilon num_groups stash_type", group_norm),
+    widening("InstanceNormalization", "epsilon", instance_norm),
+    widening("LRN", "alpha beta bias size", local_response_norm),
     many("LayerNormalization", "axis epsilon stash_type", |b, n| layer_norm(b, n, Centre::Mean)),
-    wide("LpNormalization", "axis p", lp_normalization),
-    wide("MeanVarianceNormalization", "axes epsilon", mean_variance_normalization),
+    widening("LpNormalization", "axis p", lp_normalization),
+    widening("MeanVarianceNormalization", "axes epsilon", mean_variance_normalization),
     one("RMSNormalization", "axis epsilon stash_type", |b, n| {
         Ok(layer_norm(b, n, Centre::Zero)?[0])
     }),

@@ -7,19 +7,19 @@ use graphc_tensor::{Dim, ScalarType};
 use super::convolution::{sliding, spatial_rank};
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::{many, one, wide};
+use crate::registry::{many, one, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide(
+    widening(
         "AveragePool",
         "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER \
          ceil_mode count_include_pad dilations kernel_shape pads strides",
         |b, n| b.average_pool(n.input(0)?, &pooling(n)?, n.flag("count_include_pad", false)?),
     ),
-    wide("GlobalAveragePool", "", |b, n| b.mean(n.input(0)?, &spatial_axes(b, n)?)),
-    wide("GlobalLpPool", "p", |b, n| b.lp_norm(n.input(0)?, &spatial_axes(b, n)?, order(n)?)),
+    widening("GlobalAveragePool", "", |b, n| b.mean(n.input(0)?, &spatial_axes(b, n)?)),
+    widening("GlobalLpPool", "p", |b, n| b.lp_norm(n.input(0)?, &spatial_axes(b, n)?, order(n)?)),
     one("GlobalMaxPool", "", |b, n| b.reduce(Combine::Max, n.input(0)?, &spatial_axes(b, n)?)),
-    wide(
+    widening(
         "LpPool",
         "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER \
          ceil_mode dilations kernel_shape p pads strides",

@@ -7,7 +7,7 @@ use super::arithmetic::through_floats;
 use super::axis_set;
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::{one, wide};
+use crate::registry::{one, widening};
 
 const REDUCE: &str = "axes keepdims noop_with_empty_axes";
 const ARG: &str = "axis keepdims select_last_index";
@@ -15,19 +15,19 @@ const ARG: &str = "axis keepdims select_last_index";
 pub(super) const OPERATORS: &[Operator] = &[
     one("ArgMax", ARG, |b, n| arg_extreme(b, n, Combine::Max)),
     one("ArgMin", ARG, |b, n| arg_extreme(b, n, Combine::Min)),
-    wide("CumProd", "exclusive reverse", |b, n| accumulate(b, n, Combine::Product)),
-    wide("CumSum", "exclusive reverse", |b, n| accumulate(b, n, Combine::Sum)),
-    wide("LogCumSumExp", "axis", running_log_sum_exp),
-    wide("ReduceL1", REDUCE, |b, n| reduce(b, n, |b, x, axes| b.lp_norm(x, axes, 1))),
-    wide("ReduceL2", REDUCE, |b, n| reduce(b, n, l2)),
-    wide("ReduceLogSum", REDUCE, |b, n| reduce(b, n, log_sum)),
-    wide("ReduceLogSumExp", REDUCE, |b, n| reduce(b, n, log_sum_exp)),
-    wide("ReduceMax", REDUCE, |b, n| combine(b, n, Combine::Max)),
-    wide("ReduceMean", REDUCE, |b, n| reduce(b, n, Builder::mean)),
-    wide("ReduceMin", REDUCE, |b, n| combine(b, n, Combine::Min)),
-    wide("ReduceProd", REDUCE, |b, n| combine(b, n, Combine::Product)),
-    wide("ReduceSum", REDUCE, |b, n| reduce_since(b, n, 13, sum)),
-    wide("ReduceSumSquare", REDUCE, |b, n| reduce(b, n, sum_of_squares)),
+    widening("CumProd", "exclusive reverse", |b, n| accumulate(b, n, Combine::Product)),
+    widening("CumSum", "exclusive reverse", |b, n| accumulate(b, n, Combine::Sum)),
+    widening("LogCumSumExp", "axis", running_log_sum_exp),
+    widening("ReduceL1", REDUCE, |b, n| reduce(b, n, |b, x, axes| b.lp_norm(x, axes, 1))),
+    widening("ReduceL2", REDUCE, |b, n| reduce(b, n, l2)),
+    widening("ReduceLogSum", REDUCE, |b, n| reduce(b, n, log_sum)),
+    widening("ReduceLogSumExp", REDUCE, |b, n| reduce(b, n, log_sum_exp)),
+    widening("ReduceMax", REDUCE, |b, n| combine(b, n, Combine::Max)),
+    widening("ReduceMean", REDUCE, |b, n| reduce(b, n, Builder::mean)),
+    widening("ReduceMin", REDUCE, |b, n| combine(b, n, Combine::Min)),
+    widening("ReduceProd", REDUCE, |b, n| combine(b, n, Combine::Product)),
+    widening("ReduceSum", REDUCE, |b, n| reduce_since(b, n, 13, sum)),
+    widening("ReduceSumSquare", REDUCE, |b, n| reduce(b, n, sum_of_squares)),
 ];
 
 /// Reduces some axes of a value, and keeps them with size 1.

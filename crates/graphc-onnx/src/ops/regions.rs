@@ -6,9 +6,9 @@ use graphc_tensor::{Dim, MAX_ELEMENTS};
 
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::wide;
+use crate::registry::widening;
 
-pub(super) const OPERATORS: &[Operator] = &[wide(
+pub(super) const OPERATORS: &[Operator] = &[widening(
     "RoiAlign",
     "coordinate_transformation_mode=half_pixel|output_half_pixel mode=avg|max \
      output_height output_width sampling_ratio spatial_scale",

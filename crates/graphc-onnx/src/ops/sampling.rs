@@ -8,12 +8,16 @@ use graphc_tensor::dim::check_product;
 use super::convolution::{kernel, sliding, spatial_rank};
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::{one, wide};
+use crate::registry::{one, widening};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    wide("AffineGrid", "align_corners", affine_grid),
+    widening("AffineGrid", "align_corners", affine_grid),
     one("Col2Im", "dilations pads strides", columns_to_image),
-    wide("DeformConv", "dilations group kernel_shape offset_group pads strides", deformable_conv),
+    widening(
+        "DeformConv",
+        "dilations group kernel_shape offset_group pads strides",
+        deformable_conv,
+    ),
     one(
         "GridSample",
         "align_corners mode=linear|bilinear|nearest|cubic|bicubic \

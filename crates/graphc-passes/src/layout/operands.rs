@@ -58,7 +58,7 @@ impl Chooser {
         let pair = match ty {
             ScalarType::F32 if self.target.bf16_dots => Some((Dot::Bf16, ScalarType::BF16)),
             ScalarType::I32 if self.target.half_dots && are_small() => {
-                Some((Dot::Halves, ScalarType::I16))
+                Some((Dot::Shorts, ScalarType::I16))
             }
             _ => None,
         };

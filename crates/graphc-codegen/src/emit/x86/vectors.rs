@@ -232,7 +232,7 @@ impl Selector<'_> {
         match dot {
             Dot::Bytes => self.overwrite(EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32, to, sum, [a, b]),
             Dot::Bf16 => self.overwrite(EVEX_Vdpbf16ps_zmm_k1z_zmm_zmmm512b32, to, sum, [a, b]),
-            Dot::Halves => {
+            Dot::Shorts => {
                 let pairs = self.compute(self.either(MUL_ADD_I16), a, b.read_or_load());
                 self.emit_either(ADD_I32, &[to.write(), pairs.read(), sum.read_or_load()]);
             }
