@@ -221,3 +221,20 @@ fn every_command_has_an_example_and_completions() {
     }
     assert_eq!(shell.expect(0, "--version"), format!("graphc {}\n", env!("CARGO_PKG_VERSION")));
 }
+
+#[test]
+#[cfg(all(unix, target_arch = "x86_64"))]
+fn the_dumps_in_the_manual_are_real() {
+    let shell = Shell::new();
+    shell.write("layer.graph", include_bytes!("../../../examples/layer.graph"));
+    let page = include_str!("../../../docs/architecture.md");
+    let blocks: Vec<_> = page.split("```console\n$ graphc ").skip(1).collect();
+    assert_eq!(blocks.len(), 7);
+    for block in blocks {
+        let (line, shown) = block.split_once("```").unwrap().0.split_once('\n').unwrap();
+        let dump = shell.expect(0, line);
+        for excerpt in shown.split("…\n") {
+            assert!(dump.contains(excerpt), "`graphc {line}` doesn't print\n{excerpt}");
+        }
+    }
+}
