@@ -35,8 +35,8 @@ pub struct Target {
     pub widens_f16: bool,
     /// Whether there is [`Dot::Bytes`](graphc_ir::Dot::Bytes).
     pub byte_dots: bool,
-    /// Whether there is [`Dot::Shorts`](graphc_ir::Dot::Halves).
-    pub half_dots: bool,
+    /// Whether there is [`Dot::Shorts`](graphc_ir::Dot::Shorts).
+    pub short_dots: bool,
     /// Whether products of `f32` are rounded to `bf16` for [`Dot::Bf16`](graphc_ir::Dot::Bf16). Only
     /// the user's choice of precision turns it on.
     pub bf16_dots: bool,
@@ -59,7 +59,7 @@ impl Target {
         has_fma: true,
         widens_f16: true,
         byte_dots: false,
-        half_dots: true,
+        short_dots: true,
         bf16_dots: false,
         unrolls_products: true,
         slow_denormals: false,
@@ -86,7 +86,7 @@ impl Target {
         lanes: 4,
         has_fma: false,
         widens_f16: false,
-        half_dots: false,
+        short_dots: false,
         unrolls_products: false,
         ..Self::AVX2
     };

@@ -118,8 +118,8 @@ impl CompileOptions {
     }
 
     /// Whether every convolution is summed directly. By default a large 3×3 or one-dimensional one
-    /// takes Winograd's form, which is quicker, rounds about ten times more, and may turn an
-    /// infinity into NaN across a tile of 4 results along each axis.
+    /// takes Winograd's form on the images for which that is accurate. It is quicker, but rounds
+    /// about ten times more, and its weights are kept in both forms.
     pub fn direct_convolutions(self, direct_convolutions: bool) -> Self {
         Self { direct_convolutions, ..self }
     }

@@ -109,7 +109,7 @@ impl Layer {
         let (model, text) = self.model();
         let mut options = CompileOptions::default();
         for (name, array) in self.inputs.iter().filter(|_| rng.bool()) {
-            options = options.shape(*name, array.shape());
+            options = options.shape(name, array.shape());
         }
         let shapes: Vec<_> = self.inputs.iter().map(|(_, array)| array.dimensions()).collect();
         let mut worst = 0f64;

@@ -30,6 +30,7 @@ pub fn host_isas() -> impl Iterator<Item = Isa> {
 }
 
 /// Says that this CPU can't run `what`. The harness would hide a passing test's `eprintln!`.
+#[expect(clippy::explicit_write)]
 pub fn say_skipped(what: &str) {
     writeln!(stderr(), "skipped on this CPU: {what}").unwrap();
 }

@@ -142,7 +142,7 @@ impl Builder {
         } else {
             F32
         };
-        let mut x = self.cast(x, working_type)?;
+        let mut x = self.convert(x, working_type)?;
         // The last axis goes first: its gather is the dearest, and most resizes enlarge.
         for resize in axes.iter().rev() {
             x = self.resize_axis(x, resize)?;
@@ -150,7 +150,7 @@ impl Builder {
         if blends && !ty.is_float() {
             x = self.map(MapFn::Round, &[x])?;
         }
-        self.cast(x, ty)
+        self.convert(x, ty)
     }
 
     fn resize_axis(&mut self, x: Value, resize: &Resize) -> Result<Value> {

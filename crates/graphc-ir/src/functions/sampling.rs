@@ -87,7 +87,7 @@ impl Builder {
             let mut channels = self.gather(pixels, 0, &indices)?;
             let Some(weight) = weight else { return Ok(channels) };
             let weight = self.unsqueeze(weight, &[self.rank(weight)])?;
-            let weight = self.cast(weight, self.scalar_type(x))?;
+            let weight = self.convert(weight, self.scalar_type(x))?;
             // A point on the last pixel has the fill as a neighbour of weight 0, and 0 · ∞ is NaN.
             if matches!(border, Border::Constant(fill) if !fill.is_finite()) {
                 let is_unread = self.map_with(MapFn::Eq, weight, 0)?;

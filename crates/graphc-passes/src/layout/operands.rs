@@ -57,7 +57,7 @@ impl Chooser {
         let are_small = || [rows, columns].iter().all(|&x| is_small_integer(b.graph(), x));
         let pair = match ty {
             ScalarType::F32 if self.target.bf16_dots => Some((Dot::Bf16, ScalarType::BF16)),
-            ScalarType::I32 if self.target.half_dots && are_small() => {
+            ScalarType::I32 if self.target.short_dots && are_small() => {
                 Some((Dot::Shorts, ScalarType::I16))
             }
             _ => None,

@@ -183,7 +183,7 @@ fn weights_load_from_beside_the_file() {
         let source = format!("fn f() -> (y) {{ y = load(\"my weights.safetensors\", {name:?}) }}");
         parse(&source, Some(&folder.path().join("model.graph")))
     };
-    assert!(load("w").unwrap().to_string().contains("y: f32[2] = [1.5, 2.5]"));
+    assert!(load("w").unwrap().to_text().contains("y: f32[2] = [1.5, 2.5]"));
     assert!(load("other").unwrap_err().message.contains("other"));
 }
 

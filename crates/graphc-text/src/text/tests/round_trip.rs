@@ -51,7 +51,7 @@ fn symbols_that_differ_only_in_bounds_stay_apart() {
     let mut b = Builder::new();
     let shape = [Dim::named("n"), Symbol::bounded("n", 1, 4).into()];
     b.input("x", NDArrayDescriptor::new(ScalarType::F32, shape)).unwrap();
-    let printed = b.finish().to_string();
+    let printed = b.finish().to_text();
     assert_eq!(printed, "fn main(x: f32[n, n_1]) -> () where 1 <= n_1 <= 4 {\n}\n");
     assert_eq!(graph(&printed).to_text(), printed);
 }
@@ -96,7 +96,7 @@ fn routines_with_and_without_attributes_read_back() {
     assert!(printed.contains("= call(nonzero, flags)\n"), "{printed}");
     assert!(printed.contains("= call(unique, x, sorted = false)\n"), "{printed}");
     assert_eq!(graph(&printed).to_text(), printed);
-    assert_eq!(json::from_str(&json::to_string(&module)).unwrap().to_string(), printed);
+    assert_eq!(json::from_str(&json::to_string(&module)).unwrap().to_text(), printed);
 }
 
 #[test]
@@ -111,5 +111,5 @@ fn a_named_size_is_defined_in_each_block_that_needs_it() {
     assert_eq!(graph(&printed).to_text(), printed);
     let written = json::to_string(&module);
     assert_eq!(written.matches(r#""symbol":"#).count(), 3, "{written}");
-    assert_eq!(json::from_str(&written).unwrap().to_string(), printed);
+    assert_eq!(json::from_str(&written).unwrap().to_text(), printed);
 }
