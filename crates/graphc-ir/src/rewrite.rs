@@ -178,8 +178,7 @@ impl<R: Rule> Rewriter<'_, R> {
             }
             (yes, no) => [yes?, no?],
         };
-        let [yes, no] = branches;
-        b.branch(operands[0], yes, no)
+        b.branch_again(operands[0], branches, &choice.joins)
     }
 
     fn repeat(

@@ -172,9 +172,34 @@ impl Builder {
     pub fn branch_naming(
         &mut self,
         condition: Value,
-        [yes, no]: [Body; 2],
-        mut joins: Vec<Join>,
+        branches: [Body; 2],
+        joins: Vec<Join>,
     ) -> Result<Vec<Value>> {
+        let joins = self.all_joins(&branches, joins, &[]);
+        self.branch_joining(condition, branches, joins)
+    }
+
+    /// Like [`Builder::branch`], for one that replaces a branch with the `earlier` joins. A size keeps
+    /// its symbol unless its bounds have changed, so that callers can still find it by that.
+    pub(crate) fn branch_again(
+        &mut self,
+        condition: Value,
+        branches: [Body; 2],
+        earlier: &[Join],
+    ) -> Result<Vec<Value>> {
+        let joins = self.all_joins(&branches, Vec::new(), earlier);
+        self.branch_joining(condition, branches, joins)
+    }
+
+    /// `joins`, and one for each other size that differs between the branches.
+    fn all_joins(
+        &mut self,
+        [yes, no]: &[Body; 2],
+        mut joins: Vec<Join>,
+        earlier: &[Join],
+    ) -> Vec<Join> {
+        let earlier: FxHashMap<_, _> =
+            earlier.iter().map(|join| ((join.output, join.axis), &join.symbol)).collect();
         let named: FxHashSet<_> = joins.iter().map(|join| (join.output, join.axis)).collect();
         let local = yes.graph.bound_symbols();
         for (output, (a, b)) in yes.results().iter().zip(no.results()).enumerate() {
@@ -182,11 +207,15 @@ impl Builder {
                 let differs = a != b || a.symbols().iter().any(|symbol| local.contains(symbol));
                 if differs && !named.contains(&(output, axis)) {
                     let most = a.bounds().1.max(b.bounds().1).clamp(1, MAX_ELEMENTS);
-                    joins.push(Join { output, axis, symbol: self.fresh_symbol("size", (0, most)) });
+                    let symbol = match earlier.get(&(output, axis)) {
+                        Some(&symbol) if symbol.bounds() == (0, most) => symbol.clone(),
+                        _ => self.fresh_symbol("size", (0, most)),
+                    };
+                    joins.push(Join { output, axis, symbol });
                 }
             }
         }
-        self.branch_joining(condition, [yes, no], joins)
+        joins
     }
 
     /// Like [`Builder::branch`], with given symbols for the sizes that differ.

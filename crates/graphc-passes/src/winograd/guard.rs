@@ -10,10 +10,6 @@ use graphc_tensor::ScalarType;
 
 use super::OUTPUTS;
 
-/// The largest pixel of a tile may be this many times the sum of the pixels in a result's window. At
-/// that limit, and with only one channel in use, the error is about half of the promised 2e-5.
-const LARGEST_RATIO: f64 = 2.0;
-
 /// A channel counts with at least this weight. Under [`LARGEST_PIXEL`] its elements then stay under
 /// 2¹¹⁸, and the transforms, which magnify them by less than 2¹⁰, can't overflow.
 const LEAST_WEIGHT: f64 = 1.0 / (1u64 << 30) as f64;
@@ -48,9 +44,8 @@ pub(super) fn suits_results(
         largest = b.repeat_each(largest, axis, &OUTPUTS.into())?;
         own = b.slice(own, axis, 0, &b.shape(largest)[axis])?;
     }
-    // NaN fails this comparison too.
-    let limit = b.scale(own, LARGEST_RATIO)?;
-    let limit = b.map_with(MapFn::Min, limit, LARGEST_PIXEL)?;
+    // Twice this limit lets the error reach the promised 2e-5. NaN fails the comparison too.
+    let limit = b.map_with(MapFn::Min, own, LARGEST_PIXEL)?;
     b.le(largest, limit)
 }
 
