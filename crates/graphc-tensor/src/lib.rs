@@ -14,7 +14,7 @@ mod scalar_type;
 mod shape;
 
 #[doc(hidden)]
-pub use array::AlignedBytes;
+pub use array::{AlignedBytes, Recycler};
 pub use array::{Element, NDArray, NDArrayView, NDArrayViewMut, StridedShape};
 pub use blob::{Blob, BlobLocation};
 pub use descriptor::NDArrayDescriptor;

@@ -3,6 +3,7 @@ use std::{fmt, ptr, slice};
 
 use memmap2::MmapMut;
 
+use super::recycler::Loan;
 use crate::{ArrayError, memory};
 
 /// A huge page on x86-64, and on AArch64 with 4 KB pages.
@@ -22,6 +23,7 @@ enum Owner {
     Nothing,
     Heap(Vec<u8>),
     Pages(MmapMut),
+    Loan(Box<Loan>),
 }
 
 // SAFETY: the value owns its bytes alone, as a `Vec<u8>` does.
@@ -54,6 +56,12 @@ impl AlignedBytes {
     #[inline]
     pub fn as_mut_ptr(&mut self) -> *mut u8 {
         self.start
+    }
+
+    /// The first `len` bytes of the loan's block.
+    pub(super) fn on_loan(mut loan: Loan, len: usize) -> Self {
+        assert!(len <= loan.block.len);
+        Self { start: loan.block.as_mut_ptr(), len, _owner: Owner::Loan(Box::new(loan)) }
     }
 
     /// Aligns by hand: an allocator that is asked to align also writes the zeros itself.

@@ -8,6 +8,7 @@ mod copy;
 mod display;
 mod element;
 mod owned;
+mod recycler;
 mod shared_methods;
 mod strided_shape;
 #[cfg(test)]
@@ -18,6 +19,7 @@ mod view_mut;
 pub use aligned::AlignedBytes;
 pub use element::Element;
 pub use owned::NDArray;
+pub use recycler::Recycler;
 pub use strided_shape::StridedShape;
 pub use view::NDArrayView;
 pub use view_mut::NDArrayViewMut;

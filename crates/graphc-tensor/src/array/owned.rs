@@ -1,9 +1,9 @@
 use bytes::Bytes;
 
-use super::AlignedBytes;
 use super::copy::copy;
 use super::shared_methods::shared_methods;
 use super::view::check_bools;
+use super::{AlignedBytes, Recycler};
 use crate::{
     ArrayError, Blob, Element, NDArrayDescriptor, NDArrayView, NDArrayViewMut, ScalarType,
     StridedShape,
@@ -41,6 +41,23 @@ impl NDArray {
         let size = shape.check(scalar_type)?;
         shape.check_no_overlap()?;
         Ok(Self { scalar_type, shape, bytes: AlignedBytes::zeroed(size)?, name: None })
+    }
+
+    /// An array whose elements are any numbers, for a caller who will write them all.
+    #[doc(hidden)]
+    pub fn to_overwrite(
+        scalar_type: ScalarType,
+        shape: StridedShape<'_>,
+        recycler: &Recycler,
+    ) -> Result<Self, ArrayError> {
+        let size = shape.check(scalar_type)?;
+        // Earlier bytes would stay in any gaps, and are no valid `bool`s.
+        let has_gaps = shape.count().checked_mul(scalar_type.bits()) != size.checked_mul(8);
+        if has_gaps || scalar_type == ScalarType::Bool {
+            return Self::zeros(scalar_type, shape);
+        }
+        shape.check_no_overlap()?;
+        Ok(Self { scalar_type, shape: shape.to_static(), bytes: recycler.lend(size)?, name: None })
     }
 
     /// Zeros in a descriptor's preferred layout. Its dimensions must be resolved.

@@ -52,9 +52,10 @@ impl Context {
         {
             let shape = StridedShape::borrowed(&extent.dimensions, &extent.strides)
                 .with_interleave(port.descriptor.interleave_layout());
-            let zeros = || NDArray::zeros(port.descriptor.scalar_type(), shape);
-            made.push((given.is_none() && !port.depends_on_data).then(zeros).transpose()?);
+            let new = || NDArray::to_overwrite(port.descriptor.scalar_type(), shape, &self.results);
+            made.push((given.is_none() && !port.depends_on_data).then(new).transpose()?);
         }
+        self.results.clear();
         let both = supplied.iter_mut().zip(&mut made);
         let mut destinations: Vec<_> = both
             .map(|(given, made)| match given {

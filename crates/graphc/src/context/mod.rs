@@ -16,7 +16,7 @@ mod state;
 use std::fmt;
 
 use graphc_runtime::ScratchBuffer;
-use graphc_tensor::NDArrayView;
+use graphc_tensor::{NDArrayView, Recycler};
 
 use self::binding::Binding;
 pub(crate) use self::by_name::place_by_name;
@@ -60,6 +60,8 @@ pub struct Context {
     selector: Selector,
     states: Vec<State>,
     workspace: ScratchBuffer,
+    /// The memory of the outputs that have been dropped since the last run by name.
+    results: Recycler,
     /// `None` once shapes have been set.
     runs_until_trim: Option<usize>,
     options: RunOptions,
@@ -71,11 +73,12 @@ impl Context {
     /// A context that can run on the caller's states only.
     pub(crate) fn new(program: Program, function: usize) -> Self {
         let selector = Selector::new(program, function);
-        let (states, workspace, options) = Default::default();
+        let (states, workspace, results, options) = Default::default();
         Self {
             selector,
             states,
             workspace,
+            results,
             runs_until_trim: Some(RUNS_PER_TRIM),
             options,
             sequence: None,
