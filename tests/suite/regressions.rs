@@ -335,3 +335,33 @@ fn unaligned_floats_are_compared() {
     }
     agrees("fn main(x: f32[2, 5, 6]) -> (y) { y = argmax(x, 1) }", &[]);
 }
+
+#[test]
+fn short_last_axes_are_stored_interleaved() {
+    for ty in ["f32", "f64", "f16", "u8", "i16", "bool"] {
+        for count in 2..=4 {
+            let text = format!(
+                "fn main(x: {ty}[{count}, n], u: {ty}[3, n, 1]) -> (y, z) {{
+                    y = reshape(transpose(x, [1, 0]), [n * {count}])
+                    z = reshape(broadcast(u, [3, n, {count}]), [3 * n * {count}])
+                }}"
+            );
+            agrees(&text, &[("n", 43)]);
+        }
+    }
+}
+
+#[test]
+fn a_scan_may_be_one_part_of_a_concatenation() {
+    let text = "fn main(x: f32[1, 4], past: f32[1, n]) -> (y) {
+        y = concat(past, scan(x, sum, axis = 1), axis = 1)
+    }";
+    agrees(text, &[("n", 6)]);
+}
+
+#[test]
+fn a_packed_output_may_get_its_size_from_a_branch() {
+    let text =
+        "fn main(x: u4[3], u: u4[4], c: bool[]) -> (y) { y = if c { yield x } else { yield u } }";
+    agrees(text, &[]);
+}

@@ -176,6 +176,14 @@ impl FlatKernel {
     }
 }
 
+impl Element {
+    /// Whether the positions along `row` fill the gaps between those along `vector`.
+    pub fn interleaves(&self, row: &Symbol, vector: &Symbol) -> bool {
+        self.offset.slope(row) == Some(Dim::ONE)
+            && self.offset.slope(vector).as_ref() == Some(extent(row))
+    }
+}
+
 impl FlatNest {
     /// Every index expression.
     pub fn dims(&self) -> impl Iterator<Item = &Dim> {

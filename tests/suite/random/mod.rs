@@ -53,7 +53,7 @@ fn check_all(kind: &str, seeds: Range<u64>, generate: fn(u64) -> Case) {
         let case = generate(seed);
         case.check(&case.expected().map_err(|error| format!("the case is invalid: {error}"))?)
     };
-    let (mut count, mut failures) = (0, 0);
+    let (mut count, mut failures, isas) = (0, 0, Vec::from_iter(host_isas()));
     for start in seeds.clone().step_by(BATCH as usize) {
         let batch = start..seeds.end.min(start + BATCH);
         count += batch.end - start;
@@ -73,6 +73,6 @@ fn check_all(kind: &str, seeds: Range<u64>, generate: fn(u64) -> Case) {
             println!("{count} done");
         }
     }
-    println!("{failures} of {count} graphs failed");
+    println!("{failures} of {count} graphs failed, on {isas:?}");
     assert!(count > 0 && failures == 0);
 }

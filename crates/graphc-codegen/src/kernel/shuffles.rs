@@ -10,6 +10,13 @@ impl Builder {
         self.shuffle_all(&[a, b], source)
     }
 
+    /// As many vectors, which hold the first lane of each of `rows`, then the second of each, and so on.
+    pub(crate) fn interleave(&mut self, rows: &[Reg]) -> Vec<Reg> {
+        let (count, lanes) = (rows.len(), self.machine.lanes);
+        let source = |element: usize| element % count * lanes + element / count;
+        (0..count).map(|at| self.shuffle_all(rows, |lane| source(at * lanes + lane))).collect()
+    }
+
     /// Lane `k` is lane `source(k)` of all `vectors` laid end to end.
     pub(super) fn shuffle_all(&mut self, vectors: &[Reg], source: impl Fn(usize) -> usize) -> Reg {
         let ty = self.ty(vectors[0]);

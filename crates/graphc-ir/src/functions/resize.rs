@@ -108,6 +108,15 @@ impl Curve {
 }
 
 impl Resize {
+    /// Whether an axis of this length is likely to shrink. One of any length is, if it gets a fixed
+    /// size.
+    fn shrinks(&self, length: &Dim) -> bool {
+        match self.size.as_constant() {
+            Some(size) => size < length.bounds().1,
+            None => self.size.typical() < length.typical(),
+        }
+    }
+
     /// The number of times that each element repeats, if that is all that happens.
     fn repeats(&self, length: &Dim) -> Option<Dim> {
         use {Grid::*, Rounding::*};
@@ -143,8 +152,12 @@ impl Builder {
             F32
         };
         let mut x = self.convert(x, working_type)?;
-        // The last axis goes first: its gather is the dearest, and most resizes enlarge.
-        for resize in axes.iter().rev() {
+        // The last axis has the dearest gather, so it comes after the others that shrink, and before
+        // those that grow.
+        let shape = self.shape(x);
+        let shrinks = |resize: &&Resize| shape.get(resize.axis).is_some_and(|x| resize.shrinks(x));
+        let (shrinking, growing): (Vec<_>, Vec<_>) = axes.iter().partition(shrinks);
+        for resize in shrinking.into_iter().chain(growing.into_iter().rev()) {
             x = self.resize_axis(x, resize)?;
         }
         if blends && !ty.is_float() {

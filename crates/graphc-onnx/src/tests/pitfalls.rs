@@ -295,6 +295,13 @@ fn half_floats_stay_wide_between_arithmetic_nodes() {
         "x = f16[1] 1; tiny = f16[1] 0.0001; a = Add(x, tiny); y = Sub(a, x)
         a == f16[1] 1; y == f16[1] 0.0001",
     );
+    for between in ["Unsqueeze(a, zero)", "Concat(a) axis=0", "Resize(a, , one) mode=linear"] {
+        check(&format!(
+            "x = f16[1] 1; tiny = f16[1] 0.0001; zero = i64[1] 0; one = f32[1] 1.25
+            a = Add(x, tiny); b = {between}; c = Sub(b, x); y = ReduceSum(c) keepdims=0
+            y == f16[] 0.0001"
+        ));
+    }
 }
 
 #[test]

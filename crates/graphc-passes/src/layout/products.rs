@@ -21,6 +21,10 @@ const ALONG_IMAGE: [f64; 2] = [0.75, 0.3];
 /// What it costs to bring one vector into another layout, in multiply-adds.
 const TRANSPOSITION_COST: f64 = 24.0;
 
+/// A tile that finds each channel of its image in another cache line loses a tenth of its speed or
+/// more. So the channels are brought together if that costs less than this share of the convolution.
+const AFFORDABLE_SHARE: f64 = 0.1;
+
 impl Chooser {
     pub(super) fn contraction(
         &mut self,
@@ -169,7 +173,10 @@ impl Chooser {
                 None => self.prepare(b, tile)?,
             };
             ([image, weights], prepared) = (ready.operands, Some(ready));
-            (channels_last, is_depthwise.then_some(1))
+            let skipped = convolution.strides.iter().map(|&stride| stride as f64).product::<f64>();
+            let gathers_channels = typical(&taps[1]) >= self.target.lanes
+                && conversion(Some(1)) < AFFORDABLE_SHARE * uses / skipped;
+            (channels_last, (is_depthwise || gathers_channels).then_some(1))
         } else {
             ((0..rank).collect(), last)
         };

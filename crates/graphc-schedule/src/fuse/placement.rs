@@ -3,7 +3,7 @@
 //! Nodes are visited from the last to the first, so each knows every route by which nests read it.
 
 use graphc_ir::{Graph, MapFn, Node, NodeId, Op, Value};
-use graphc_tensor::{Dim, Layout};
+use graphc_tensor::{Dim, Layout, ScalarType};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::overwrite::Overwrites;
@@ -238,8 +238,9 @@ impl Placer<'_> {
     /// Whether a node's only reader is a cast that is stored, and so can follow each of its steps.
     fn is_only_cast(&self, routes: &[Route]) -> bool {
         let [route] = routes else { return false };
-        let (root, budget) = (self.graph.node(route.nest.0), &self.budgets[&route.nest]);
-        matches!(root.op, Op::Map(MapFn::Cast(_))) && budget.nodes == 1 && route.index_map.is_none()
+        matches!(self.graph.node(route.nest.0).op, Op::Map(MapFn::Cast(_)))
+            && self.budgets[&route.nest].nodes == 1
+            && route.index_map.is_none()
     }
 
     /// Why the node had better be stored, though it could be an expression.
@@ -249,6 +250,7 @@ impl Placer<'_> {
             || routes.iter().all(|route| route.decodes) && matches!(node.op, Op::Map(_))
             || self.is_positional[id.index()] && routes.iter().all(|route| route.is_elementwise)
             || self.widens_for_products(id, node)
+            || self.widens_for_a_scatter(id, node)
         {
             return None;
         }
@@ -275,6 +277,14 @@ impl Placer<'_> {
             && to.bits() == 32
             && source.results[0].scalar_type().bits() < 32
             && graph.users(id).all(is_product)
+    }
+
+    /// Whether the node only gives `f64` to the accumulators or the updates of a scatter, which reads
+    /// each of them once.
+    fn widens_for_a_scatter(&self, id: NodeId, node: &Node) -> bool {
+        let mut users = self.graph.users(id).map(|user| &self.graph.node(user).op);
+        node.op == Op::Map(MapFn::Cast(ScalarType::F64))
+            && matches!((users.next(), users.next()), (Some(Op::Scatter { .. }), None))
     }
 
     /// Why the nest that reads the node once by `route` should not compute it.
@@ -324,7 +334,8 @@ impl Placer<'_> {
             route.keeps_tiles && inside == outside
         };
         match &node.op {
-            Op::Map(_) | Op::Relayout(_) if from == to => route,
+            Op::Map(_) if from == to => route,
+            Op::Relayout(_) => Route { keeps_tiles: keeps_lanes(), ..route },
             Op::Map(_) | Op::Broadcast(_) => {
                 let keeps_tiles = route.keeps_tiles && !grows;
                 Route { repeats: route.repeats || grows, keeps_tiles, ..remapped }

@@ -4,8 +4,9 @@ mod lookup;
 mod reduce;
 
 use graphc_ir::MapFn;
+use graphc_schedule::LARGEST_PICKED_STRIDE;
 use graphc_schedule::flat::{Element, FlatLookup, FlatNest};
-use graphc_schedule::fused::{Expr, ExprId};
+use graphc_schedule::fused::{Expr, ExprId, extent};
 use graphc_schedule::tree::{self, TilePlan};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
@@ -122,6 +123,9 @@ impl<'a> Tile<'a> {
 
     fn store(&mut self, code: &mut Code) {
         let nest = self.analysis.nest;
+        if code.b.machine.lanes > 1 && self.interleaves() {
+            return self.store_interleaved(code);
+        }
         for point in self.points() {
             self.check_idle_lookups(code, point, false);
             // A result may take the place of an operand, so all are computed before any is stored.
@@ -133,6 +137,41 @@ impl<'a> Tile<'a> {
                     Element { offset: self.resolve(code, &element.offset, point), ..*element };
                 let place = code.locate(&element, ty.bits() as i64 / 8, tail);
                 code.b.store(ty, place, tail, value);
+            }
+        }
+    }
+
+    /// Whether the tile is one whole vector for each of a few rows, which lie side by side in memory.
+    fn interleaves(&self) -> bool {
+        let Analysis { nest, plan, .. } = self.analysis;
+        let (Some(row), Some(vector)) = (&plan.row, &plan.vector) else { return false };
+        let suits = |(store, id): &(Element, ExprId)| {
+            store.interleaves(row, vector) && nest.exprs[id.0].1 != ScalarType::Bool
+        };
+        (self.columns, self.tail.is_some()) == (1, false)
+            && nest.inner_axes().is_empty()
+            && *extent(row) == self.rows as i64
+            && self.rows as i64 <= LARGEST_PICKED_STRIDE
+            && nest.stores.iter().all(suits)
+    }
+
+    fn store_interleaved(&mut self, code: &mut Code) {
+        let (nest, lanes) = (self.analysis.nest, code.b.machine.lanes);
+        self.points().for_each(|point| self.check_idle_lookups(code, point, false));
+        // A result may take the place of an operand, so all are computed before any is stored.
+        let rows_of = |&(_, id): &(Element, ExprId)| -> Vec<_> {
+            self.points().map(|point| self.value(code, id, point)).collect()
+        };
+        let values: Vec<_> = nest.stores.iter().map(rows_of).collect();
+        for ((element, id), rows) in nest.stores.iter().zip(values) {
+            let (ty, lane) = (nest.exprs[id.0].1, code.symbols.lane.clone());
+            let first = self.resolve(code, &element.offset, Point::FIRST);
+            let first = first.substitute(&|symbol| (*symbol == lane).then_some(Dim::ZERO));
+            for (position, vector) in code.b.interleave(&rows).into_iter().enumerate() {
+                let offset = &first + position * lanes + &lane;
+                let place =
+                    code.locate(&Element { offset, ..*element }, ty.bits() as i64 / 8, None);
+                code.b.store(ty, place, None, vector);
             }
         }
     }

@@ -137,6 +137,10 @@ impl Tiler<'_> {
 
     /// A few vectors at a time, so that their long chains of arithmetic overlap.
     fn map(&self, schedule: &mut Schedule, vector: &Symbol) {
+        if let Some(row) = self.interleaved_with(vector) {
+            self.set_vectors(schedule, vector, 1);
+            return schedule.set_rows(row, size(row));
+        }
         let is_light = self.nest.instructions(&self.outer) <= LIGHT_MAP;
         let across = self.loads(&self.outer).find_map(|load| self.transposed_along(load, vector));
         let vectors = if across.is_some() {
@@ -151,6 +155,19 @@ impl Tiler<'_> {
             schedule.set_rows(row, self.target.lanes);
             schedule.plan.transposes = true;
         }
+    }
+
+    /// The short axis of a map whose positions fill the gaps between the lanes along `vector`, in
+    /// every store. A tile that has them as its rows shuffles them into whole vectors.
+    fn interleaved_with(&self, vector: &Symbol) -> Option<&Symbol> {
+        let nest = self.nest;
+        let is_map = nest.inner_axes().is_empty() && !nest.is_serial() && self.target.lanes > 1;
+        let fills_gaps = |row: &&Symbol| {
+            let count = extent(row).as_constant();
+            count.is_some_and(|count| (2..=LARGEST_PICKED_STRIDE).contains(&count))
+                && nest.stores.iter().all(|(store, _)| store.interleaves(row, vector))
+        };
+        nest.axes.iter().find(fills_gaps).filter(|_| is_map)
     }
 
     /// The axis that a load runs along, if its lanes along `vector` would have to be gathered.
@@ -230,6 +247,11 @@ impl Tiler<'_> {
                 if direction == Direction::Load && stride.abs() <= LARGEST_PICKED_STRIDE =>
             {
                 2.0 * stride.abs() as f64
+            }
+            Some(stride)
+                if direction == Direction::Store && self.interleaved_with(axis).is_some() =>
+            {
+                2.0 * stride as f64
             }
             _ if direction == Direction::Load => GATHER_COST * lanes as f64 / 16.0,
             _ => SCATTER_COST * lanes as f64 / 16.0,
