@@ -50,7 +50,7 @@ pub struct Staging {
 pub struct Buffer {
     /// Where it lies.
     pub storage: Storage,
-    /// Whether a vector that starts inside it can be read whole.
+    /// Whether a cache line past its end may be read, and so any vector that starts inside it.
     pub is_padded: bool,
     /// Whether it holds weights, which come from far away in each run.
     pub is_weight: bool,

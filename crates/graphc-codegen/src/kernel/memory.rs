@@ -2,7 +2,7 @@
 //! has.
 
 use graphc_schedule::LARGEST_PICKED_STRIDE;
-use graphc_tensor::ScalarType;
+use graphc_tensor::{AlignedBytes, ScalarType};
 
 use super::{
     Address, Binary, Builder, Cache, Compare, Inst, Parameter, Reg, Span, Statement, Type,
@@ -64,7 +64,8 @@ impl Builder {
             }
             (Some(span), _) => self.push_load(element, address, span),
             (None, Lanes::Strided(stride))
-                if tail.is_none() && stride.abs() <= LARGEST_PICKED_STRIDE =>
+                if stride.abs() <= LARGEST_PICKED_STRIDE
+                    && (tail.is_none() || is_padded && self.ends_in_padding(element, stride)) =>
             {
                 self.pick_apart(element, address, stride)
             }
@@ -111,6 +112,12 @@ impl Builder {
                 });
             }
         }
+    }
+
+    /// Whether lanes this far apart that start inside a padded array end inside its padding.
+    fn ends_in_padding(&self, element: ScalarType, stride: i64) -> bool {
+        let bytes = stride * (self.machine.lanes * element.bits() / 8) as i64;
+        (1..=AlignedBytes::ALIGNMENT as i64).contains(&bytes)
     }
 
     fn push_load(&mut self, element: ScalarType, address: Address, span: Span) -> Reg {

@@ -5,6 +5,9 @@ use graphc_tensor::{Dim, ScalarType};
 use crate::infer::count_windows;
 use crate::{Builder, Combine, Op, Relation, Result, Sliding, Value};
 
+/// What it costs to store an element and load it again, in steps of a reduction.
+const PASS_COST: f64 = 6.0;
+
 /// The windows that an image is pooled over.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Pooling {
@@ -68,6 +71,13 @@ impl Pooling {
         }
     }
 
+    /// Whether windows are large enough, and overlap enough, to be combined one axis at a time.
+    fn is_quicker_by_axis(&self) -> bool {
+        let sides = || self.kernel.iter().map(|side| side.bounds().0 as f64);
+        let skipped: f64 = self.sliding.strides.iter().map(|&stride| stride as f64).product();
+        sides().map(|side| side * skipped + PASS_COST).sum::<f64>() < sides().product()
+    }
+
     /// The axes of [`Builder::windows`] that run through a window.
     fn window_axes(&self) -> Vec<usize> {
         (2 + self.kernel.len()..2 + 2 * self.kernel.len()).collect()
@@ -77,22 +87,39 @@ impl Pooling {
 impl Builder {
     /// The windows `[batch, channels, positions…, kernel…]` of an image padded with `fill`.
     pub fn windows(&mut self, x: Value, pooling: &Pooling, fill: Value) -> Result<Value> {
-        let extents = self.window_extents(x, pooling)?;
-        let amount =
-            |Extent { padding, overhang, .. }: &Extent| (padding.0.clone(), &padding.1 + overhang);
-        let mut x = self.pad_image(x, &extents.iter().map(amount).collect::<Vec<_>>(), fill)?;
+        let (mut x, extents) = self.padded_for_windows(x, pooling, fill)?;
         for (axis, extent) in extents.iter().enumerate() {
             x = self.windows_along(x, 2 + axis, pooling, axis, extent)?;
         }
         Ok(x)
     }
 
+    fn padded_for_windows(
+        &mut self,
+        x: Value,
+        pooling: &Pooling,
+        fill: Value,
+    ) -> Result<(Value, Vec<Extent>)> {
+        let extents = self.window_extents(x, pooling)?;
+        let amount =
+            |Extent { padding, overhang, .. }: &Extent| (padding.0.clone(), &padding.1 + overhang);
+        Ok((self.pad_image(x, &extents.iter().map(amount).collect::<Vec<_>>(), fill)?, extents))
+    }
+
     /// Combines the elements of each window, leaving out the padding.
     pub fn pool(&mut self, combine: Combine, x: Value, pooling: &Pooling) -> Result<Value> {
         let fill = self.scalar_like(x, combine.identity(self.scalar_type(x)))?;
-        let windows = self.windows(x, pooling, fill)?;
-        let combined = self.reduce(combine, windows, &pooling.window_axes())?;
-        self.squeeze(combined, &pooling.window_axes())
+        let (mut x, extents) = self.padded_for_windows(x, pooling, fill)?;
+        let (rank, is_separated) = (self.rank(x), pooling.is_quicker_by_axis());
+        for (axis, extent) in extents.iter().enumerate() {
+            x = self.windows_along(x, 2 + axis, pooling, axis, extent)?;
+            if is_separated || axis + 1 == extents.len() {
+                let within: Vec<_> = (rank..self.rank(x)).collect();
+                let combined = self.reduce(combine, x, &within)?;
+                x = self.squeeze(combined, &within)?;
+            }
+        }
+        Ok(x)
     }
 
     /// The mean of each window. The padding counts as zeros, or not at all.

@@ -108,11 +108,11 @@ impl Curve {
 }
 
 impl Resize {
-    /// Whether an axis of this length is likely to shrink. One of any length is, if it gets a fixed
-    /// size.
+    /// Whether an axis of this length is likely to shrink. One of any length is if it gets a fixed
+    /// size, unless that is 1: a batch is "resized" to the size that it has.
     fn shrinks(&self, length: &Dim) -> bool {
         match self.size.as_constant() {
-            Some(size) => size < length.bounds().1,
+            Some(size) => size > 1 && size < length.bounds().1,
             None => self.size.typical() < length.typical(),
         }
     }

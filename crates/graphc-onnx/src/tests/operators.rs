@@ -191,3 +191,17 @@ fn certain_draws_are_certain() {
         "x = f32[2,3] -inf 0 -inf -inf -inf 5; y = Multinomial(x) sample_size=2; y == i32[2,2] 1 1 2 2",
     );
 }
+
+#[test]
+fn large_windows_are_pooled_one_axis_at_a_time() {
+    for (node, results) in [("MaxPool", "54 55 70 71"), ("AveragePool", "27 28 43 44")] {
+        check(&format!(
+            "x = f32[1,1,9,8]; y = {node}(x) kernel_shape=[7,7] strides=[2,1]
+            y == f32[1,1,2,2] {results}"
+        ));
+    }
+    check(
+        "x = f32[1,1,2,2] 1 2 3 -4; y = AveragePool(x) kernel_shape=[5,5] pads=[2,2,2,2]
+        y == f32[1,1,2,2] 0.5",
+    );
+}

@@ -216,7 +216,9 @@ impl Tiler<'_> {
                 self.loads(&self.inner).any(|load| counts(load) && !self.depends(load, axis))
             })
         };
-        let is_narrow = vector.is_some_and(|vector| size(vector) < CHAINS / 2 * self.target.lanes);
+        // An axis of a few vectors has too few chains of its own, and a symbolic one may be so short.
+        let few = CHAINS / 2 * self.target.lanes;
+        let is_narrow = vector.is_some_and(|vector| extent(vector).bounds().0 < few as i64);
         let any = || self.nest.axes.iter().rev().find(|&axis| Some(axis) != vector);
         sharing(&is_vector)
             .or_else(|| sharing(&|_| is_narrow))
