@@ -90,6 +90,17 @@ fn layers_are_within_their_bound_of_f64() {
     println!("the worst error of each family: {:?}", worst.map(|error| format!("{error:.1e}")));
 }
 
+/// A corner with few pixels, and a spike that meets a small weight.
+#[test]
+fn images_that_do_not_suit_winograds_form_are_convolved_directly() {
+    for seed in [478, 563] {
+        let mut rng = Rng::with_seed(seed);
+        let layer = FAMILIES[seed as usize % FAMILIES.len()](&mut rng);
+        assert!(layer.body.contains("conv("));
+        layer.check(&mut rng).unwrap_or_else(|why| panic!("seed {seed}: {why}"));
+    }
+}
+
 #[test]
 fn a_plain_running_total_is_caught() {
     let (mut truth, mut total) = (Truth::default(), 0f32);

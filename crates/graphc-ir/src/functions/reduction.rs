@@ -56,6 +56,18 @@ impl Builder {
         others.remove(axis);
         let any_result = others.iter().fold(Dim::ONE, |least, size| least.lesser(size));
         self.require(any_result, Relation::AtMost, length, why)?;
+        self.extreme_position(extreme, x, axis, last)
+    }
+
+    /// As [`Builder::arg_extreme`], but an empty axis gives a position outside it.
+    #[doc(hidden)]
+    pub fn extreme_position(
+        &mut self,
+        extreme: Combine,
+        x: Value,
+        axis: usize,
+        last: bool,
+    ) -> Result<Value> {
         let is_best = self.is_extreme(extreme, x, &[axis])?;
         let choice = if last { Combine::Max } else { Combine::Min };
         let positions = self.positions(ScalarType::I32, &self.shape(x), axis)?;

@@ -114,7 +114,7 @@ pub(super) fn over_rows(
 }
 
 fn hardmax(b: &mut Builder, x: Value, axis: usize) -> Result<Value> {
-    let first = b.arg_extreme(Combine::Max, x, axis, false)?;
+    let first = b.extreme_position(Combine::Max, x, axis, false)?;
     let positions = b.positions(b.scalar_type(first), &b.shape(x), axis)?;
     let is_first = b.eq(positions, first)?;
     b.cast(is_first, b.scalar_type(x))

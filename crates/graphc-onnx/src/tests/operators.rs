@@ -205,3 +205,8 @@ fn large_windows_are_pooled_one_axis_at_a_time() {
         y == f32[1,1,2,2] 0.5",
     );
 }
+
+#[test]
+fn hardmax_takes_an_empty_axis() {
+    check("x = f32[0,2]; y = Hardmax(x) axis=0; y == f32[0,2]");
+}

@@ -10,6 +10,10 @@ use graphc_tensor::ScalarType;
 
 use super::OUTPUTS;
 
+/// A window must be as large as this many of the tile's largest element. One element that outweighs
+/// all others may meet a small weight, and then its error is large beside the result's terms.
+const FEWEST_TERMS: f64 = 4.0;
+
 /// A channel counts with at least this weight. Under [`LARGEST_PIXEL`] its elements then stay under
 /// 2¹¹⁸, and the transforms, which magnify them by less than 2¹⁰, can't overflow.
 const LEAST_WEIGHT: f64 = 1.0 / (1u64 << 30) as f64;
@@ -34,8 +38,11 @@ pub(super) fn suits_results(
     weights: Value,
     reaches: &[Reach],
 ) -> Result<Value> {
-    let pixels = pixel_magnitudes(b, image, weights)?;
-    let (mut own, mut largest) = (pixels, pixels);
+    let magnitudes = weighted_magnitudes(b, image, weights)?;
+    let mut own = b.reduce(Combine::Sum, magnitudes, &[1])?;
+    let peaks = b.reduce(Combine::Max, magnitudes, &[1])?;
+    let peaks = b.scale(peaks, FEWEST_TERMS)?;
+    let mut largest = b.max(own, peaks)?;
     for &Reach { axis, taps, tile } in reaches {
         own = slide(b, own, axis, (taps, 1), Combine::Sum)?;
         largest = slide(b, largest, axis, (tile, OUTPUTS), Combine::Max)?;
@@ -71,15 +78,14 @@ pub(super) fn all(b: &mut Builder, x: Value) -> Result<Value> {
     b.reshape(all, &[])
 }
 
-/// The sum over the channels of each pixel's magnitudes, each times its channel's largest weight.
-fn pixel_magnitudes(b: &mut Builder, image: Value, weights: Value) -> Result<Value> {
+/// Each element's magnitude, times its channel's largest weight.
+fn weighted_magnitudes(b: &mut Builder, image: Value, weights: Value) -> Result<Value> {
     let (sizes, others) = (b.abs(weights)?, (0..b.rank(weights)).filter(|&axis| axis != 1));
     let largest = b.reduce(Combine::Max, sizes, &others.collect::<Vec<_>>())?;
     let largest = b.map_with(MapFn::Max, largest, LEAST_WEIGHT)?;
     let largest = b.along_axis(largest, 1, b.rank(image))?;
     let magnitudes = b.abs(image)?;
-    let weighted = b.mul(magnitudes, largest)?;
-    b.reduce(Combine::Sum, weighted, &[1])
+    b.mul(magnitudes, largest)
 }
 
 fn slide(
