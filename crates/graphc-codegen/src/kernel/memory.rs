@@ -1,8 +1,9 @@
 //! Loads and stores of any element type and any arrangement of lanes, in terms of what the machine
 //! has.
 
+use graphc_runtime::ALIGNMENT;
 use graphc_schedule::LARGEST_PICKED_STRIDE;
-use graphc_tensor::{AlignedBytes, ScalarType};
+use graphc_tensor::ScalarType;
 
 use super::{
     Address, Binary, Builder, Cache, Compare, Inst, Parameter, Reg, Span, Statement, Type,
@@ -117,7 +118,7 @@ impl Builder {
     /// Whether lanes this far apart that start inside a padded array end inside its padding.
     fn ends_in_padding(&self, element: ScalarType, stride: i64) -> bool {
         let bytes = stride * (self.machine.lanes * element.bits() / 8) as i64;
-        (1..=AlignedBytes::ALIGNMENT as i64).contains(&bytes)
+        (1..=ALIGNMENT as i64).contains(&bytes)
     }
 
     fn push_load(&mut self, element: ScalarType, address: Address, span: Span) -> Reg {
