@@ -240,7 +240,8 @@ impl Frame {
         };
         let run = |thread: usize, items| {
             let scratch = std::ptr::with_exposed_provenance_mut(scratch + thread * stride);
-            // SAFETY: items write disjoint elements, and each thread has scratch of its own.
+            // SAFETY: no item reads what another stores, two store the same element only with the
+            // same bits, and each thread has scratch of its own.
             unsafe { code.call(call.kernel, &self.arguments, items, scratch) }
         };
         let is_large = || items.len() > 1 && call.cycles.size(&self.slots) >= PARALLEL_CYCLES;

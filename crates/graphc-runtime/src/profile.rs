@@ -41,6 +41,7 @@ impl Tally {
             count * array.scalar_type.bits() / 8
         };
         let (operations, bytes) = match step {
+            Step::Kernel(call) if call.items.size(slots) == 0 => return,
             Step::Kernel(call) => (call.work.operations.size(slots), call.work.bytes.size(slots)),
             Step::Routine(call) => {
                 (0, call.operands.iter().chain(&call.results).map(array_bytes).sum())

@@ -178,7 +178,7 @@ impl FlatKernel {
 
 impl Element {
     /// Whether the positions along `row` fill the gaps between those along `vector`.
-    pub fn interleaves(&self, row: &Symbol, vector: &Symbol) -> bool {
+    pub(crate) fn interleaves(&self, row: &Symbol, vector: &Symbol) -> bool {
         self.offset.slope(row) == Some(Dim::ONE)
             && self.offset.slope(vector).as_ref() == Some(extent(row))
     }

@@ -25,5 +25,8 @@ pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();
 /// up to 2⁻²⁴, so this many leave a quarter of the promised 2e-5 for combining accumulators.
 pub const LONGEST_CHAIN: usize = 256;
 
+/// An operand that changes from run to run is packed only if this many rows read it.
+pub const ROWS_WORTH_PACKING: usize = 12;
+
 /// The largest stride at which whole vectors are loaded and picked apart. Beyond it a gather is quicker.
 pub const LARGEST_PICKED_STRIDE: i64 = 4;

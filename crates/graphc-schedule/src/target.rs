@@ -33,6 +33,9 @@ pub struct Target {
     pub has_fma: bool,
     /// Whether a vector of `f16` is loaded as `f32` in one instruction.
     pub widens_f16: bool,
+    /// Whether storing a part of a vector is about as quick as storing all of it. With AVX2 it takes
+    /// a dozen cycles on AMD's CPUs.
+    pub masks_stores: bool,
     /// Whether there is [`Dot::Bytes`](graphc_ir::Dot::Bytes).
     pub byte_dots: bool,
     /// Whether there is [`Dot::Shorts`](graphc_ir::Dot::Shorts).
@@ -58,6 +61,7 @@ impl Target {
         l2_bytes: 512 << 10,
         has_fma: true,
         widens_f16: true,
+        masks_stores: false,
         byte_dots: false,
         short_dots: true,
         bf16_dots: false,
@@ -66,7 +70,8 @@ impl Target {
     };
 
     /// One with AVX-512, such as a Skylake Xeon.
-    pub const AVX512: Self = Self { isa: Isa::Avx512, lanes: 16, registers: 32, ..Self::AVX2 };
+    pub const AVX512: Self =
+        Self { isa: Isa::Avx512, lanes: 16, registers: 32, masks_stores: true, ..Self::AVX2 };
 
     /// One with AVX-512 VNNI too, such as an Ice Lake or a Zen 4.
     pub const AVX512_VNNI: Self = Self { byte_dots: true, ..Self::AVX512 };

@@ -74,34 +74,45 @@ impl Builder {
 
     /// Lane `k` of result `j` is lane `j` of vector `k`, for as many vectors as lanes.
     ///
-    /// Each round swaps one bit of the lane's number with that bit of the vector's. For 32-bit lanes
-    /// no CPU does that to the lowest bit in one instruction, so the first round interleaves two
-    /// vectors within each 128 bits instead. That leaves the two lowest bits of the vector's number
-    /// exchanged, which costs nothing to undo.
+    /// Each round [exchanges](Builder::exchange) one bit of the lane's number with that bit of the
+    /// vector's.
     pub(crate) fn transpose(&mut self, mut vectors: Vec<Reg>) -> Vec<Reg> {
         if self.all_packed(&vectors).is_some() {
             return self.transpose_packed(vectors);
         }
         let lanes = self.machine.lanes;
-        let interleaves = lanes >= 4 && !self.ty(vectors[0]).is_64_bit();
         for bit in (0..lanes.ilog2()).map(|digit| 1 << digit) {
             for low in (0..lanes).filter(|low| low & bit == 0) {
-                let (a, b) = (vectors[low], vectors[low | bit]);
-                for own in [0, bit] {
-                    vectors[low | own] = self.shuffle(a, b, |lane| {
-                        let within = match bit {
-                            1 if interleaves => lane & !3 | own << 1 | lane >> 1 & 1,
-                            _ => lane & !bit | own,
-                        };
-                        within + if lane & bit == 0 { 0 } else { lanes }
-                    });
-                }
+                [vectors[low], vectors[low | bit]] =
+                    self.exchange([vectors[low], vectors[low | bit]], bit);
             }
         }
-        if interleaves {
+        if self.interleaves_quads(vectors[0]) {
             vectors.chunks_mut(4).for_each(|four| four.swap(1, 2));
         }
         vectors
+    }
+
+    /// The lanes of two vectors whose numbers lack `bit`, and those whose numbers have it. In both
+    /// results, that bit of a lane's number tells which vector it is from.
+    ///
+    /// For 32-bit lanes no CPU does that to the lowest bit in one instruction. So the two are then
+    /// interleaved within each 128 bits, which tells the results apart by the second bit instead.
+    pub(crate) fn exchange(&mut self, [a, b]: [Reg; 2], bit: usize) -> [Reg; 2] {
+        let (lanes, interleaves) = (self.machine.lanes, self.interleaves_quads(a));
+        [0, bit].map(|own| {
+            self.shuffle(a, b, |lane| {
+                let within = match bit {
+                    1 if interleaves => lane & !3 | own << 1 | lane >> 1 & 1,
+                    _ => lane & !bit | own,
+                };
+                within + if lane & bit == 0 { 0 } else { lanes }
+            })
+        })
+    }
+
+    fn interleaves_quads(&self, vector: Reg) -> bool {
+        self.machine.lanes >= 4 && !self.ty(vector).is_64_bit()
     }
 
     /// A packed vector lies within 128 bits, so one instruction interleaves two of them whole. Each

@@ -1,5 +1,6 @@
 //! Writes the loops, choices and definitions of a loop tree.
 
+use graphc_schedule::fused;
 use graphc_schedule::tree::{Choice, Definition, Loop, Node};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
@@ -122,10 +123,14 @@ impl Code<'_> {
         let (first, end) = share.unwrap_or(&all);
         let mut body = |code: &mut Code, range: &Share, extent: &Dim| {
             code.count(range, extent, &mut |code, piece| {
-                let is_whole = !each.tail.is_empty() || &length % step == 0;
+                let is_whole = !each.tail.is_empty() || &length % step == 0 || each.overlaps;
                 let done = piece * step;
                 let count = if is_whole { step.into() } else { (&length - &done).lesser(step) };
-                let window = Window { axis: each.index.clone(), start: &start + done, count };
+                let mut window = Window { axis: each.index.clone(), start: &start + done, count };
+                if each.overlaps {
+                    let moved = window.start.lesser(&start + &length - step);
+                    window.start = code.named(&moved, fused::extent(&each.index));
+                }
                 let windows = &[at.windows, &[window]].concat();
                 code.block(&each.body, Position { windows, shares }, leaf);
             });

@@ -1,11 +1,11 @@
 //! Binds a fused kernel to memory: each access becomes an offset into a buffer.
 
 use graphc_ir::{Graph, Op, Value};
-use graphc_runtime::{ALIGNMENT, KernelCall, Slot, Step};
+use graphc_runtime::{ALIGNMENT, Formula, KernelCall, Slot, Step};
 use graphc_schedule::flat::{Buffer, Element, FlatKernel, FlatLookup, FlatNest, Staging, Storage};
 use graphc_schedule::fused::{Access, Expr, Kernel, Nest, extent};
 use graphc_schedule::typical;
-use graphc_tensor::Dim;
+use graphc_tensor::{Dim, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::stand_ins::StandIns;
@@ -66,7 +66,11 @@ pub(super) fn call(
         (allocation.slot, writer.formula(&bytes))
     });
     arrays.iter().chain(scratch.iter().map(|(slot, _)| slot)).for_each(|&slot| writer.touch(slot));
-    let [items, cycles] = [&lowered.items, &lowered.cycles].map(|x| stand_ins.formula(writer, x));
+    let [mut items, cycles] =
+        [&lowered.items, &lowered.cycles].map(|x| stand_ins.formula(writer, x));
+    if kernel.version.is_some() {
+        items = Formula::Product(vec![writer.formula(&kernel.calls()), items]);
+    }
     let work = super::work::of(writer, scope, kernel);
     writer.push(Step::Kernel(KernelCall {
         kernel: number,
@@ -121,6 +125,7 @@ impl Flattener<'_> {
                     {
                         Some(axis) if axis + 1 == kernel.shared => size.lesser(self.block),
                         Some(_) => Dim::ONE,
+                        None if *position == 0 => Dim::ONE,
                         None => self.key_block(position).map_or(size.clone(), Dim::from),
                     });
                 total =
@@ -244,16 +249,33 @@ fn block(graph: &Graph, kernel: &Kernel) -> usize {
     let Some(last) = kernel.shared.checked_sub(1).filter(|_| !kernel.is_recurrent) else {
         return 1;
     };
-    let size = extent(&kernel.nests[0].axes[last]);
-    let mut nodes = kernel.nests.iter().flat_map(|nest| &nest.nodes);
-    let block = if nodes.any(|&id| matches!(graph.node(id).op, Op::Contraction(_))) {
-        PRODUCT_BLOCKS.into_iter().find(|&rows| size % rows == 0).unwrap_or(PRODUCT_BLOCKS[0])
+    let axis = &kernel.nests[0].axes[last];
+    let size = extent(axis);
+    let is_product =
+        |nest: &&Nest| nest.nodes.iter().any(|&id| matches!(graph.node(id).op, Op::Contraction(_)));
+    let block = if let Some(product) = kernel.nests.iter().find(is_product) {
+        rows_per_operand(product, axis).unwrap_or_else(|| {
+            PRODUCT_BLOCKS.into_iter().find(|&rows| size % rows == 0).unwrap_or(PRODUCT_BLOCKS[0])
+        })
     } else {
         let row = |nest: &Nest| typical(&nest.axes[kernel.shared..].iter().map(extent).product());
         let longest = kernel.nests.iter().map(row).max().unwrap_or(1);
         1 << (BLOCK_ELEMENTS / longest).max(1).ilog2()
     };
     block.min(size.bounds().1 as usize).max(1)
+}
+
+/// How many adjacent positions of `axis` read the same elements of one of the product's operands, as
+/// the heads of a group do, or `None` if all do.
+fn rows_per_operand(product: &Nest, axis: &Symbol) -> Option<usize> {
+    let mentions = |load: &Access, axis| load.index.iter().any(|position| position.mentions(axis));
+    let is_factor = |load: &&Access| product.reduction_axes().iter().any(|x| mentions(load, x));
+    let group = |position: &Dim| {
+        (2..=PRODUCT_BLOCKS[0]).find(|&group| *position == Dim::from(axis) / group)
+    };
+    product.loads().filter(is_factor).try_fold(1, |most, load| {
+        mentions(load, axis).then(|| load.index.iter().find_map(group).unwrap_or(1).max(most))
+    })
 }
 
 /// Makes each size that the kernel's code may need one more of its `arguments`.

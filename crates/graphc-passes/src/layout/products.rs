@@ -4,15 +4,12 @@
 //! the other along an axis of the result. That operand is packed into panels one tile wide.
 
 use graphc_ir::{Builder, Contraction, Convolution, Graph, NodeId, Op, Result, Value};
-use graphc_schedule::{Product, typical};
+use graphc_schedule::{Product, ROWS_WORTH_PACKING, typical};
 use graphc_tensor::{Dim, InterleaveLayout, Layout};
 
 use super::operands::{Operands, Prepared};
 use super::packings::Packing;
 use super::{Chooser, follow};
-
-/// An operand that changes from run to run is packed only if this many rows read it.
-const ROWS_WORTH_PACKING: usize = 12;
 
 /// How much of its speed a convolution keeps with vectors along the image, whose loads are
 /// unaligned: at stride 1, and at a larger one, where they must be picked apart too.

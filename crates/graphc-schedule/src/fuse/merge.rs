@@ -10,8 +10,8 @@ use crate::fused::{Kernel, Nest, Step, extent};
 use crate::typical;
 
 /// The most elements that a nest may visit for one index of the shared axes. Larger rows would
-/// leave the cache anyway.
-const LARGEST_ROW: usize = 32 << 10;
+/// leave a core's share of L3 anyway.
+const LARGEST_ROW: usize = 256 << 10;
 
 /// Rows of up to this many elements are too short to loop over, so they join the axis before them.
 const SHORTEST_ROW: usize = 64;

@@ -4,8 +4,10 @@
 //! computed inside the one nest that needs it, which gives maps with several outputs and products
 //! with epilogues. [`merge`] then lets nests that work on the same rows take turns on a few rows at
 //! a time, which gives row loops with several reductions, and attention. Last, [`staging`] moves
-//! the padded copy of an image into the kernel that reads it.
+//! the padded copy of an image into the kernel that reads it, and [`few_rows`] gives products
+//! versions that pack nothing.
 
+mod few_rows;
 mod index;
 mod merge;
 mod nests;
@@ -16,9 +18,10 @@ mod staging;
 
 use std::sync::Arc;
 
-use graphc_ir::{Graph, Op};
+use graphc_ir::{Graph, Op, Value};
+use rustc_hash::FxHashMap;
 
-use crate::fused::{Fused, Step};
+use crate::fused::{Fused, Nest, Step};
 
 /// Fuses a graph that has been through the layout pass.
 pub fn fuse(graph: Graph) -> Fused {
@@ -44,6 +47,7 @@ fn fuse_shared(graph: Arc<Graph>, carried: usize) -> Fused {
         }
     }
     let steps = staging::stage_copies(&graph, &placement, merger.finish(&placement));
+    let steps = few_rows::add_versions(&graph, &placement, steps);
     let mut refusals = placement.refusals;
     let kernels = steps.iter().filter_map(|step| match step {
         Step::Kernel(kernel) => Some(kernel),
@@ -54,6 +58,18 @@ fn fuse_shared(graph: Arc<Graph>, carried: usize) -> Fused {
     refusals.retain(|(id, _)| !locals.contains(id));
     refusals.reverse();
     Fused { graph, steps, refusals, overwrites: placement.overwrites.firsts }
+}
+
+/// How many loads of each value the kernels have.
+fn count_readers(steps: &[Step]) -> FxHashMap<Value, usize> {
+    let mut readers = FxHashMap::default();
+    for step in steps {
+        let Step::Kernel(kernel) = step else { continue };
+        for load in kernel.nests.iter().flat_map(Nest::loads) {
+            *readers.entry(load.value).or_default() += 1;
+        }
+    }
+    readers
 }
 
 /// How many of a node's first operands are the first values of a loop.

@@ -27,15 +27,7 @@ const BAND_ELEMENTS: usize = 16 << 10;
 const FEWEST_ROWS: usize = 8;
 
 pub(super) fn stage_copies(graph: &Graph, placement: &Placement, steps: Vec<Step>) -> Vec<Step> {
-    let mut readers = FxHashMap::<Value, usize>::default();
-    for step in &steps {
-        let Step::Kernel(kernel) = step else { continue };
-        kernel
-            .nests
-            .iter()
-            .flat_map(Nest::loads)
-            .for_each(|x| *readers.entry(x.value).or_default() += 1);
-    }
+    let readers = super::count_readers(&steps);
     let (mut copies, mut staged) = (FxHashMap::<Value, Writers>::default(), Vec::new());
     // No kernel moves across a node, which may bind a size, or a scatter that works in place.
     let mut first_movable = 0;

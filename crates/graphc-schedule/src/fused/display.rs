@@ -7,7 +7,9 @@ use graphc_tensor::dim::{List, Name};
 use graphc_tensor::{Number, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
-use super::{Access, Expr, ExprId, Fused, Kernel, Nest, RunningSoftmax, StagedAxis, Step, extent};
+use super::{
+    Access, Expr, ExprId, Fused, Kernel, Nest, RunningSoftmax, StagedAxis, Step, Version, extent,
+};
 
 impl fmt::Display for Fused {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -64,6 +66,10 @@ impl Printer<'_> {
         }
         if let Some(RunningSoftmax { keys, block, .. }) = &kernel.softmax {
             write!(f, ", and a running softmax over {keys} in blocks of {block}")?;
+        }
+        if let Some(Version { rows, least, most }) = &kernel.version {
+            write!(f, ", if {least} <= {rows}")?;
+            most.iter().try_for_each(|most| write!(f, " <= {most}"))?;
         }
         writeln!(f)?;
         kernel.nests.iter().try_for_each(|nest| self.nest(f, nest, kernel.shared))

@@ -61,6 +61,27 @@ pub struct Kernel {
     pub staged: Vec<StagedAxis>,
     /// Whether the one shared axis is the steps of a loop, each of which reads what the last stored.
     pub is_recurrent: bool,
+    /// If set, it runs only at some sizes. At the others, other kernels do its work.
+    pub version: Option<Version>,
+}
+
+/// The numbers of a product's rows at which a kernel runs.
+#[derive(Clone, Debug)]
+pub struct Version {
+    /// The number of rows.
+    pub rows: Dim,
+    /// The least.
+    pub least: usize,
+    /// The most, if there is a limit.
+    pub most: Option<usize>,
+}
+
+impl Version {
+    /// 1 if the kernel runs, and else 0.
+    pub fn calls(&self) -> Dim {
+        let at_least = |limit: usize| (&self.rows - limit + 1).greater(0).lesser(1);
+        at_least(self.least) - self.most.map_or(Dim::ZERO, |most| at_least(most + 1))
+    }
 }
 
 /// An axis along which an operand is staged in bands. Position `p` of the reader needs the positions
@@ -174,7 +195,33 @@ pub fn extent(index: &Symbol) -> &Dim {
     index.as_index().expect("the axes of a nest are indices").1
 }
 
+impl<A> Expr<A> {
+    /// The expression with other ids for its operands.
+    pub(crate) fn renumbered(mut self, new: impl Fn(ExprId) -> ExprId) -> Self {
+        match &mut self {
+            Self::Map(_, operands) => operands.iter_mut().for_each(|id| *id = new(*id)),
+            Self::Reduce(_, _, body) => *body = new(*body),
+            Self::Number(_) | Self::Index(_) | Self::Load(_) => {}
+        }
+        self
+    }
+}
+
 impl Nest {
+    /// The nest with symbols replaced in its index expressions. Its lists of axes stay.
+    pub(crate) fn substituted(&self, replacement: &impl Fn(&Symbol) -> Option<Dim>) -> Self {
+        let mut nest = self.clone();
+        let read = nest.exprs.iter_mut().flat_map(|(expr, _)| match expr {
+            Expr::Index(dim) => std::slice::from_mut(dim),
+            Expr::Load(load) => &mut load.index[..],
+            _ => &mut [],
+        });
+        for dim in read.chain(nest.stores.iter_mut().flat_map(|(store, _)| &mut store.index)) {
+            *dim = dim.substitute(replacement);
+        }
+        nest
+    }
+
     /// The axes of its reduction, if it has one.
     pub fn reduction_axes(&self) -> &[Symbol] {
         let axes = self.exprs.iter().find_map(|(expr, _)| match expr {

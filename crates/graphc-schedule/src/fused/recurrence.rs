@@ -4,7 +4,7 @@
 use graphc_ir::{Loop, Op, Requirement, Value};
 use graphc_tensor::{Dim, Symbol};
 
-use super::{Access, Expr, ExprId, Fused, Kernel, Nest, Step};
+use super::{Access, Expr, ExprId, Fused, Kernel, Nest, Step, Version};
 
 impl Fused {
     /// The kernel that runs all of `repeat`, whose body this is, with what must hold before it does.
@@ -18,6 +18,8 @@ impl Fused {
             match step {
                 Step::Kernel(kernel) if kernel.is_invariant => {}
                 Step::Node(id, _) if graph.node(*id).is_invariant => {}
+                // The version for the most rows works for any number.
+                Step::Kernel(Kernel { version: Some(Version { most: Some(_), .. }), .. }) => {}
                 Step::Kernel(kernel) => nests.extend(kernel.nests.iter().cloned()),
                 Step::Node(..) => return None,
             }

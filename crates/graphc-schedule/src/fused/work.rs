@@ -6,7 +6,7 @@ use graphc_ir::{Graph, MapFn};
 use graphc_tensor::{Dim, Symbol};
 use rustc_hash::FxHashSet;
 
-use super::{Access, Expr, Fused, Kernel, Nest, Step, extent};
+use super::{Access, Expr, Fused, Kernel, Nest, Step, Version, extent};
 
 impl Kernel {
     /// The origins of the nodes that it computes, each once, in the graph's order.
@@ -16,6 +16,11 @@ impl Kernel {
         let mut seen = FxHashSet::default();
         let origins = nodes.into_iter().map(|&id| &*graph.node(id).origin);
         origins.filter(|origin| !origin.is_empty() && seen.insert(*origin)).collect()
+    }
+
+    /// 1 if it runs at the current sizes, and else 0.
+    pub fn calls(&self) -> Dim {
+        self.version.as_ref().map_or(Dim::ONE, Version::calls)
     }
 
     /// Its arithmetic: one for each function but a cast, and for each term of a reduction.
@@ -61,7 +66,7 @@ impl Fused {
     /// The [arithmetic](Kernel::operations) of the kernels that each run calls itself.
     pub fn operations(&self) -> Dim {
         let operations = self.steps.iter().map(|step| match step {
-            Step::Kernel(kernel) if !kernel.is_invariant => kernel.operations(),
+            Step::Kernel(kernel) if !kernel.is_invariant => kernel.operations() * kernel.calls(),
             _ => Dim::ZERO,
         });
         operations.sum()

@@ -76,7 +76,7 @@ impl<'a> Printer<'a, '_> {
     }
 }
 
-fn header(Loop { index, start, end, step, piece, order, .. }: &Loop) -> String {
+fn header(Loop { index, start, end, step, piece, order, overlaps, .. }: &Loop) -> String {
     let manner = match (piece, step) {
         (Piece::Unrolled, 1) => String::new(),
         (Piece::Unrolled, _) => format!(" step {step}, unrolled"),
@@ -88,5 +88,6 @@ fn header(Loop { index, start, end, step, piece, order, .. }: &Loop) -> String {
         Order::Free => "",
         Order::Parallel => "parallel ",
     };
-    format!("{order}for {index} in {start}..{end}{manner}")
+    let overlap = if *overlaps { ", overlapping" } else { "" };
+    format!("{order}for {index} in {start}..{end}{manner}{overlap}")
 }

@@ -18,7 +18,7 @@ mod verify;
 
 use graphc_tensor::{Dim, Symbol};
 
-pub use self::tile::{Panel, Prefetch, Stream, Tile, TilePlan};
+pub use self::tile::{Panel, Prefetch, Shuffle, Stream, Tile, TilePlan, VectorTail};
 use crate::flat::{Buffer, Element, FlatNest, IndexPool};
 
 /// One kernel.
@@ -77,6 +77,8 @@ pub struct Loop {
     /// What is done instead of `body` for a last piece that is short. It counts as a piece of this
     /// loop, so that threads can share it, and has loops of its own over `index`.
     pub tail: Vec<Node>,
+    /// Whether a short last piece starts earlier instead, so that it is whole.
+    pub overlaps: bool,
 }
 
 /// In what order the pieces of a loop may run.
@@ -125,7 +127,7 @@ impl Loop {
     /// A loop over each position from `start` up to `end`.
     pub(crate) fn new(index: Symbol, (start, end): (Dim, Dim), body: Vec<Node>) -> Self {
         let (piece, order, tail) = (Piece::Unrolled, Order::Free, Vec::new());
-        Self { index, start, end, step: 1, piece, order, body, tail }
+        Self { index, start, end, step: 1, piece, order, body, tail, overlaps: false }
     }
 
     /// The number of positions.
@@ -141,6 +143,14 @@ impl Loop {
     /// The loop that is this one's whole body, if there is one.
     pub fn inner(&self) -> Option<&Self> {
         if let [Node::Loop(inner)] = &self.body[..] { Some(inner) } else { None }
+    }
+
+    /// The tile at the heart of this loop, if nothing but loops lie between them.
+    pub(crate) fn tile(&self) -> Option<&Tile> {
+        match &self.body[..] {
+            [Node::Tile(tile)] => Some(tile),
+            _ => self.inner()?.tile(),
+        }
     }
 
     /// Whether a call of the kernel does only some of the pieces.

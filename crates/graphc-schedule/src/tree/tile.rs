@@ -30,13 +30,38 @@ pub struct TilePlan {
     pub vectors: usize,
     /// The axis that a tile has several rows of.
     pub row: Option<Symbol>,
-    /// Whether a load that runs along the rows is made so, and transposed in registers.
-    pub transposes: bool,
+    /// How elements move between the rows and the lanes, if they do.
+    pub shuffle: Option<Shuffle>,
+    /// How the last positions of the vector axis are done, if they don't fill a piece.
+    pub tail: VectorTail,
     /// For a sliding window: by how many steps of the reduction the elements that a row reads lie
     /// after those of the row before.
     pub slide: Option<usize>,
     /// What is fetched ahead.
     pub prefetch: Prefetch,
+}
+
+/// A way to trade a tile's rows for lanes, so that memory is touched in whole vectors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shuffle {
+    /// A load that runs along the rows is made so, and transposed.
+    TransposeLoads,
+    /// The rows fill the gaps between the lanes in every store, and are stored together.
+    InterleaveStores,
+    /// Lanes run along the reduction. Each row's lanes are combined into one lane of a single vector,
+    /// so that the epilogue has its lanes along the rows.
+    FoldRows,
+}
+
+/// How a loop over vectors ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum VectorTail {
+    /// With masked vectors, which takes the least code.
+    Masked,
+    /// With whole vectors, and then one that is masked.
+    LastMasked,
+    /// With a whole vector that does some positions a second time, if the axis is that long.
+    Overlapping,
 }
 
 /// The arrays of a product that are asked for before its tiles need them.

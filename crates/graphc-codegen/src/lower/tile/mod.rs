@@ -4,10 +4,9 @@ mod lookup;
 mod reduce;
 
 use graphc_ir::MapFn;
-use graphc_schedule::LARGEST_PICKED_STRIDE;
 use graphc_schedule::flat::{Element, FlatLookup, FlatNest};
-use graphc_schedule::fused::{Expr, ExprId, extent};
-use graphc_schedule::tree::{self, TilePlan};
+use graphc_schedule::fused::{Expr, ExprId};
+use graphc_schedule::tree::{self, Shuffle, TilePlan};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
@@ -19,17 +18,18 @@ use crate::kernel::{Reg, Tail, Type};
 pub(super) fn write(code: &mut Code, node: &tree::Tile, at: &[Window]) {
     let analysis = Analysis::of(&node.plan);
     let mut tile = Tile::new(code, &analysis, at.to_vec());
-    let mut compute = |code: &mut Code| {
-        if let Some((id, ..)) = analysis.nest.reduction() {
-            tile.reduce(code, id, node);
-        }
-        if !analysis.nest.is_running {
-            tile.store(code);
-        }
-    };
-    match analysis.nest.serial_axes.is_empty() {
-        true => compute(code),
-        false => code.b.with_volatile_loads(|b| compute(&mut Code { b, symbols: code.symbols })),
+    let Some((id, ..)) = analysis.nest.reduction() else { return tile.store(code) };
+    let sums = tile.reduce(code, id, node);
+    if node.plan.shuffle == Some(Shuffle::FoldRows) && tile.rows > 1 {
+        let (vector, row, shuffle) = (node.plan.row.clone(), None, None);
+        let plan = TilePlan { vector, row, shuffle, ..TilePlan::clone(&node.plan) };
+        let analysis = Analysis::of(&plan);
+        let mut epilogue = Tile::new(code, &analysis, at.to_vec());
+        epilogue.values.insert((id, Point::FIRST), sums.folded(code));
+        epilogue.store(code);
+    } else if !analysis.nest.is_running {
+        tile.finish(code, id, &sums);
+        tile.store(code);
     }
 }
 
@@ -110,7 +110,8 @@ impl<'a> Tile<'a> {
 
     fn points(&self) -> impl Iterator<Item = Point> + use<> {
         // A product keeps a row's element in a register, and a transposition a column's vectors.
-        let (rows, columns, by_column) = (self.rows, self.columns, self.analysis.plan.transposes);
+        let (rows, columns, by_column) =
+            (self.rows, self.columns, self.analysis.plan.shuffle == Some(Shuffle::TransposeLoads));
         (0..rows * columns).map(move |at| match by_column {
             true => Point { row: at % rows, column: at / rows },
             false => Point { row: at / columns, column: at % columns },
@@ -123,7 +124,7 @@ impl<'a> Tile<'a> {
 
     fn store(&mut self, code: &mut Code) {
         let nest = self.analysis.nest;
-        if code.b.machine.lanes > 1 && self.interleaves() {
+        if self.analysis.plan.shuffle == Some(Shuffle::InterleaveStores) && self.tail.is_none() {
             return self.store_interleaved(code);
         }
         for point in self.points() {
@@ -139,20 +140,6 @@ impl<'a> Tile<'a> {
                 code.b.store(ty, place, tail, value);
             }
         }
-    }
-
-    /// Whether the tile is one whole vector for each of a few rows, which lie side by side in memory.
-    fn interleaves(&self) -> bool {
-        let Analysis { nest, plan, .. } = self.analysis;
-        let (Some(row), Some(vector)) = (&plan.row, &plan.vector) else { return false };
-        let suits = |(store, id): &(Element, ExprId)| {
-            store.interleaves(row, vector) && nest.exprs[id.0].1 != ScalarType::Bool
-        };
-        (self.columns, self.tail.is_some()) == (1, false)
-            && nest.inner_axes().is_empty()
-            && *extent(row) == self.rows as i64
-            && self.rows as i64 <= LARGEST_PICKED_STRIDE
-            && nest.stores.iter().all(suits)
     }
 
     fn store_interleaved(&mut self, code: &mut Code) {
@@ -230,12 +217,17 @@ impl<'a> Tile<'a> {
     fn load(&self, code: &mut Code, element: Element, ty: ScalarType, point: Point) -> Reg {
         let (tail, is_padded) = (self.tail(point), code.symbols.buffers[element.buffer].is_padded);
         let place = code.locate(&element, ty.bits() as i64 / 8, tail);
-        code.b.load(ty, place, tail, is_padded)
+        let nest = self.analysis.nest;
+        let is_stored = || nest.stores.iter().any(|(store, _)| store.buffer == element.buffer);
+        match !nest.serial_axes.is_empty() && is_stored() {
+            true => code.b.with_volatile_loads(|b| b.load(ty, place, tail, is_padded)),
+            false => code.b.load(ty, place, tail, is_padded),
+        }
     }
 
     fn is_transposed(&self, element: &Element, id: ExprId, point: Point) -> bool {
         let Analysis { nest, plan, by_lane, .. } = self.analysis;
-        plan.transposes
+        plan.shuffle == Some(Shuffle::TransposeLoads)
             && self.rows >= 4
             && by_lane[id.0]
             && self.tail(point).is_none()

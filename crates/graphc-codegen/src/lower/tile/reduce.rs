@@ -12,7 +12,7 @@ use crate::lower::loops::Window;
 use crate::lower::prefetch::Site;
 
 /// The registers of a reduction, row by row.
-struct Accumulators {
+pub(super) struct Accumulators {
     reducer: Reducer,
     /// How many each row has.
     columns: usize,
@@ -51,6 +51,21 @@ impl Accumulators {
         };
         self.partials.iter().enumerate().map(whole).collect()
     }
+
+    /// A vector with each row's result in the lane of its number, if lanes run along the reduction.
+    pub(super) fn folded(&self, code: &mut Code) -> Reg {
+        let (reducer, joined) = (self.reducer, self.read(code));
+        let rows = joined.chunks(self.columns).map(|row| reducer.join_all(code, row));
+        let mut vectors: Vec<_> = rows.collect();
+        for bit in (0..code.b.machine.lanes.ilog2()).map(|digit| 1 << digit) {
+            let halved = |pair: &[Reg]| {
+                let [low, high] = code.b.exchange([pair[0], pair[pair.len() - 1]], bit);
+                reducer.join(code, low, high)
+            };
+            vectors = vectors.chunks(2).map(halved).collect();
+        }
+        reducer.result(code, vectors[0])
+    }
 }
 
 fn flushes(nodes: &[Node]) -> bool {
@@ -59,9 +74,16 @@ fn flushes(nodes: &[Node]) -> bool {
 
 impl Tile<'_> {
     /// Computes the reduction for all points at once, so that they share its loads.
-    pub(super) fn reduce(&mut self, code: &mut Code, id: ExprId, node: &tree::Tile) {
+    pub(super) fn reduce(
+        &mut self,
+        code: &mut Code,
+        id: ExprId,
+        node: &tree::Tile,
+    ) -> Accumulators {
         let Analysis { nest, plan, .. } = *self.analysis;
-        let (Expr::Reduce(combine, _, body), ty) = &nest.exprs[id.0] else { return };
+        let (Expr::Reduce(combine, _, body), ty) = &nest.exprs[id.0] else {
+            unreachable!("it is the reduction")
+        };
         let columns = if self.has_lanes_along_reduction() { plan.vectors } else { self.columns };
         let reducer = Reducer { combine: *combine, ty: *ty };
         let identity = reducer.identity(code);
@@ -81,7 +103,7 @@ impl Tile<'_> {
                 tile.store(code);
             }
         });
-        self.finish(code, id, &sums);
+        sums
     }
 
     fn has_lanes_along_reduction(&self) -> bool {
@@ -111,7 +133,7 @@ impl Tile<'_> {
     }
 
     /// Takes what has been joined so far as the value of the reduction at each point.
-    fn finish(&mut self, code: &mut Code, id: ExprId, sums: &Accumulators) {
+    pub(super) fn finish(&mut self, code: &mut Code, id: ExprId, sums: &Accumulators) {
         let (&Accumulators { reducer, columns, .. }, joined) = (sums, sums.read(code));
         for point in self.points() {
             let row = &joined[point.row * columns..][..columns];
@@ -219,10 +241,13 @@ impl Reducer {
         code.b.apply(self.combine.function(), self.held(), &[a, b])
     }
 
+    fn join_all(self, code: &mut Code, vectors: &[Reg]) -> Reg {
+        vectors[1..].iter().fold(vectors[0], |total, &vector| self.join(code, total, vector))
+    }
+
     /// All lanes of all `vectors` joined, in every lane.
     fn across_lanes(self, code: &mut Code, vectors: &[Reg]) -> Reg {
-        let total =
-            vectors[1..].iter().fold(vectors[0], |total, &vector| self.join(code, total, vector));
+        let total = self.join_all(code, vectors);
         (0..code.b.machine.lanes.ilog2()).rev().fold(total, |total, digit| {
             let partner = code.b.shuffle(total, total, |lane| lane ^ 1 << digit);
             self.join(code, total, partner)

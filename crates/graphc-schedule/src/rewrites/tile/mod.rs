@@ -5,12 +5,14 @@ mod across;
 
 use std::sync::Arc;
 
-use graphc_tensor::{Dim, Symbol};
+use graphc_tensor::{Dim, ScalarType, Symbol};
 
 use super::straighten;
-use crate::flat::{Buffer, Element, FlatNest};
+use crate::flat::{Buffer, Element, FlatNest, IndexPool};
 use crate::fused::{Expr, ExprId, extent};
-use crate::tree::{Loop, Node, Order, Piece, Prefetch, Tile, TilePlan, Tree, rewrite_nests};
+use crate::tree::{
+    Loop, Node, Order, Piece, Prefetch, Shuffle, Tile, TilePlan, Tree, VectorTail, rewrite_nests,
+};
 use crate::{LARGEST_PICKED_STRIDE, Target, typical};
 
 /// What a load and a store of 16 lanes that lie apart cost, in simple instructions. A gather takes
@@ -32,10 +34,25 @@ const LIGHT_MAP: usize = 24;
 /// The same for the step of a reduction, which is not unrolled at all if it is longer.
 const LIGHT_STEP: usize = 8;
 
+/// Beside more instructions than this for each vector, a masked store at the end of a row is little.
+const HEAVY_TILE: usize = 56;
+
+/// The columns in a strip of a transposition. Each is loaded from a cache line of its own, which must
+/// stay in L1 until the next rows have read its other part.
+const STRIP: usize = 64;
+
+/// Combining the lanes of a reduction of more steps than this takes under a tenth of its time.
+const SHORT_REDUCTION: usize = 1024;
+
 pub(super) fn apply(tree: &mut Tree, target: Target) {
     rewrite_nests(&mut tree.body, |nest| {
         let (inner, outer) = nest.inner_and_outer();
-        Tiler { nest: &nest, buffers: &tree.buffers, target, inner, outer }.schedule().into_nodes()
+        let tiler = Tiler { nest: &nest, buffers: &tree.buffers, target, inner, outer };
+        let mut schedule = tiler.schedule();
+        if schedule.plan.shuffle == Some(Shuffle::TransposeLoads) {
+            schedule.take_in_strips(&mut tree.indices);
+        }
+        schedule.into_nodes()
     });
 }
 
@@ -62,7 +79,8 @@ impl Schedule {
             vector: None,
             vectors: 1,
             row: None,
-            transposes: false,
+            shuffle: None,
+            tail: VectorTail::Masked,
             slide: None,
             prefetch: Prefetch::default(),
         };
@@ -87,6 +105,24 @@ impl Schedule {
         let mut loops = self.loops.iter_mut().chain(&mut self.inner_loops);
         let each = loops.find(|each| each.index == *axis).expect("the axis is the nest's");
         (each.step, each.piece) = (step, piece);
+    }
+
+    /// Takes a long vector axis in strips, and runs through all rows for each.
+    fn take_in_strips(&mut self, indices: &mut IndexPool) {
+        let [Some(vector), Some(row)] = [&self.plan.vector, &self.plan.row]
+            .map(|axis| self.loops.iter().position(|each| Some(&each.index) == axis.as_ref()))
+        else {
+            return;
+        };
+        let Loop { end, step, .. } = self.loops[vector].clone();
+        if row < vector && end.bounds().1 > 2 * STRIP as i64 && STRIP.is_multiple_of(step) {
+            let number = indices.fresh(&end.div_ceil(STRIP));
+            let start = Dim::from(&number) * STRIP;
+            let count =
+                if &end % STRIP == 0 { STRIP.into() } else { (&end - &start).lesser(STRIP) };
+            (self.loops[vector].start, self.loops[vector].end) = (start.clone(), start + count);
+            self.loops.insert(row, Loop::new(number, (Dim::ZERO, end.div_ceil(STRIP)), Vec::new()));
+        }
     }
 
     fn set_rows(&mut self, axis: &Symbol, rows: usize) {
@@ -125,7 +161,31 @@ impl Tiler<'_> {
             Some(axis) if nest.inner_axes().is_empty() => self.map(&mut schedule, axis),
             Some(axis) => self.across_reduction(&mut schedule, axis),
         }
+        schedule.plan.tail = self.vector_tail(&schedule.plan);
         schedule
+    }
+
+    /// Avoids masked stores where they are slow, unless the tile has too much work for that to count.
+    fn vector_tail(&self, plan: &TilePlan) -> VectorTail {
+        let nest = self.nest;
+        let Some(vector) = plan.vector.as_ref().filter(|axis| nest.axes.contains(axis)) else {
+            return VectorTail::Masked;
+        };
+        let steps = typical(&nest.inner_axes().iter().map(extent).product());
+        let work = steps.saturating_mul(self.nest.instructions(&self.inner).max(1))
+            + nest.instructions(&self.outer);
+        let is_updated =
+            |load: &Element| nest.stores.iter().any(|(to, _)| to.buffer == load.buffer);
+        let may_repeat = !nest.is_serial()
+            && !self.loads(&self.inner).chain(self.loads(&self.outer)).any(is_updated)
+            && !straighten::divisions(nest).iter().any(|(dividend, _)| dividend.mentions(vector));
+        if self.target.masks_stores && plan.shuffle.is_none() || work > HEAVY_TILE {
+            VectorTail::Masked
+        } else if may_repeat {
+            VectorTail::Overlapping
+        } else {
+            VectorTail::LastMasked
+        }
     }
 
     /// Scalar scans take a few rows at a time, so that their chains of additions overlap.
@@ -139,6 +199,7 @@ impl Tiler<'_> {
     fn map(&self, schedule: &mut Schedule, vector: &Symbol) {
         if let Some(row) = self.interleaved_with(vector) {
             self.set_vectors(schedule, vector, 1);
+            schedule.plan.shuffle = Some(Shuffle::InterleaveStores);
             return schedule.set_rows(row, size(row));
         }
         let is_light = self.nest.instructions(&self.outer) <= LIGHT_MAP;
@@ -153,7 +214,7 @@ impl Tiler<'_> {
         self.set_vectors(schedule, vector, self.panel(vector).unwrap_or(vectors));
         if let Some(row) = across {
             schedule.set_rows(row, self.target.lanes);
-            schedule.plan.transposes = true;
+            schedule.plan.shuffle = Some(Shuffle::TransposeLoads);
         }
     }
 
@@ -165,7 +226,9 @@ impl Tiler<'_> {
         let fills_gaps = |row: &&Symbol| {
             let count = extent(row).as_constant();
             count.is_some_and(|count| (2..=LARGEST_PICKED_STRIDE).contains(&count))
-                && nest.stores.iter().all(|(store, _)| store.interleaves(row, vector))
+                && nest.stores.iter().all(|(store, id)| {
+                    store.interleaves(row, vector) && nest.exprs[id.0].1 != ScalarType::Bool
+                })
         };
         nest.axes.iter().find(fills_gaps).filter(|_| is_map)
     }
@@ -187,14 +250,36 @@ impl Tiler<'_> {
     fn along_reduction(&self, schedule: &mut Schedule, vector: &Symbol) {
         let mut rows = 1;
         if let Some(axis) = self.row_axis(None).or(self.nest.axes.last()) {
-            rows = size(axis).min(4);
+            rows = size(axis).min(CHAINS / 2);
+            if self.folds_along(axis) {
+                rows = size(axis).min(self.target.lanes).min(CHAINS);
+                schedule.plan.shuffle = Some(Shuffle::FoldRows);
+            }
             schedule.set_rows(axis, rows);
+            // What the rows load stays in L1 while the other operand's axes pass over it.
+            if let Some(own) = self.loads(&self.inner).find(|load| self.depends(load, axis)) {
+                schedule.loops.sort_by_key(|each| !self.depends(own, &each.index));
+            }
         }
         let is_light = self.nest.instructions(&self.inner) <= LIGHT_STEP;
         // A vector of 64-bit elements is two chains.
         let ty = self.nest.exprs[self.inner[self.inner.len() - 1].0].1;
         let chains = CHAINS / ty.bits().div_ceil(32);
-        self.set_vectors(schedule, vector, if is_light { (chains / rows).min(4) } else { 1 });
+        self.set_vectors(schedule, vector, if is_light { (chains / rows).clamp(1, 4) } else { 1 });
+    }
+
+    /// Whether the reduction is short, and its epilogue could have lanes along `row`.
+    fn folds_along(&self, row: &Symbol) -> bool {
+        let nest = self.nest;
+        let is_adjacent = |element: &Element| self.stride(element, row) == Some(1);
+        let is_single = nest.exprs[self.inner[self.inner.len() - 1].0].1.bits() <= 32;
+        self.target.lanes > 1
+            && is_single
+            && size(row) >= CHAINS / 2
+            && typical(&nest.inner_axes().iter().map(extent).product()) <= SHORT_REDUCTION
+            && nest.lookups.is_empty()
+            && nest.stores.iter().all(|(store, _)| is_adjacent(store))
+            && self.loads(&self.outer).all(|load| is_adjacent(load) || !self.depends(load, row))
     }
 
     /// Returns how many vectors the axis has room for, of those wanted.
