@@ -1,5 +1,7 @@
 //! Sorting and selecting, and finding equal rows by sorting.
 
+use std::ops::Range;
+
 use graphc_tensor::{Number, ScalarType};
 
 use crate::Operand;
@@ -11,43 +13,70 @@ const SIGN: u64 = 1 << 63;
 /// prune after every few elements.
 const LEAST_SLACK: usize = 32;
 
+/// For up to this many, each key is merged into the best so far without a branch.
+const MOST_MERGED: usize = 4;
+
+/// How many elements are tested at once for a candidate, which takes a few vector instructions.
+const STRETCH: usize = 32;
+
 /// The first `k` of the positions that sort each row. `k` is at most a row's length.
 pub(crate) fn first_positions(keys: &Operand, k: usize, descending: bool, positions: &mut [u8]) {
     if k == 0 {
         return;
     }
     let (length, flip) = (keys.size_from_end(0), if descending { u64::MAX } else { 0 });
-    let mut best = Vec::new();
-    for (row, positions) in positions.chunks_mut(k * size_of::<i64>()).enumerate() {
-        let row = row * length..(row + 1) * length;
-        // Scores are nearly always `f32`, so that type has a loop of its own.
-        if keys.scalar_type == ScalarType::F32 {
-            let row = keys.bytes.as_chunks().0[row].iter().map(|&word| f32::from_le_bytes(word));
-            select_least(row.map(|element| float_key(element.into()) ^ flip), k, &mut best);
-        } else {
-            select_least(row.map(|index| key(keys, index) ^ flip), k, &mut best);
+    let rows = positions.chunks_mut(k * size_of::<i64>()).enumerate();
+    // An entry has a key in its high bits and a position, which is under 2³¹, in its low 32.
+    if keys.scalar_type != ScalarType::F32 {
+        let mut best = Vec::new();
+        for (row, positions) in rows {
+            let entry = |at| u128::from(key(keys, row * length + at) ^ flip) << 32 | at as u128;
+            select_least(length, k, &mut best, entry, |_, _| true);
+            write_integers(positions, best.iter().map(|&entry| entry as u32 as usize));
         }
-        write_integers(positions, best.iter().map(|&(_, position)| position));
+        return;
+    }
+    // Scores are nearly always `f32`, so that type has a loop of its own.
+    let (mut best, sign) = (Vec::new(), if descending { -1.0 } else { 1.0 });
+    for (row, positions) in rows {
+        let row = &keys.bytes.as_chunks().0[row * length..][..length];
+        let score = |word: &[u8; 4]| f32::from_le_bytes(*word);
+        let entry = |at: usize| (single_key(score(&row[at])) ^ flip) << 32 | at as u64;
+        select_least(length, k, &mut best, entry, |stretch, worst| {
+            let bar = sign * score(&row[worst as u32 as usize]);
+            !row[stretch].iter().fold(true, |all, word| all & (sign * score(word) >= bar))
+        });
+        write_integers(positions, best.iter().map(|&entry| entry as u32 as usize));
     }
 }
 
-/// Leaves the `k` least keys in `best`, in order and with their positions, in time that is linear
-/// in the number of keys. Candidates gather until there are `2k` or so, and are then pruned to `k`.
-/// From then on only a key under the worst of those is a candidate.
-fn select_least(keys: impl Iterator<Item = u64>, k: usize, best: &mut Vec<(u64, usize)>) {
-    let prune = |best: &mut Vec<(u64, usize)>| {
-        let &mut (worst, _) = best.select_nth_unstable(k - 1).1;
-        best.truncate(k);
-        worst
-    };
-    let (capacity, mut bar) = (k + k.max(LEAST_SLACK), None);
+/// Leaves the `k` least of `length` entries in `best`, in order, in linear time.
+///
+/// Candidates gather until there are `2k` or so, and are then pruned to `k`. From then on only an entry
+/// under the worst of those is a candidate, and `may_beat` says whether a stretch may have one.
+fn select_least<Entry: Copy + Ord>(
+    length: usize,
+    k: usize,
+    best: &mut Vec<Entry>,
+    entry: impl Fn(usize) -> Entry,
+    may_beat: impl Fn(Range<usize>, Entry) -> bool,
+) {
     best.clear();
-    for (position, key) in keys.enumerate() {
-        if bar.is_none_or(|bar| key < bar) {
-            best.push((key, position));
-            if best.len() == capacity {
-                bar = Some(prune(best));
-            }
+    if k <= MOST_MERGED && length <= 2 * STRETCH {
+        for mut next in (0..length).map(entry) {
+            best.iter_mut().for_each(|own| (*own, next) = (next.min(*own), next.max(*own)));
+            best.extend((best.len() < k).then_some(next));
+        }
+        return;
+    }
+    let (capacity, mut bar) = (k + k.max(LEAST_SLACK), None);
+    for stretch in (0..length).step_by(STRETCH).map(|start| start..length.min(start + STRETCH)) {
+        if bar.is_none_or(|bar| may_beat(stretch.clone(), bar)) {
+            best.extend(stretch.map(&entry).filter(|&entry| bar.is_none_or(|bar| entry < bar)));
+        }
+        if best.len() >= capacity {
+            bar = Some(*best.select_nth_unstable(k - 1).1);
+            best.truncate(k);
         }
     }
     best.sort_unstable();
@@ -89,6 +118,13 @@ fn float_key(value: f64) -> u64 {
     let bits = (value + 0.0).to_bits();
     let all_if_negative = (bits as i64 >> 63) as u64;
     if value.is_nan() { u64::MAX } else { bits ^ (all_if_negative | SIGN) }
+}
+
+/// The same in the low 32 bits.
+fn single_key(value: f32) -> u64 {
+    let bits = (value + 0.0).to_bits();
+    let all_if_negative = (bits as i32 >> 31) as u32;
+    u64::from(if value.is_nan() { u32::MAX } else { bits ^ (all_if_negative | 1 << 31) })
 }
 
 #[cfg(test)]

@@ -6,7 +6,9 @@ use std::fmt;
 use graphc_ir::{Combine, Dot, MapFn, ProductPlan};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
-use crate::fused::{Expr, ExprId, RunningSoftmax, StagedAxis, expression_texts, extent, ranges};
+use crate::fused::{
+    Expr, ExprId, RunningSoftmax, SoftmaxWeights, StagedAxis, expression_texts, extent, ranges,
+};
 
 /// All that decides a kernel's code. Equal ones are compiled once.
 ///
@@ -82,6 +84,8 @@ pub struct FlatNest {
     pub is_running: bool,
     /// The plan of the product that the reduction is, if it has one.
     pub product: Option<ProductPlan>,
+    /// As in [`Nest::softmax_weights`](crate::fused::Nest::softmax_weights).
+    pub softmax_weights: Option<SoftmaxWeights>,
     /// If set, the reduction's body is a product of two words that stands for this dot product.
     pub dot: Option<Dot>,
 }

@@ -63,26 +63,19 @@ impl Builder {
     fn drop_unread(&self, statements: &mut Vec<Statement>, is_read: &mut [bool]) {
         statements.reverse();
         statements.retain_mut(|statement| {
-            let mut read = |reg: Reg| is_read[reg.index()] = true;
             match statement {
                 Statement::Set(reg, inst) => {
-                    let has_effect =
-                        matches!(inst, Inst::Unless(..)) || self.registers[reg.index()].is_variable;
+                    let has_effect = matches!(inst, Inst::Unless(..)) || self.is_variable(*reg);
                     if !is_read[reg.index()] && !has_effect {
                         return false;
                     }
-                    inst.for_each_operand(|reg| is_read[reg.index()] = true);
                 }
-                Statement::Store { value, address, span, .. } => {
-                    address.registers().chain(span.mask()).chain([*value]).for_each(read);
-                }
-                Statement::Prefetch(address, _) => address.registers().for_each(read),
-                Statement::Loop { start: a, end: b, body, .. } | Statement::IfLess(a, b, body) => {
-                    read(*a);
-                    read(*b);
+                Statement::Loop { body, .. } | Statement::IfLess(_, _, body) => {
                     self.drop_unread(body, is_read);
                 }
+                Statement::Store { .. } | Statement::Prefetch(..) => {}
             }
+            statement.for_each_operand(|reg| is_read[reg.index()] = true);
             true
         });
         statements.reverse();
@@ -202,6 +195,17 @@ impl Builder {
     pub(super) fn statement(&mut self, statement: Statement) {
         let here = self.scopes.len() - 1;
         self.scopes[here].statements.push(statement);
+    }
+
+    /// How many statements the innermost loop or block has so far.
+    pub(crate) fn position(&self) -> usize {
+        self.scopes[self.scopes.len() - 1].statements.len()
+    }
+
+    /// Removes its statements from a [position](Builder::position) on.
+    pub(super) fn take_statements(&mut self, position: usize) -> Vec<Statement> {
+        let here = self.scopes.len() - 1;
+        self.scopes[here].statements.split_off(position)
     }
 
     /// A register that can be [assigned](Builder::assign) to.

@@ -110,7 +110,8 @@ impl Builder {
             (_, true) => self.binary(op, b, a),
             _ => {
                 let (extreme, is_nan) = (self.binary(op, b, a), self.compare(NotEqual, b, b));
-                self.select(is_nan, b, extreme)
+                let nan = self.constant(self.ty(b), u64::MAX);
+                self.select(is_nan, nan, extreme)
             }
         }
     }

@@ -9,13 +9,15 @@ pub(crate) struct Machine {
     pub(crate) lanes: usize,
     pub(crate) isa: Isa,
     pub(crate) has_fma: bool,
+    /// The number of vector registers.
+    pub(crate) registers: usize,
 }
 
 impl Machine {
     /// The machine for kernels with this many lanes on `target`. Scalar ones are Cranelift's.
     pub(crate) fn new(target: Target, lanes: usize) -> Self {
         let isa = if lanes > 1 { target.isa } else { Isa::Portable };
-        Self { lanes, isa, has_fma: target.has_fma }
+        Self { lanes, isa, has_fma: target.has_fma, registers: target.registers }
     }
 
     /// Whether each lane can be shifted by a count of its own.

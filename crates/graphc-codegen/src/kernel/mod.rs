@@ -12,6 +12,7 @@ mod float16;
 mod functions;
 mod halves;
 mod integers;
+mod interleave;
 mod machine;
 mod math;
 mod memory;
@@ -229,6 +230,22 @@ impl Address {
 impl Span {
     fn mask(self) -> Option<Reg> {
         if let Self::Masked(mask) = self { Some(mask) } else { None }
+    }
+}
+
+impl Statement {
+    /// Calls `visit` on each register that the statement reads, not counting its body.
+    fn for_each_operand(&self, visit: impl FnMut(Reg)) {
+        match self {
+            Self::Set(_, inst) => inst.for_each_operand(visit),
+            Self::Store { value, address, span, .. } => {
+                address.registers().chain(span.mask()).chain([*value]).for_each(visit);
+            }
+            Self::Prefetch(address, _) => address.registers().for_each(visit),
+            Self::Loop { start: a, end: b, .. } | Self::IfLess(a, b, _) => {
+                [*a, *b].into_iter().for_each(visit)
+            }
+        }
     }
 }
 

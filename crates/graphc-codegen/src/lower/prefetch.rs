@@ -1,7 +1,7 @@
 //! Asks for a product's arrays before its tiles need them, a share in each step of the sum.
 
 use graphc_schedule::flat::Element;
-use graphc_schedule::fused::extent;
+use graphc_schedule::fused::{extent, flattened};
 use graphc_schedule::tree::{Panel, Stream};
 use graphc_schedule::typical;
 use graphc_tensor::{Dim, Symbol};
@@ -35,12 +35,12 @@ impl Site<'_> {
             let ahead = (self.resolve)(code, &element.offset) + STEPS_AHEAD * width;
             fetch(code, array, (&ahead, &width.into()), *width, Cache::First);
         }
-        if let Some(rows) = &panel.next_panel {
+        if let Some((row, all_rows)) = &panel.next_panel {
             let start = self.offset_at(element, |_| Dim::ZERO);
-            let ((row, all_rows), (step, all_steps)) = (flattened(rows), flattened(self.steps));
+            let (step, all_steps) = flattened(self.steps);
             let (size, share) =
-                (all_steps * *width, Dim::from(width * self.height).div_ceil(&all_rows));
-            let ahead = start + &size + row * size.div_ceil(&all_rows) + step * &share;
+                (all_steps * *width, Dim::from(width * self.height).div_ceil(all_rows));
+            let ahead = start + &size + row * size.div_ceil(all_rows) + step * &share;
             // With few rows, which a symbol may stand for, each step has several lines to fetch.
             let most = if share.as_constant().is_some() { typical(&share) } else { width / 2 };
             let ahead = (self.resolve)(code, &ahead);
@@ -82,11 +82,4 @@ fn fetch(
         let address = code.address(array.buffer, &offset, element_bytes as i64);
         code.b.prefetch(address, cache);
     }
-}
-
-/// One position that runs through all `axes`, and their size together.
-fn flattened(axes: &[Symbol]) -> (Dim, Dim) {
-    axes.iter().fold((Dim::ZERO, Dim::ONE), |(position, size), axis| {
-        (position * extent(axis) + axis, size * extent(axis))
-    })
 }

@@ -206,6 +206,7 @@ impl Flattener<'_> {
             serial_axes: nest.serial_axes.clone(),
             is_running: nest.is_running,
             product: nest.product,
+            softmax_weights: nest.softmax_weights,
             dot: None,
         }
     }

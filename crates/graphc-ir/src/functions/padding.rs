@@ -53,8 +53,27 @@ impl Builder {
             return self.crop(padded, &cuts);
         }
         let cropped = self.crop(x, &cuts)?;
-        let mut growing = growth.iter().enumerate().filter(|(_, (a, b))| *a != 0 || *b != 0);
-        growing.try_fold(cropped, |x, (axis, amount)| self.extend_axis(x, axis, amount, mode))
+        let growing = growth.iter().enumerate().filter(|(_, (a, b))| *a != 0 || *b != 0);
+        let growing: Vec<_> = growing.collect();
+        let Some((&(last, (before, after)), outer)) = growing.split_last() else {
+            return Ok(cropped);
+        };
+        // On the last axis only the borders are gathered, so that the bulk is a copy of whole rows.
+        let length = self.extent(cropped, last)?;
+        let mut parts = vec![cropped];
+        for (first, count, is_before) in [(-before, before, true), (length, after, false)] {
+            if *count != 0 {
+                let border = self.continued(cropped, last, (&first, count), mode)?;
+                parts.insert(if is_before { 0 } else { parts.len() }, border);
+            }
+        }
+        for &(axis, (before, after)) in outer {
+            let count = before + self.extent(cropped, axis)? + after;
+            for part in &mut parts {
+                *part = self.continued(*part, axis, (&-before, &count), mode)?;
+            }
+        }
+        self.concat(&parts, last)
     }
 
     fn crop(&mut self, x: Value, cuts: &[(Dim, Dim)]) -> Result<Value> {
@@ -63,27 +82,19 @@ impl Builder {
         })
     }
 
-    /// Only the borders are gathered, so that the bulk of `x` is a plain copy.
-    fn extend_axis(
+    /// `count` positions of an axis from `first` on, which may lie outside it.
+    fn continued(
         &mut self,
         x: Value,
         axis: usize,
-        (before, after): &(Dim, Dim),
+        (first, count): (&Dim, &Dim),
         mode: PadMode,
     ) -> Result<Value> {
-        let length = self.extent(x, axis)?;
-        let mut parts = vec![x];
-        for (first, count, is_before) in [(-before, before, true), (length.clone(), after, false)] {
-            if *count != 0 {
-                let (steps, first) =
-                    (self.iota(ScalarType::I32, count)?, self.size(ScalarType::I32, &first)?);
-                let positions = self.add(steps, first)?;
-                let sources = self.fold_positions(positions, &length, mode)?;
-                let border = self.gather(x, axis, &[sources])?;
-                parts.insert(if is_before { 0 } else { parts.len() }, border);
-            }
-        }
-        self.concat(&parts, axis)
+        let (steps, first) =
+            (self.iota(ScalarType::I32, count)?, self.size(ScalarType::I32, first)?);
+        let positions = self.add(steps, first)?;
+        let sources = self.fold_positions(positions, &self.extent(x, axis)?, mode)?;
+        self.gather(x, axis, &[sources])
     }
 
     /// The positions inside an axis of this length that stand for `i32` positions outside it.

@@ -14,7 +14,7 @@ mod quantized;
 use std::collections::BTreeMap;
 
 use graphc_ir::{Builder, Graph, NodeId, Op, Result, Rule, Value, ensure, rewrite};
-use graphc_schedule::Target;
+use graphc_schedule::{Target, typical};
 use graphc_tensor::{Layout, NDArrayDescriptor};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -107,9 +107,13 @@ impl Rule for Chooser {
                 self.convolution(b, (old, id), convolution, operands)?
             }
             Op::Call(_) => {
-                let copies = operands.iter().map(|&operand| copy(b, operand));
+                let copies = operands.iter().map(|&operand| self.for_routine(b, operand));
                 let copies = copies.collect::<Result<Vec<_>>>()?;
                 return b.add_node(op, &copies);
+            }
+            Op::Gather(axis) if operands.len() > 2 => {
+                let source = self.for_gathering(b, operands[0], axis + operands.len() - 1)?;
+                b.node(op, &[&[source], &operands[1..]].concat())?
             }
             // A conversion in the source only states a wish, which this pass replaces.
             Op::Relayout(_) => b.node(Op::Reshape(b.shape(operands[0])), operands)?,
@@ -189,6 +193,39 @@ impl Chooser {
             return Ok(value);
         }
         self.shared(b, Op::Relayout(layout), value)
+    }
+
+    /// `value` in row-major order, in an array that has no other layout later.
+    fn for_routine(&mut self, b: &mut Builder, value: Value) -> Result<Value> {
+        let is_settled = matches!(b.graph().producer(value).op, Op::Input(_))
+            && self.appended.is_empty()
+            && !self.free_inputs.contains(&value);
+        if is_settled && b.descriptor(value).layout().is_row_major() {
+            Ok(value)
+        } else {
+            copy(b, value)
+        }
+    }
+
+    /// `value` for a gather that keeps its axes from `kept` on. Where those fill a vector, as the
+    /// channels of a sampled image do, they are brought together.
+    fn for_gathering(&mut self, b: &mut Builder, value: Value, kept: usize) -> Result<Value> {
+        let (graph, rank) = (b.graph(), b.rank(value));
+        let is_wide = kept < rank && typical(&graph.shape(value)[rank - 1]) >= self.target.lanes;
+        if !is_wide || follow::strides(graph, value)[rank - 1] == 1 {
+            return Ok(value);
+        }
+        let node = graph.producer(value);
+        if let Op::Transpose(order) = &node.op
+            && let padded = node.operands[0]
+            && matches!(graph.producer(padded).op, Op::Pad(_))
+            && graph.users(padded.node()).count() == 1
+            && !self.claimed.contains(&padded)
+        {
+            b.set_layout(padded, Layout::ordered(order.clone()));
+            return Ok(value);
+        }
+        self.shared(b, Op::Relayout(Layout::row_major(rank)), value)
     }
 
     /// `op` on `x`, which products that need the same get only once.

@@ -5,11 +5,14 @@
 
 use graphc_ir::{Builder, Contraction, Convolution, Graph, NodeId, Op, Result, Value};
 use graphc_schedule::{Product, ROWS_WORTH_PACKING, typical};
-use graphc_tensor::{Dim, InterleaveLayout, Layout};
+use graphc_tensor::{Dim, InterleaveLayout, Layout, ScalarType};
 
 use super::operands::{Operands, Prepared};
 use super::packings::Packing;
 use super::{Chooser, follow};
+
+/// Rows of up to this many elements lie close enough for the caches to hold a panel's share of them.
+const WIDEST_UNPACKED: usize = 64;
 
 /// How much of its speed a convolution keeps with vectors along the image, whose loads are
 /// unaligned: at stride 1, and at a larger one, where they must be picked apart too.
@@ -45,10 +48,14 @@ impl Chooser {
             let rows: Dim = owned_by(1 - side).map(|axis| &shape[axis]).product();
             let is_invariant = b.graph().producer(operands[side]).is_invariant;
             let is_wide = typical(&shape[column]) * 2 >= self.target.lanes;
-            if is_invariant && is_wide || typical(&rows) >= ROWS_WORTH_PACKING {
-                let (own, other) = (sides[side], sides[1 - side]);
-                let dimension = own.iter().position(|&label| label == labels.output[column]);
-                let dimension = dimension.expect("the operand owns the column");
+            let (own, other) = (sides[side], sides[1 - side]);
+            let dimension = own.iter().position(|&label| label == labels.output[column]);
+            let dimension = dimension.expect("the operand owns the column");
+            let pays = || {
+                typical(&rows) >= ROWS_WORTH_PACKING
+                    && !self.is_as_good_as_packed(b.graph(), operands[side], dimension)
+            };
+            if is_invariant && is_wide || pays() {
                 let mut axes: Vec<_> = (0..own.len()).collect();
                 axes.sort_by_key(|&axis| (!labels.output.contains(&own[axis]), axis == dimension));
                 let last = axes[axes.len() - 1];
@@ -182,6 +189,15 @@ impl Chooser {
         }
         let result = b.node(Op::Convolution(convolution), &[image, weights])?;
         completed(b, result, prepared, order)
+    }
+
+    /// Whether `x` has short rows of `f32` along `dimension`, which follow each other in memory.
+    fn is_as_good_as_packed(&self, graph: &Graph, x: Value, dimension: usize) -> bool {
+        let (strides, width) = (follow::strides(graph, x), graph.shape(x)[dimension].as_size());
+        graph.scalar_type(x) == ScalarType::F32
+            && !self.target.bf16_dots
+            && dimension + 1 == strides.len()
+            && width.is_some_and(|width| width <= WIDEST_UNPACKED && strides.ends_with(&[width, 1]))
     }
 
     /// The share of lanes that do work in vectors along an axis of this size.

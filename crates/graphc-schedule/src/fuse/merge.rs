@@ -91,7 +91,7 @@ impl<'a> Merger<'a> {
                     |value: &Value| !read_later.contains(value) && !placement.is_pinned(*value);
                 kernel.locals = kernel.stored().filter(is_local).collect();
                 shorten_shared(kernel);
-                kernel.softmax = super::softmax::find(kernel);
+                super::softmax::mark(kernel);
             }
             read_later.extend(kernel.nests.iter().flat_map(Nest::loads).map(|load| load.value));
         }

@@ -1,9 +1,9 @@
-//! Finds the kernels whose softmax can run over its row a block at a time, as in attention.
+//! Finds softmaxes, and those among them that can run over a row a block at a time, as in attention.
 
 use graphc_ir::{Combine, MapFn};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
-use crate::fused::{Access, Expr, ExprId, Kernel, Nest, RunningSoftmax, extent};
+use crate::fused::{Access, Expr, ExprId, Kernel, Nest, RunningSoftmax, SoftmaxWeights, extent};
 
 /// The keys in a block. Each block rescales the results so far, which takes about 1% of the time at
 /// this length.
@@ -12,8 +12,36 @@ const KEY_BLOCK: usize = 256;
 /// With a mask, blocks are shorter, as those on its edge are computed whole.
 const MASKED_KEY_BLOCK: usize = 128;
 
+/// Marks the nests that give a softmax its weights, and the kernel if it can take keys in blocks.
+pub(super) fn mark(kernel: &mut Kernel) {
+    for position in 1..kernel.nests.len() {
+        let is_softmax = scores_of(&kernel.nests[position - 1], &kernel.nests[position]).is_some();
+        kernel.nests[position].softmax_weights = is_softmax.then_some(SoftmaxWeights::Exact);
+    }
+    if let Some(softmax) = attention(kernel) {
+        let weights = kernel.nests.len() - 4;
+        kernel.nests[weights].softmax_weights = Some(SoftmaxWeights::Normal);
+        let may_be_long = extent(&softmax.keys).bounds().1 > softmax.block as i64;
+        kernel.softmax = may_be_long.then_some(softmax);
+    }
+}
+
+/// The scores, if one nest finds the peak of each of their rows, and the other `exp(score - peak)`.
+fn scores_of<'a>(peak: &Nest, weights: &'a Nest) -> Option<&'a Access> {
+    let (largest, keys, body) = reduction(peak, Combine::Max)?;
+    let [shifted] = operands(weights, result(weights), MapFn::Exp)?;
+    let [score, shift] = operands(weights, shifted, MapFn::Sub)?;
+    let Expr::Load(scores) = &weights.exprs[score.0].0 else { return None };
+    let suits = [peak, weights].into_iter().all(is_simple)
+        && weights.axes == [&peak.axes[..], std::slice::from_ref(keys)].concat()
+        && is_load(peak, body, scores)
+        && is_peak(peak, largest)
+        && is_load(weights, shift, to(peak));
+    suits.then_some(scores)
+}
+
 /// Recognises `output = Σ softmax(scores) · values`, where nothing but the output is stored whole.
-pub(super) fn find(kernel: &Kernel) -> Option<RunningSoftmax> {
+fn attention(kernel: &Kernel) -> Option<RunningSoftmax> {
     let (scoring, [peak, weights, total, shares, output]) = kernel.nests.split_last_chunk()?;
     let (rows, keys) = (&weights.axes[..kernel.shared], weights.axes.get(kernel.shared)?);
     let is_scratch =
@@ -26,17 +54,10 @@ pub(super) fn find(kernel: &Kernel) -> Option<RunningSoftmax> {
         && [peak, weights, total, shares, output].iter().all(|nest| is_simple(nest));
     let scores = &scoring.last().filter(|_| suits)?.stores.last()?.0;
 
-    let along_keys = |nest: &Nest, combine, source: &Access| {
-        let (id, axis, body) = reduction(nest, combine)?;
-        (axis == keys && is_load(nest, body, source)).then_some(id)
-    };
-    let (largest, _) =
-        (along_keys(peak, Combine::Max, scores)?, along_keys(total, Combine::Sum, to(weights))?);
-    let [shifted] = operands(weights, result(weights), MapFn::Exp)?;
-    let [score, shift] = operands(weights, shifted, MapFn::Sub)?;
-    let is_softmax = is_peak(peak, largest)
-        && is_load(weights, score, scores)
-        && is_load(weights, shift, to(peak))
+    let (_, summed, weight) = reduction(total, Combine::Sum)?;
+    let is_softmax = scores_of(peak, weights) == Some(scores)
+        && summed == keys
+        && is_load(total, weight, to(weights))
         && local_loads(kernel, total).count() == 1;
     let (share, zeroes_nan) = without_nan_test(shares);
     let factors = operands(shares, share, MapFn::Mul).or(operands(shares, share, MapFn::Div));
@@ -56,9 +77,8 @@ pub(super) fn find(kernel: &Kernel) -> Option<RunningSoftmax> {
     let is_masked =
         scoring.last()?.exprs.iter().any(|(x, _)| matches!(x, Expr::Map(MapFn::Select, _)));
     let block = if is_masked { MASKED_KEY_BLOCK } else { KEY_BLOCK };
-    let may_be_long = extent(keys).bounds().1 > block as i64;
     let is_single = weights.exprs[result(weights).0].1 == ScalarType::F32;
-    (is_normalised && reads_shares_once && may_be_long && is_single).then(|| RunningSoftmax {
+    (is_normalised && reads_shares_once && is_single).then(|| RunningSoftmax {
         keys: keys.clone(),
         block,
         share,

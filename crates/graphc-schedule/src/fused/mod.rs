@@ -144,8 +144,20 @@ pub struct Nest {
     pub is_running: bool,
     /// The plan of the product that its reduction is, if it has one.
     pub product: Option<ProductPlan>,
+    /// If set, it computes `exp(score - peak)` for a softmax, and no other exponential.
+    pub softmax_weights: Option<SoftmaxWeights>,
     /// The nodes that it computes.
     pub nodes: Vec<NodeId>,
+}
+
+/// What a softmax needs of its weights. None is over 1, which makes their exponential shorter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SoftmaxWeights {
+    /// Each to its last digit.
+    Exact,
+    /// Denormal ones may be 0, as they only weigh the values of attention. A mask of -100 makes many,
+    /// and Intel's CPUs take a hundred times as long to multiply them.
+    Normal,
 }
 
 /// A position in [`Nest::exprs`].
@@ -193,6 +205,13 @@ pub struct Lookup {
 /// The number of values that an [index](Symbol::index) takes.
 pub fn extent(index: &Symbol) -> &Dim {
     index.as_index().expect("the axes of a nest are indices").1
+}
+
+/// One position that runs through all `axes`, and their size together.
+pub fn flattened(axes: &[Symbol]) -> (Dim, Dim) {
+    axes.iter().fold((Dim::ZERO, Dim::ONE), |(position, size), axis| {
+        (position * extent(axis) + axis, size * extent(axis))
+    })
 }
 
 impl<A> Expr<A> {

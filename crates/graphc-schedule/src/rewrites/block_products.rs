@@ -4,12 +4,10 @@
 //! read it again. So a block of the result gathers partial sums in the scratch, a few hundred steps at
 //! a time, and the product's epilogue follows when they are complete.
 
-use graphc_ir::MapFn;
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
 use super::block_sums::MOST_PLAIN_BLOCKS;
-use super::draft::Draft;
-use super::row_blocks::{Block, in_blocks, in_serial_blocks, stage};
+use super::partials::Partials;
 use super::straighten::divisions;
 use crate::LONGEST_CHAIN;
 use crate::flat::FlatNest;
@@ -60,29 +58,6 @@ fn blocked(tree: &mut Tree, nest: &FlatNest, [row, column, step]: [&Symbol; 3]) 
     let (rows, columns) = (BLOCK_ROWS, BLOCK_COLUMNS.next_multiple_of(panel_width));
     let has_few_blocks = extent(step).bounds().1 <= (LONGEST_CHAIN * MOST_PLAIN_BLOCKS) as i64;
     let ty = if has_few_blocks { ScalarType::F32 } else { ScalarType::F64 };
-    let place = [(row, rows), (column, columns)];
-    let partials =
-        tree.temporary(ty, &place.map(|(axis, size)| (Dim::from(axis) % size, size.into())));
-
-    let mut draft = Draft::over(&nest.axes);
-    let own =
-        draft.copy(nest, nest.reduction().expect("it is a product").0, &mut Default::default());
-    let (old, own) = (draft.load(&partials), draft.cast(own, ty));
-    let new = draft.map(MapFn::Add, [old, own]);
-    let adding = draft.storing([(&partials.element, new)]);
-    let epilogue = Draft::epilogue(nest, |draft| {
-        let sum = draft.load(&partials);
-        draft.cast(sum, ScalarType::F32)
-    });
-
-    let others = nest.axes.iter().filter(|axis| ![row, column].contains(axis));
-    let sizes: Vec<_> = others.map(|axis| (axis, 1)).chain(place.into_iter().rev()).collect();
-    in_blocks(&mut tree.indices, &sizes, &mut |indices, blocks| {
-        let sum =
-            in_serial_blocks(indices, (step, LONGEST_CHAIN), &mut |indices, steps: &[Block]| {
-                vec![stage(&adding, &[blocks, steps].concat(), indices)]
-            });
-        let clear = stage(&Draft::filling(&nest.axes, &partials, 0.0), blocks, indices);
-        [vec![clear], sum, vec![stage(&epilogue, blocks, indices)]].concat()
-    })
+    let results = &[(row, rows), (column, columns)];
+    Partials { results, steps: (step, LONGEST_CHAIN), ty }.nodes(tree, nest)
 }

@@ -1,7 +1,7 @@
 //! What rewrites need to make nests and scratch buffers of their own.
 
 use graphc_ir::{Combine, MapFn};
-use graphc_tensor::{Dim, ScalarType, Symbol};
+use graphc_tensor::{Dim, Number, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
 
 use crate::flat::{Buffer, Element, FlatNest, Storage};
@@ -43,7 +43,11 @@ impl Draft {
     }
 
     /// The nest that sets each element of `temporary` to `number`.
-    pub(super) fn filling(axes: &[Symbol], temporary: &Temporary, number: f64) -> FlatNest {
+    pub(super) fn filling(
+        axes: &[Symbol],
+        temporary: &Temporary,
+        number: impl Into<Number>,
+    ) -> FlatNest {
         let mut draft = Self::over(axes);
         let number = draft.number(temporary.ty, number);
         draft.storing([(&temporary.element, number)])
@@ -51,12 +55,21 @@ impl Draft {
 
     /// `nest` with its reduction replaced by what `value` writes. It must have no lookups.
     pub(super) fn epilogue(nest: &FlatNest, value: impl FnOnce(&mut Self) -> ExprId) -> FlatNest {
-        let (mut draft, (reduction, ..)) =
-            (Self::over(&nest.axes), nest.reduction().expect("it has one"));
-        let copies = &mut [(reduction, value(&mut draft))].into_iter().collect();
-        let stores: Vec<_> =
-            nest.stores.iter().map(|(to, id)| (to, draft.copy(nest, *id, copies))).collect();
+        let mut draft = Self::over(&nest.axes);
+        let value = value(&mut draft);
+        let stores = draft.results(nest, value);
         draft.storing(stores)
+    }
+
+    /// What `nest` stores, and where, if `value` is the result of its reduction.
+    pub(super) fn results<'a>(
+        &mut self,
+        nest: &'a FlatNest,
+        value: ExprId,
+    ) -> Vec<(&'a Element, ExprId)> {
+        let (reduction, ..) = nest.reduction().expect("it has one");
+        let copies = &mut [(reduction, value)].into_iter().collect();
+        nest.stores.iter().map(|(to, id)| (to, self.copy(nest, *id, copies))).collect()
     }
 
     pub(super) fn storing<'a>(
@@ -71,7 +84,7 @@ impl Draft {
         ExprId(self.0.exprs.len() - 1)
     }
 
-    pub(super) fn number(&mut self, ty: ScalarType, number: f64) -> ExprId {
+    pub(super) fn number(&mut self, ty: ScalarType, number: impl Into<Number>) -> ExprId {
         self.push(Expr::Number(ty.encode(number.into())), ty)
     }
 

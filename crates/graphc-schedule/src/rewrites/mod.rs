@@ -6,11 +6,13 @@ mod dots;
 mod draft;
 mod masks;
 mod parallelize;
+mod partials;
 mod peel_tails;
 mod row_blocks;
 mod running_softmax;
 mod stage_operand;
 mod straighten;
+mod stream_rows;
 mod tile;
 mod versions;
 
@@ -33,6 +35,8 @@ pub enum Rewrite {
     BlockProducts,
     /// Merges and splits each nest's axes until its offsets are linear.
     Straighten,
+    /// Lets a reduction down the columns of a wide array read it row by row.
+    StreamRows,
     /// Gives a product whose rows are symbolic a version for a single row.
     Versions,
     /// Gives each nest its loops, in the best order, split for a register tile.
@@ -52,6 +56,7 @@ impl Rewrite {
         Self::StageOperand,
         Self::BlockProducts,
         Self::Straighten,
+        Self::StreamRows,
         Self::Versions,
         Self::Tile,
         Self::BlockSums,
@@ -80,6 +85,7 @@ pub fn schedule(kernel: &FlatKernel, target: Target, last: Rewrite) -> Tree {
             Rewrite::StageOperand => stage_operand::apply(&mut tree, kernel),
             Rewrite::BlockProducts => block_products::apply(&mut tree),
             Rewrite::Straighten => straighten::apply(&mut tree),
+            Rewrite::StreamRows => stream_rows::apply(&mut tree),
             Rewrite::Versions => versions::apply(&mut tree),
             Rewrite::Tile => tile::apply(&mut tree, target),
             Rewrite::BlockSums => block_sums::apply(&mut tree),

@@ -32,6 +32,7 @@ fn tail(each: &Loop, lanes: usize) -> Vec<Loop> {
         Loop { end: &start + count, start, step, order, ..each.clone() }
     };
     let (whole, short) = (&rest / lanes * lanes, &rest % lanes);
+    let most = rest.bounds().1.max(1) as usize;
     let parts = match (rest.as_size(), each.piece) {
         (Some(_), _) if manner == VectorTail::Overlapping && short != 0 => {
             let step = whole.as_size().unwrap_or(lanes);
@@ -48,6 +49,8 @@ fn tail(each: &Loop, lanes: usize) -> Vec<Loop> {
             vec![part(start.clone(), whole.clone(), lanes), part(start + whole, short, lanes)]
         }
         (None, Piece::Vector) => vec![part(start, rest, lanes)],
+        // The last of several blocks has a tail of a known size, and the others have none.
+        (None, Piece::Unrolled) if &rest % most == 0 => vec![part(start, rest, most)],
         // One unrolled piece for each binary digit of the rest, which runs once or not at all.
         (None, Piece::Unrolled) => {
             let sizes = (0..=(step - 1).ilog2()).rev().map(|digit| 1usize << digit);

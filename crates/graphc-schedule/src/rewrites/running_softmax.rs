@@ -58,7 +58,7 @@ impl<'a> Attention<'a> {
         let peaks = Temporary { element: peak.stores[0].0.clone(), ty: F32 };
 
         let before = vec![
-            Draft::filling(rows, &peaks, f32::MIN.into()),
+            Draft::filling(rows, &peaks, f32::MIN),
             Draft::filling(rows, &totals, 0.0),
             Draft::filling(&output.axes, &sums, 0.0),
         ];

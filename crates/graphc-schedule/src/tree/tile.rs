@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use graphc_tensor::Symbol;
+use graphc_tensor::{Dim, Symbol};
 
 use super::Node;
 use crate::flat::{Element, FlatNest};
@@ -84,9 +84,9 @@ pub struct Panel {
     pub width: usize,
     /// Whether what a later step reads is brought into L1.
     pub next_steps: bool,
-    /// The axes of the rows, outermost first, if the next panel is brought into L2 while they pass
-    /// over this one.
-    pub next_panel: Option<Vec<Symbol>>,
+    /// If the next panel is brought into L2 while rows pass over this one: the current row's position
+    /// among them, and their number.
+    pub next_panel: Option<(Dim, Dim)>,
 }
 
 /// An array that tiles pass through from end to end. Each brings the next one's rows into L2.

@@ -192,10 +192,19 @@ impl Selector<'_> {
     }
 
     fn select(&mut self, to: Virtual, ty: Type, operands: [Reg; 3]) {
+        let numbers = [self.number(operands[1]), self.number(operands[2])];
         let [condition, yes, no] = operands.map(|reg| self.get(reg));
         let operands = [to.write(), no.read(), yes.read_or_load(), condition.read()];
         if !self.function.is_avx512 {
-            return self.emit(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &operands);
+            // Logic is up to three times as quick as a blend.
+            let all_ones = if ty.is_64_bit() { -1 } else { u32::MAX.into() };
+            let (code, other) = match numbers {
+                [Some(0), _] => (VEX_Vandnps_ymm_ymm_ymmm256, no),
+                [Some(number), _] if number == all_ones => (VEX_Vorps_ymm_ymm_ymmm256, no),
+                [_, Some(0)] => (AND.0, yes),
+                _ => return self.emit(VEX_Vblendvps_ymm_ymm_ymmm256_ymm, &operands),
+            };
+            return self.emit(code, &[to.write(), condition.read(), other.read_or_load()]);
         }
         let code = match ty.is_64_bit() {
             true => EVEX_Vblendmpd_zmm_k1z_zmm_zmmm512b64,

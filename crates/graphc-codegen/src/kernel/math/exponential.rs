@@ -107,9 +107,17 @@ impl Builder {
     /// `eˣ` for `x ≤ 0`, where one power of two can cover the whole range. It is raised by as many
     /// places as a float has digits, and the polynomial is lowered by as many. At the lowest argument
     /// the power's bits are all zero, so the result is 0 without a slow underflow.
-    fn exp_of_negative(&mut self, x: Reg) -> Reg {
+    pub(crate) fn exp_of_negative(&mut self, x: Reg) -> Reg {
+        self.exp_by_one_power(x, self.format(x).fraction_bits + 1)
+    }
+
+    /// The same with no raised power, so that nearly all denormal results are 0 instead.
+    pub(crate) fn normal_exp_of_negative(&mut self, x: Reg) -> Reg {
+        self.exp_by_one_power(x, 0)
+    }
+
+    fn exp_by_one_power(&mut self, x: Reg, digits: u32) -> Reg {
         let format = self.format(x);
-        let digits = format.fraction_bits + 1;
         let x = self.at_least(x, -f64::from(format.exponent_bias + digits) * LN_2);
         let (multiple, rest) = self.reduce_by_ln_2(x);
         let fraction = self.scaled_polynomial(rest, &fits::EXP, 0.5f64.powi(digits as i32));

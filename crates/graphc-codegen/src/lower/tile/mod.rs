@@ -5,7 +5,7 @@ mod reduce;
 
 use graphc_ir::MapFn;
 use graphc_schedule::flat::{Element, FlatLookup, FlatNest};
-use graphc_schedule::fused::{Expr, ExprId};
+use graphc_schedule::fused::{Expr, ExprId, SoftmaxWeights};
 use graphc_schedule::tree::{self, Shuffle, TilePlan};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 use rustc_hash::FxHashMap;
@@ -127,7 +127,9 @@ impl<'a> Tile<'a> {
         if self.analysis.plan.shuffle == Some(Shuffle::InterleaveStores) && self.tail.is_none() {
             return self.store_interleaved(code);
         }
+        let mut starts = Vec::new();
         for point in self.points() {
+            starts.push(code.b.position());
             self.check_idle_lookups(code, point, false);
             // A result may take the place of an operand, so all are computed before any is stored.
             let values: Vec<_> =
@@ -139,6 +141,9 @@ impl<'a> Tile<'a> {
                 let place = code.locate(&element, ty.bits() as i64 / 8, tail);
                 code.b.store(ty, place, tail, value);
             }
+        }
+        if nest.serial_axes.is_empty() && self.analysis.plan.shuffle.is_none() {
+            code.b.interleave_chains(&starts);
         }
     }
 
@@ -211,7 +216,13 @@ impl<'a> Tile<'a> {
         }
         let operands: Vec<_> =
             operands.iter().map(|&operand| self.value(code, operand, point)).collect();
-        code.b.apply(function, ty, &operands)
+        match (function, nest.softmax_weights) {
+            (MapFn::Exp, Some(SoftmaxWeights::Exact)) => code.b.exp_of_negative(operands[0]),
+            (MapFn::Exp, Some(SoftmaxWeights::Normal)) => {
+                code.b.normal_exp_of_negative(operands[0])
+            }
+            _ => code.b.apply(function, ty, &operands),
+        }
     }
 
     fn load(&self, code: &mut Code, element: Element, ty: ScalarType, point: Point) -> Reg {

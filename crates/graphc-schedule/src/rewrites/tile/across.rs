@@ -4,8 +4,8 @@ use graphc_ir::ProductPlan;
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
 use super::{CHAINS, Schedule, Tiler, size};
-use crate::flat::Element;
-use crate::fused::{Expr, extent};
+use crate::flat::{Element, IndexPool};
+use crate::fused::{Expr, extent, flattened};
 use crate::product::{Product, even_share, tile_rows};
 use crate::tree::{Panel, Piece, Stream};
 use crate::typical;
@@ -22,6 +22,11 @@ const WORDS_IN_A_LINE: usize = 16;
 /// A tile of fewer rows is short of time for loads, and so for prefetches.
 const FEWEST_ROWS_TO_FETCH: usize = 4;
 
+/// The rows in a block of a product. With fewer, reading all panels again for each block takes longer
+/// than reading the rows from L3. With more, the pages of their results outnumber the TLB's entries.
+const FEWEST_BLOCKED_ROWS: usize = 48;
+const MOST_BLOCKED_ROWS: usize = 256;
+
 /// The longest axis of a reduction that is written out whole.
 const MOST_TAPS: usize = 7;
 
@@ -29,7 +34,12 @@ const MOST_TAPS: usize = 7;
 const SMALL_TILE: usize = 16;
 
 impl Tiler<'_> {
-    pub(super) fn across_reduction(&self, schedule: &mut Schedule, vector: &Symbol) {
+    pub(super) fn across_reduction(
+        &self,
+        schedule: &mut Schedule,
+        vector: &Symbol,
+        indices: &mut IndexPool,
+    ) {
         let vector_loads: Vec<_> =
             self.loads(&self.inner).filter(|load| self.depends(load, vector)).collect();
         let row = self.row_axis(Some(vector));
@@ -63,7 +73,9 @@ impl Tiler<'_> {
         }
         self.unroll(schedule, shared.map(|_| rows * vectors));
         match (shared, row) {
-            (Some(shared), _) => self.order_product(schedule, shared, vector, (rows, vectors)),
+            (Some(shared), _) => {
+                self.order_product(schedule, shared, vector, (rows, vectors), indices)
+            }
             (None, Some(row)) => schedule.plan.slide = self.slide(row),
             (None, None) => {}
         }
@@ -129,6 +141,7 @@ impl Tiler<'_> {
         columns: &Element,
         vector: &Symbol,
         (rows, vectors): (usize, usize),
+        indices: &mut IndexPool,
     ) {
         let others: Vec<_> =
             self.loads(&self.inner).filter(|load| !self.depends(load, vector)).collect();
@@ -147,11 +160,22 @@ impl Tiler<'_> {
             (_, true) => 1,
             _ => 0,
         });
+        let row_axes: Vec<_> = self.nest.axes.iter().filter(|axis| is_row(axis)).cloned().collect();
+        let (mut position, mut passing) = flattened(&row_axes);
+        // A block of rows stays in L2 while all panels pass over it, and so do its results' lines.
+        let block =
+            self.target.l2_bytes / 2 / self.element_bytes(columns).max(4) / depth / rows * rows;
+        if let ([row], true) = (&row_axes[..], columns_first && block >= FEWEST_BLOCKED_ROWS) {
+            let block = block.min(MOST_BLOCKED_ROWS / rows * rows);
+            let first_column = schedule.loops.iter().find(|each| is_column(&each.index));
+            let first_column = first_column.map_or(vector, |each| &each.index).clone();
+            schedule.block(indices, (row, block), &first_column);
+            (position, passing) = (position % block, passing.lesser(block));
+        }
         let width = vectors * self.target.lanes;
         if columns.offset.slope(self.last_step()) == Some(width.into()) {
             let is_weight = self.buffers[columns.buffer].is_weight;
             let is_far = columns_first && is_weight && elements >= PREFETCHED_ELEMENTS;
-            let row_axes = || self.nest.axes.iter().filter(|axis| is_row(axis)).cloned().collect();
             schedule.plan.prefetch.panel = Some(Panel {
                 element: columns.clone(),
                 element_bytes: self.element_bytes(columns),
@@ -159,7 +183,7 @@ impl Tiler<'_> {
                 next_steps: self.target.lanes >= WORDS_IN_A_LINE
                     && rows >= FEWEST_ROWS_TO_FETCH
                     && depth.saturating_mul(width) > resident(self.target.l1_bytes),
-                next_panel: is_far.then(row_axes),
+                next_panel: is_far.then_some((position, passing)),
             });
         }
         if let Some(row) = schedule.plan.row.as_ref().filter(|_| !columns_first) {

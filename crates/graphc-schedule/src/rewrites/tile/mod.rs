@@ -29,7 +29,7 @@ const CHAINS: usize = 8;
 
 /// A map of up to this many instructions is unrolled four times, and a longer one twice. Its own
 /// independent instructions then fill the pipeline, and more would spill.
-const LIGHT_MAP: usize = 24;
+const LIGHT_MAP: usize = 40;
 
 /// The same for the step of a reduction, which is not unrolled at all if it is longer.
 const LIGHT_STEP: usize = 8;
@@ -48,11 +48,7 @@ pub(super) fn apply(tree: &mut Tree, target: Target) {
     rewrite_nests(&mut tree.body, |nest| {
         let (inner, outer) = nest.inner_and_outer();
         let tiler = Tiler { nest: &nest, buffers: &tree.buffers, target, inner, outer };
-        let mut schedule = tiler.schedule();
-        if schedule.plan.shuffle == Some(Shuffle::TransposeLoads) {
-            schedule.take_in_strips(&mut tree.indices);
-        }
-        schedule.into_nodes()
+        tiler.schedule(&mut tree.indices).into_nodes()
     });
 }
 
@@ -107,22 +103,28 @@ impl Schedule {
         (each.step, each.piece) = (step, piece);
     }
 
-    /// Takes a long vector axis in strips, and runs through all rows for each.
-    fn take_in_strips(&mut self, indices: &mut IndexPool) {
-        let [Some(vector), Some(row)] = [&self.plan.vector, &self.plan.row]
-            .map(|axis| self.loops.iter().position(|each| Some(&each.index) == axis.as_ref()))
-        else {
+    /// Splits the loop over `axis` into blocks of about `size` positions, if it may have several, and
+    /// puts the loop over the blocks just outside that over `other`. The tail joins the last block.
+    fn block(&mut self, indices: &mut IndexPool, (axis, size): (&Symbol, usize), other: &Symbol) {
+        let position = |axis: &Symbol| self.loops.iter().position(|each| each.index == *axis);
+        let (Some(inner), Some(outer)) = (position(axis), position(other)) else { return };
+        let (each, length) = (&mut self.loops[inner], extent(axis));
+        let (step, whole, pieces) = (each.step, length / each.step, size.div_ceil(each.step));
+        if inner < outer || whole.bounds().1 <= pieces as i64 {
             return;
-        };
-        let Loop { end, step, .. } = self.loops[vector].clone();
-        if row < vector && end.bounds().1 > 2 * STRIP as i64 && STRIP.is_multiple_of(step) {
-            let number = indices.fresh(&end.div_ceil(STRIP));
-            let start = Dim::from(&number) * STRIP;
-            let count =
-                if &end % STRIP == 0 { STRIP.into() } else { (&end - &start).lesser(STRIP) };
-            (self.loops[vector].start, self.loops[vector].end) = (start.clone(), start + count);
-            self.loops.insert(row, Loop::new(number, (Dim::ZERO, end.div_ceil(STRIP)), Vec::new()));
         }
+        let blocks = whole.div_ceil(pieces).greater(1);
+        let number = indices.fresh(&blocks);
+        let done = Dim::from(&number) * pieces;
+        let is_last = (Dim::from(&number) + 2 - &blocks).greater(0).lesser(1);
+        let count = if &whole % pieces == 0 {
+            whole.lesser(pieces)
+        } else {
+            (whole - &done).lesser(pieces)
+        };
+        each.start = done * step;
+        each.end = &each.start + count * step + length % step * is_last;
+        self.loops.insert(outer, Loop::new(number, (Dim::ZERO, blocks), Vec::new()));
     }
 
     fn set_rows(&mut self, axis: &Symbol, rows: usize) {
@@ -147,7 +149,7 @@ struct Tiler<'a> {
 }
 
 impl Tiler<'_> {
-    fn schedule(&self) -> Schedule {
+    fn schedule(&self, indices: &mut IndexPool) -> Schedule {
         let (nest, mut schedule) = (self.nest, Schedule::scalar(self.nest));
         // The last axis wins a tie, also one that only the rounding of the costs breaks.
         let cost = |axis: &&Symbol| (self.cost(axis) * 1024.0) as u64;
@@ -158,8 +160,8 @@ impl Tiler<'_> {
             Some(axis) if nest.inner_axes().contains(axis) => {
                 self.along_reduction(&mut schedule, axis)
             }
-            Some(axis) if nest.inner_axes().is_empty() => self.map(&mut schedule, axis),
-            Some(axis) => self.across_reduction(&mut schedule, axis),
+            Some(axis) if nest.inner_axes().is_empty() => self.map(&mut schedule, axis, indices),
+            Some(axis) => self.across_reduction(&mut schedule, axis, indices),
         }
         schedule.plan.tail = self.vector_tail(&schedule.plan);
         schedule
@@ -196,11 +198,14 @@ impl Tiler<'_> {
     }
 
     /// A few vectors at a time, so that their long chains of arithmetic overlap.
-    fn map(&self, schedule: &mut Schedule, vector: &Symbol) {
+    fn map(&self, schedule: &mut Schedule, vector: &Symbol, indices: &mut IndexPool) {
         if let Some(row) = self.interleaved_with(vector) {
             self.set_vectors(schedule, vector, 1);
             schedule.plan.shuffle = Some(Shuffle::InterleaveStores);
             return schedule.set_rows(row, size(row));
+        }
+        if let Some(short) = self.too_short_for_lanes(vector) {
+            return schedule.set_rows(short, size(short));
         }
         let is_light = self.nest.instructions(&self.outer) <= LIGHT_MAP;
         let across = self.loads(&self.outer).find_map(|load| self.transposed_along(load, vector));
@@ -215,7 +220,20 @@ impl Tiler<'_> {
         if let Some(row) = across {
             schedule.set_rows(row, self.target.lanes);
             schedule.plan.shuffle = Some(Shuffle::TransposeLoads);
+            if self.panel(vector).is_none() {
+                schedule.block(indices, (vector, STRIP), row);
+            }
         }
+    }
+
+    /// The last axis, if it has only a few elements, and moving them one by one is quicker than with
+    /// the best lanes, those along `vector`.
+    fn too_short_for_lanes(&self, vector: &Symbol) -> Option<&Symbol> {
+        let one_by_one = self.nest.instructions(&self.outer) + self.nest.elements().count();
+        let is_short = |axis: &&Symbol| {
+            extent(axis).bounds().1 <= LARGEST_PICKED_STRIDE && extent(axis).as_size().is_some()
+        };
+        self.nest.axes.last().filter(is_short).filter(|_| (one_by_one as f64) < self.cost(vector))
     }
 
     /// The short axis of a map whose positions fill the gaps between the lanes along `vector`, in
