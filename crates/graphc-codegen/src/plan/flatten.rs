@@ -5,7 +5,7 @@ use graphc_runtime::{ALIGNMENT, Formula, KernelCall, Slot, Step};
 use graphc_schedule::flat::{Buffer, Element, FlatKernel, FlatLookup, FlatNest, Staging, Storage};
 use graphc_schedule::fused::{Access, Expr, Kernel, Nest, extent};
 use graphc_schedule::typical;
-use graphc_tensor::{Dim, Symbol};
+use graphc_tensor::{Dim, NDArrayDescriptor, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::stand_ins::StandIns;
@@ -96,43 +96,66 @@ struct Flattener<'a> {
 }
 
 impl Flattener<'_> {
-    /// Gives each local value room for one block in the scratch, and returns the scratch's size. A
-    /// value takes over the room of one that its own nest is the last to read, element for element.
+    /// Gives each local value room for one block in the scratch, and returns the scratch's size.
+    ///
+    /// A value takes over the room of an earlier one that no later nest reads, if it fits. Its own nest
+    /// may still read that one, element for element.
     fn place_locals(&mut self, graph: &Graph) -> Dim {
         let (kernel, mut total) = (self.kernel, Dim::ZERO);
-        let mut taken_over = Vec::new();
+        // The newest value in each room, and where that starts and ends.
+        let mut rooms: Vec<(Value, Dim, Dim)> = Vec::new();
         for (position, nest) in kernel.nests.iter().enumerate() {
-            for (store, _) in
-                nest.stores.iter().filter(|(store, _)| kernel.locals.contains(&store.value))
+            for (store, _) in nest.stores.iter().filter(|(to, _)| kernel.locals.contains(&to.value))
             {
-                let descriptor = graph.descriptor(store.value);
-                let is_spent = |&&old: &&Value| {
-                    let is_read = |nest: &Nest| nest.loads().any(|load| load.value == old);
+                let (descriptor, shape) =
+                    (graph.descriptor(store.value), self.block_shape(graph, store));
+                let is_read = |nest: &Nest, old| nest.loads().any(|load| load.value == old);
+                let is_spent =
+                    |old, from| !kernel.nests[from..].iter().any(|nest| is_read(nest, old));
+                let is_replaced = |&&mut (old, ..): &&mut (Value, Dim, Dim)| {
                     graph.descriptor(old) == descriptor
-                        && !taken_over.contains(&old)
-                        && is_read(nest)
+                        && is_read(nest, old)
                         && nest.loads().all(|load| load.value != old || load.index == store.index)
-                        && !kernel.nests[position + 1..].iter().any(is_read)
+                        && is_spent(old, position + 1)
                 };
-                if let Some(&old) = kernel.locals.iter().find(is_spent) {
-                    taken_over.push(old);
-                    self.places.insert(store.value, self.places[&old].clone());
+                if let Some((old, ..)) = rooms.iter_mut().find(is_replaced) {
+                    self.places.insert(store.value, self.places[old].clone());
+                    *old = store.value;
                     continue;
                 }
-                let shape =
-                    descriptor.shape().iter().zip(&store.index).map(|(size, position)| match self
-                        .shared_position(position)
-                    {
-                        Some(axis) if axis + 1 == kernel.shared => size.lesser(self.block),
-                        Some(_) => Dim::ONE,
-                        None if *position == 0 => Dim::ONE,
-                        None => self.key_block(position).map_or(size.clone(), Dim::from),
-                    });
-                total =
-                    self.place_in_scratch(graph, store.value, &shape.collect::<Vec<_>>(), total);
+                // A running softmax comes back to earlier nests, which read their values again.
+                let bytes = scratch_bytes(descriptor, &shape);
+                let is_free = |(old, start, end): &&mut (Value, Dim, Dim)| {
+                    kernel.softmax.is_none()
+                        && is_spent(*old, position)
+                        && nest.stores.iter().all(|(own, _)| own.value != *old)
+                        && (start + &bytes).is_at_most(end)
+                };
+                let start = match rooms.iter_mut().find(is_free) {
+                    Some((old, start, _)) => {
+                        *old = store.value;
+                        start.clone()
+                    }
+                    None => {
+                        rooms.push((store.value, total.clone(), &total + &bytes));
+                        std::mem::replace(&mut total, rooms[rooms.len() - 1].2.clone())
+                    }
+                };
+                self.place_in_scratch(graph, store.value, &shape, start);
             }
         }
         total
+    }
+
+    /// The shape of the part of a local that exists at a time.
+    fn block_shape(&self, graph: &Graph, store: &Access) -> Vec<Dim> {
+        let part = |(size, position): (&Dim, &Dim)| match self.shared_position(position) {
+            Some(axis) if axis + 1 == self.kernel.shared => size.lesser(self.block),
+            Some(_) => Dim::ONE,
+            None if *position == 0 => Dim::ONE,
+            None => self.key_block(position).map_or(size.clone(), Dim::from),
+        };
+        graph.shape(store.value).iter().zip(&store.index).map(part).collect()
     }
 
     /// Gives a staged operand room for one band, which is all of the scratch.
@@ -143,21 +166,20 @@ impl Flattener<'_> {
             shape[staged.dimension] =
                 shape[staged.dimension].lesser(staged.span(&staged.block.into()));
         }
-        let bytes = self.place_in_scratch(graph, operand, &shape, Dim::ZERO);
+        let bytes = scratch_bytes(graph.descriptor(operand), &shape);
+        self.place_in_scratch(graph, operand, &shape, Dim::ZERO);
         let (buffer, place) = &self.places[&operand];
         let strides = axes.iter().map(|staged| place.strides[staged.dimension].clone()).collect();
         (bytes, Some(Staging { axes, buffer: *buffer, strides }))
     }
 
-    /// Places a part of `value` with this `shape` at byte `start` of the scratch, and returns its end.
-    fn place_in_scratch(&mut self, graph: &Graph, value: Value, shape: &[Dim], start: Dim) -> Dim {
-        let descriptor = graph.descriptor(value);
-        let (strides, count) = descriptor.layout().strides(shape);
+    /// Places a part of `value` with this `shape` at byte `start` of the scratch.
+    fn place_in_scratch(&mut self, graph: &Graph, value: Value, shape: &[Dim], start: Dim) {
+        let (strides, _) = graph.descriptor(value).layout().strides(shape);
         let place = Addressing { strides, interleave: None };
         self.places.insert(value, (self.buffers.len(), place));
-        let storage = Storage::Scratch(start.clone());
+        let storage = Storage::Scratch(start);
         self.buffers.push(Buffer { storage, is_padded: true, is_weight: false });
-        start + (count * (descriptor.scalar_type().bits() / 8)).div_ceil(ALIGNMENT) * ALIGNMENT
     }
 
     /// Which shared axis `position` is, if it is one.
@@ -243,6 +265,12 @@ impl Flattener<'_> {
         });
         Element { buffer: *buffer, offset: place.offset(&index) }
     }
+}
+
+/// The room for a part with this `shape` of an array.
+fn scratch_bytes(array: &NDArrayDescriptor, shape: &[Dim]) -> Dim {
+    let (_, count) = array.layout().strides(shape);
+    (count * (array.scalar_type().bits() / 8)).div_ceil(ALIGNMENT) * ALIGNMENT
 }
 
 /// How many indices of the last shared axis the kernel's nests work on at a time.

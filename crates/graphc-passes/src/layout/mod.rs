@@ -115,8 +115,10 @@ impl Rule for Chooser {
                 let source = self.for_gathering(b, operands[0], axis + operands.len() - 1)?;
                 b.node(op, &[&[source], &operands[1..]].concat())?
             }
-            // A conversion in the source only states a wish, which this pass replaces.
-            Op::Relayout(_) => b.node(Op::Reshape(b.shape(operands[0])), operands)?,
+            // Simplification has dropped those of the source, so a later pass needs this one.
+            Op::Relayout(layout) => {
+                return Ok(vec![self.in_order(b, operands[0], layout.order)?]);
+            }
             _ => {
                 let value = b.node(op, operands)?;
                 b.set_layout(value, follow::operands(b.graph(), value));
@@ -193,6 +195,17 @@ impl Chooser {
             return Ok(value);
         }
         self.shared(b, Op::Relayout(layout), value)
+    }
+
+    /// `value`, arranged with its axes in this order unless the innermost is so already.
+    fn in_order(&mut self, b: &mut Builder, value: Value, order: Vec<usize>) -> Result<Value> {
+        let shape = b.shape(value);
+        match order.iter().rfind(|&&axis| shape[axis] != 1) {
+            Some(&last) if follow::strides(b.graph(), value)[last] != 1 => {
+                self.arrange(b, value, follow::normalized(order, &shape))
+            }
+            _ => Ok(value),
+        }
     }
 
     /// `value` in row-major order, in an array that has no other layout later.

@@ -41,8 +41,11 @@ impl Rule for Simplify {
         op: Op,
         operands: &[Value],
     ) -> Result<Vec<Value>> {
-        if let Op::Call(_) = op {
-            return b.add_node(op, operands);
+        match op {
+            Op::Call(_) => return b.add_node(op, operands),
+            // A conversion in the source only states a wish, which the layout pass replaces.
+            Op::Relayout(_) => return Ok(operands.into()),
+            _ => {}
         }
         let ranges = self.ranges.entry(old).or_insert_with(|| Ranges::of(old));
         let better = indices::in_32_bits(b, ranges, (old, id), &op, operands)?;

@@ -38,10 +38,14 @@ pub(super) fn suits_results(
     weights: Value,
     reaches: &[Reach],
 ) -> Result<Value> {
-    let magnitudes = weighted_magnitudes(b, image, weights)?;
-    let mut own = b.reduce(Combine::Sum, magnitudes, &[1])?;
-    let peaks = b.reduce(Combine::Max, magnitudes, &[1])?;
-    let peaks = b.scale(peaks, FEWEST_TERMS)?;
+    // Each reduction computes the magnitudes itself, which is quicker than storing them.
+    let factors = channel_weights(b, weights, b.rank(image))?;
+    let [own, peaks] = [Combine::Sum, Combine::Max].map(|combine| {
+        let magnitudes = b.abs(image)?;
+        let magnitudes = b.mul(magnitudes, factors)?;
+        b.reduce(combine, magnitudes, &[1])
+    });
+    let (mut own, peaks) = (own?, b.scale(peaks?, FEWEST_TERMS)?);
     let mut largest = b.max(own, peaks)?;
     for &Reach { axis, taps, tile } in reaches {
         own = slide(b, own, axis, (taps, 1), Combine::Sum)?;
@@ -78,14 +82,12 @@ pub(super) fn all(b: &mut Builder, x: Value) -> Result<Value> {
     b.reshape(all, &[])
 }
 
-/// Each element's magnitude, times its channel's largest weight.
-fn weighted_magnitudes(b: &mut Builder, image: Value, weights: Value) -> Result<Value> {
+/// The largest weight of each channel, for an image of this `rank`.
+fn channel_weights(b: &mut Builder, weights: Value, rank: usize) -> Result<Value> {
     let (sizes, others) = (b.abs(weights)?, (0..b.rank(weights)).filter(|&axis| axis != 1));
     let largest = b.reduce(Combine::Max, sizes, &others.collect::<Vec<_>>())?;
     let largest = b.map_with(MapFn::Max, largest, LEAST_WEIGHT)?;
-    let largest = b.along_axis(largest, 1, b.rank(image))?;
-    let magnitudes = b.abs(image)?;
-    b.mul(magnitudes, largest)
+    b.along_axis(largest, 1, rank)
 }
 
 fn slide(

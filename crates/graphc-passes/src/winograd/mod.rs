@@ -28,7 +28,8 @@ pub fn winograd(graph: &Graph) -> Result<Option<Graph>> {
 
 enum Choice {
     Line(Line),
-    Square,
+    /// With its dilations.
+    Square(Vec<usize>),
 }
 
 fn choice(graph: &Graph, id: NodeId) -> Option<Choice> {
@@ -42,7 +43,7 @@ fn choice(graph: &Graph, id: NodeId) -> Option<Choice> {
     let weights = graph.descriptor(weights).fixed_shape().filter(|_| is_plain)?;
     let (weights, dilations) = (weights.dimensions(), &convolution.dilations[..]);
     match square::pays(weights, dilations, result) {
-        true => Some(Choice::Square),
+        true => Some(Choice::Square(dilations.into())),
         false => Line::if_it_pays(weights, dilations, result).map(Choice::Line),
     }
 }
@@ -61,7 +62,7 @@ impl Rule for Winograd {
         let (image, weights, shape) = (operands[0], operands[1], old.shape(id.result(0)));
         Ok(vec![match choice {
             Choice::Line(line) => line.convolve(b, image, weights, shape)?,
-            Choice::Square => square::convolve(b, image, weights, shape)?,
+            Choice::Square(phases) => square::convolve(b, [image, weights], &phases, shape)?,
         }])
     }
 }

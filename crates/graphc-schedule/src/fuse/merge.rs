@@ -16,6 +16,15 @@ const LARGEST_ROW: usize = 256 << 10;
 /// Rows of up to this many elements are too short to loop over, so they join the axis before them.
 const SHORTEST_ROW: usize = 64;
 
+/// The longest sum of a product that counts as a transform.
+const DEEPEST_TRANSFORM: i64 = 8;
+
+/// Each block of rows reads all the weights of a chain of products, which L3 must hold.
+const MOST_WEIGHTS: usize = 1 << 20;
+
+/// Fewer rows stay in the cache as they are, and make too few blocks for threads to share.
+const FEWEST_TRANSFORMED_ROWS: usize = 64;
+
 /// The most nests in one kernel.
 const MOST_NESTS: usize = 16;
 
@@ -101,11 +110,14 @@ impl<'a> Merger<'a> {
     /// How many axes the kernel would share with the nest, if they should be merged.
     fn shared_axes(&self, kernel: &Kernel, nest: &Nest) -> Option<usize> {
         let (first, last) = (&kernel.nests[0], &kernel.nests[kernel.nests.len() - 1]);
-        if kernel.is_invariant
-            || kernel.nests.len() >= MOST_NESTS
-            || !self.is_plain(first)
-            || !self.is_plain(nest)
-        {
+        if kernel.is_invariant || kernel.nests.len() >= MOST_NESTS {
+            return None;
+        }
+        if self.continues_transform(kernel, nest) {
+            let is_aligned = first.axes[0] == nest.axes[0] && aligned_axes(kernel, nest) > 0;
+            return is_aligned.then_some(1);
+        }
+        if !self.is_plain(first) || !self.is_plain(nest) {
             return None;
         }
         // Attention is a product, a row loop and a product.
@@ -120,6 +132,26 @@ impl<'a> Merger<'a> {
         // A row that a product gives may get a running softmax, which takes it in blocks.
         let fits = |nest: &Nest| row_size(nest, shared) <= LARGEST_ROW || self.has_product(first);
         (shared > 0 && fits(nest) && kernel.nests.iter().all(fits)).then_some(shared)
+    }
+
+    /// Whether the kernel and the nest are all products with weights that stay in the cache, and the
+    /// nest is a transform or follows one. A transform has so short a sum that storing its operand or
+    /// its result whole would take longer than computing it.
+    fn continues_transform(&self, kernel: &Kernel, nest: &Nest) -> bool {
+        let (graph, last) = (self.graph, &kernel.nests[kernel.nests.len() - 1]);
+        let weights = |nest: &Nest| {
+            let [id] = nest.nodes[..] else { return None };
+            let node = graph.node(id);
+            let weights = node.operands.iter().find(|&&x| graph.producer(x).is_invariant)?;
+            let suits = matches!(node.op, Op::Contraction(_)) && nest.axes.len() > 2;
+            suits.then(|| typical(&graph.descriptor(*weights).count()))
+        };
+        let is_transform = |nest: &Nest| matches!(nest.reduction_axes(), [axis] if extent(axis).bounds().1 <= DEEPEST_TRANSFORM);
+        let all: Option<usize> = kernel.nests.iter().chain([nest]).map(weights).sum();
+        all.is_some_and(|count| count <= MOST_WEIGHTS)
+            && (is_transform(last) || is_transform(nest))
+            && typical(extent(&nest.axes[0])) >= FEWEST_TRANSFORMED_ROWS
+            && (SHORTEST_ROW..=LARGEST_ROW).contains(&row_size(last, 1))
     }
 
     /// Whether the nest stores whole arrays, element for element, and may be run block by block.

@@ -221,6 +221,7 @@ impl Tiler<'_> {
             schedule.set_rows(row, self.target.lanes);
             schedule.plan.shuffle = Some(Shuffle::TransposeLoads);
             if self.panel(vector).is_none() {
+                schedule.loops.sort_by_key(|each| [row, vector].contains(&&each.index));
                 schedule.block(indices, (vector, STRIP), row);
             }
         }
