@@ -4,9 +4,12 @@
 //! That doesn't work for a running sum, whose every step is a result, nor for a scatter, whose order
 //! follows from data. Nor does it help a product of factors, where each step adds its own error.
 
-use graphc_ir::{Builder, Combine, Graph, NodeId, Op, Result, Rule, Value, rewrite};
-use graphc_schedule::LONGEST_CHAIN;
+use graphc_ir::{Builder, Combine, Graph, MapFn, NodeId, Op, Result, Rule, Value, rewrite};
+use graphc_schedule::{LONGEST_CHAIN, typical};
 use graphc_tensor::{Dim, ScalarType};
+
+/// Beside rows of this many elements, it takes little time to count how often each is updated.
+const SHORTEST_ROW: usize = 16;
 
 /// Rewrites each such node, and returns `None` if there is none.
 pub fn widen_accumulators(graph: &Graph) -> Result<Option<Graph>> {
@@ -61,9 +64,14 @@ impl Rule for Widen {
         if !is_long_chain(old, id) {
             return b.add_node(op, operands);
         }
+        if scatters_rows(old, id) {
+            return wide_if_crowded(b, &op, operands);
+        }
         let widen = |(&x, was): (&Value, &Value)| match b.scalar_type(x) {
             // A chain of scatters stays in one array of `f64`.
-            _ if is_long_chain(old, was.node()) => Ok(b.graph().producer(x).operands[0]),
+            _ if is_long_chain(old, was.node()) && !scatters_rows(old, was.node()) => {
+                Ok(b.graph().producer(x).operands[0])
+            }
             ScalarType::F32 => b.cast(x, ScalarType::F64),
             _ => Ok(x),
         };
@@ -72,4 +80,37 @@ impl Rule for Widen {
         let result = b.node(op, &operands)?;
         Ok(vec![b.cast(result, ScalarType::F32)?])
     }
+}
+
+/// Whether the node scatters whole rows, and is not one of a chain of long scatters.
+fn scatters_rows(graph: &Graph, id: NodeId) -> bool {
+    let node = graph.node(id);
+    let Op::Scatter { axis, .. } = node.op else { return false };
+    let row: Dim = node.results[0].shape()[axis + node.operands.len() - 2..].iter().product();
+    let mut neighbours = graph.users(id).chain([node.operands[0].node()]);
+    typical(&row) >= SHORTEST_ROW
+        && !node.is_invariant
+        && neighbours.all(|x| !is_long_chain(graph, x))
+}
+
+/// A scatter of rows that takes `f64` only in a run in which some row gets many updates.
+fn wide_if_crowded(b: &mut Builder, op: &Op, operands: &[Value]) -> Result<Vec<Value>> {
+    let (&Op::Scatter { axis, .. }, &[x, updates, ref indices @ ..]) = (op, operands) else {
+        unreachable!("it is a scatter")
+    };
+    let trailing = b.rank(x) - axis - indices.len();
+    let zeros = b.filled(ScalarType::I32, &b.shape(x)[axis..axis + indices.len()], 0)?;
+    let ones = b.filled(ScalarType::I32, &b.shape(updates)[axis..b.rank(updates) - trailing], 1)?;
+    let counts = b.scatter(zeros, 0, indices, ones, Some(Combine::Sum))?;
+    let most = b.reduce(Combine::Max, counts, &(0..indices.len()).collect::<Vec<_>>())?;
+    let most = b.reshape(most, &[])?;
+    let is_short = b.map_with(MapFn::Le, most, LONGEST_CHAIN as i64)?;
+    let [narrow, wide] = [ScalarType::F32, ScalarType::F64].map(|ty| {
+        b.body(|b| {
+            let floats = [b.cast(x, ty)?, b.cast(updates, ty)?];
+            let result = b.node(op.clone(), &[&floats, indices].concat())?;
+            b.cast(result, ScalarType::F32).map(|result| vec![result])
+        })
+    });
+    b.branch(is_short, narrow?, wide?)
 }

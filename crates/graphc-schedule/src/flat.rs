@@ -6,6 +6,7 @@ use std::fmt;
 use graphc_ir::{Combine, Dot, MapFn, ProductPlan};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
+use crate::LARGEST_PICKED_STRIDE;
 use crate::fused::{
     Expr, ExprId, RunningSoftmax, SoftmaxWeights, StagedAxis, expression_texts, extent, ranges,
 };
@@ -181,6 +182,12 @@ impl FlatKernel {
 }
 
 impl Element {
+    /// The elements from one position of `axis` to the next, if whole vectors can be loaded along it.
+    pub fn near_stride(&self, axis: &Symbol) -> Option<i64> {
+        let stride = self.offset.slope(axis)?.as_constant()?;
+        (1..=LARGEST_PICKED_STRIDE).contains(&stride).then_some(stride)
+    }
+
     /// Whether the positions along `row` fill the gaps between those along `vector`.
     pub(crate) fn interleaves(&self, row: &Symbol, vector: &Symbol) -> bool {
         self.offset.slope(row) == Some(Dim::ONE)

@@ -53,8 +53,11 @@ impl Planner<'_> {
         branches: &[Fused],
     ) {
         let results = &scope.graph.node(id).results;
-        let allocations: Vec<_> =
-            results.iter().map(|result| writer.allocate(&byte_count(result))).collect();
+        let allocation = |(port, result)| {
+            let given = scope.allocations.get(&id.result(port)).copied();
+            given.unwrap_or_else(|| writer.allocate(&byte_count(result)))
+        };
+        let allocations: Vec<_> = results.iter().enumerate().map(allocation).collect();
         let condition = read_bool(writer, operands[0].slot);
         let mut skip = writer.jump_unless(condition);
         let mut arguments = operands[1..].iter().cloned();

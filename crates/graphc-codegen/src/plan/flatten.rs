@@ -4,7 +4,7 @@ use graphc_ir::{Graph, Op, Value};
 use graphc_runtime::{ALIGNMENT, Formula, KernelCall, Slot, Step};
 use graphc_schedule::flat::{Buffer, Element, FlatKernel, FlatLookup, FlatNest, Staging, Storage};
 use graphc_schedule::fused::{Access, Expr, Kernel, Nest, extent};
-use graphc_schedule::typical;
+use graphc_schedule::{LARGEST_PICKED_STRIDE, typical};
 use graphc_tensor::{Dim, NDArrayDescriptor, Symbol};
 use rustc_hash::FxHashMap;
 
@@ -175,7 +175,14 @@ impl Flattener<'_> {
 
     /// Places a part of `value` with this `shape` at byte `start` of the scratch.
     fn place_in_scratch(&mut self, graph: &Graph, value: Value, shape: &[Dim], start: Dim) {
-        let (strides, _) = graph.descriptor(value).layout().strides(shape);
+        let mut layout = graph.descriptor(value).layout();
+        // A short last axis, such as a point's coordinates, would leave most lanes idle.
+        let is_short = |axis: usize| shape[axis].bounds().1 <= LARGEST_PICKED_STRIDE;
+        if self.kernel.staged.is_empty() && (0..shape.len()).any(|axis| !is_short(axis)) {
+            let short = layout.order.iter().rev().take_while(|&&axis| is_short(axis)).count();
+            layout.order.rotate_right(short);
+        }
+        let (strides, _) = layout.strides(shape);
         let place = Addressing { strides, interleave: None };
         self.places.insert(value, (self.buffers.len(), place));
         let storage = Storage::Scratch(start);

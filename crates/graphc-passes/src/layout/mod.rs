@@ -178,6 +178,10 @@ impl Chooser {
     fn claim(&mut self, b: &mut Builder, value: Value, layout: Layout) -> Result<Value> {
         let producer = b.graph().producer(value);
         let is_computed = !producer.is_invariant && producer.op.is_pure();
+        let is_stored_anywhere = matches!(producer.op, Op::If(_))
+            && !producer.is_invariant
+            && producer.op.bound_symbols().is_empty();
+        let is_computed = is_computed || is_stored_anywhere;
         let may_choose = producer.op.is_view() || b.descriptor(value).layout() == layout;
         if is_computed && may_choose && self.claimed.insert(value) {
             b.set_layout(value, layout);

@@ -18,6 +18,9 @@ const WIDEST_UNPACKED: usize = 64;
 /// unaligned: at stride 1, and at a larger one, where they must be picked apart too.
 const ALONG_IMAGE: [f64; 2] = [0.75, 0.3];
 
+/// How many maps after a convolution are looked through for an output.
+const MOST_MAPS: usize = 16;
+
 /// What it costs to bring one vector into another layout, in multiply-adds.
 const TRANSPOSITION_COST: f64 = 24.0;
 
@@ -139,10 +142,20 @@ impl Chooser {
             Some(axis) if strides[axis] != 1 => TRANSPOSITION_COST / lanes,
             _ => 0.0,
         };
+        let skipped = convolution.strides.iter().map(|&stride| stride as f64).product::<f64>();
+        let is_planar = self.ends_in_planes(node.0, node.1);
+        let depth = typical(&taps[1..].iter().product());
+        if is_planar && groups == 1 && stride > 1 && 2 * depth <= typical(&channels) {
+            return self.of_windows(b, node, &convolution, [image, weights]);
+        }
+        // A result that must be in planes is transposed after a convolution along the channels.
+        let results = typical(&taps[0]) as f64 / typical(&sizes[1]) as f64;
+        let to_planes = if is_planar { results * TRANSPOSITION_COST / lanes } else { 0.0 };
         let along_channels =
-            uses / self.lane_use(&channels) + conversion(is_depthwise.then_some(1));
-        let along_image = uses / (self.lane_use(&width) * ALONG_IMAGE[usize::from(stride > 1)])
-            + conversion(last);
+            uses / self.lane_use(&channels) + conversion(is_depthwise.then_some(1)) + to_planes;
+        let speed =
+            if is_pointwise && is_planar { 1.0 } else { ALONG_IMAGE[usize::from(stride > 1)] };
+        let along_image = uses / (self.lane_use(&width) * speed) + conversion(last);
         let product = Product {
             target: self.target,
             ty: b.scalar_type(image),
@@ -177,7 +190,6 @@ impl Chooser {
                 None => self.prepare(b, tile)?,
             };
             ([image, weights], prepared) = (ready.operands, Some(ready));
-            let skipped = convolution.strides.iter().map(|&stride| stride as f64).product::<f64>();
             let gathers_channels = typical(&taps[1]) >= self.target.lanes
                 && conversion(Some(1)) < AFFORDABLE_SHARE * uses / skipped;
             (channels_last, (is_depthwise || gathers_channels).then_some(1))
@@ -189,6 +201,45 @@ impl Chooser {
         }
         let result = b.node(Op::Convolution(convolution), &[image, weights])?;
         completed(b, result, prepared, order)
+    }
+
+    /// Whether nothing but maps lie between the node and an output that must be row-major.
+    fn ends_in_planes(&self, graph: &Graph, id: NodeId) -> bool {
+        let only_map = |&id: &NodeId| {
+            let mut users = graph.users(id);
+            let (user, None) = (users.next()?, users.next()) else { return None };
+            matches!(graph.node(user).op, Op::Map(_)).then_some(user)
+        };
+        let last = std::iter::successors(Some(id), only_map).take(MOST_MAPS).last();
+        let mut outputs = graph.outputs().iter().zip(&self.outputs);
+        outputs.any(|(output, layout)| {
+            Some(output.value.node()) == last && layout.as_ref().is_some_and(Layout::is_row_major)
+        })
+    }
+
+    /// A convolution as the product of its weights with the image's windows. Packing those is quicker
+    /// than transposing the result, if they are the smaller.
+    fn of_windows(
+        &mut self,
+        b: &mut Builder,
+        node: (&Graph, NodeId),
+        convolution: &Convolution,
+        [mut image, weights]: [Value; 2],
+    ) -> Result<Value> {
+        let (taps, steps) =
+            (b.shape(weights), convolution.strides.iter().zip(&convolution.dilations));
+        for (axis, (&stride, &dilation)) in (2..).zip(steps) {
+            image =
+                b.node(Op::Window { axis, size: taps[axis].clone(), stride, dilation }, &[image])?;
+            b.set_layout(image, follow::operands(b.graph(), image));
+        }
+        let (rank, outputs) = (taps.len(), b.rank(image));
+        let labels = Contraction {
+            left: (0..outputs).collect(),
+            right: [outputs, 1].into_iter().chain(rank..outputs).collect(),
+            output: [0, outputs].into_iter().chain(2..rank).collect(),
+        };
+        self.contraction(b, node, labels, &[image, weights])
     }
 
     /// Whether `x` has short rows of `f32` along `dimension`, which follow each other in memory.

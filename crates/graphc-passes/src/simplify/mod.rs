@@ -60,12 +60,13 @@ impl Rule for Simplify {
 /// Offers a better value for the result of a node.
 type Improvement = fn(&mut Builder, &Node) -> Result<Option<Value>>;
 
-const IMPROVEMENTS: [Improvement; 9] = [
+const IMPROVEMENTS: [Improvement; 10] = [
     algebra::drop_neutral_operand,
     algebra::expand_power,
     algebra::decide_select,
     casts::shorten_chain,
     division::by_exact_reciprocal,
+    division::of_bytes,
     views::map_before_broadcast,
     views::map_before_reshape,
     views::merge_pads,

@@ -1,13 +1,17 @@
 //! Changes a nest's axes, but not the order of its points, until its offsets are as linear and its
 //! axes as long as they can be.
 
-use graphc_tensor::Dim;
 use graphc_tensor::dim::{Atom, Operator};
+use graphc_tensor::{Dim, Symbol};
 
 use super::dots;
-use crate::flat::{FlatNest, IndexPool};
+use crate::flat::{Element, FlatNest, IndexPool};
 use crate::fused::extent;
 use crate::tree::{Node, Tree, rewrite_nests};
+use crate::typical;
+
+/// An axis of this many positions fills a vector on most CPUs.
+const LONG_AXIS: usize = 8;
 
 pub(super) fn apply(tree: &mut Tree) {
     rewrite_nests(&mut tree.body, |nest| {
@@ -51,12 +55,14 @@ fn merge(nest: &mut FlatNest, indices: &mut IndexPool) -> bool {
 /// Cuts an axis in two where an offset divides it evenly.
 fn split(nest: &mut FlatNest, indices: &mut IndexPool) -> bool {
     let divisions = divisions(nest);
+    let whole = &*nest;
     let candidates = divisions.iter().flat_map(|(dividend, divisor)| {
-        nest.axes.iter().chain(nest.inner_axes()).filter_map(move |axis| {
+        whole.axes.iter().chain(whole.inner_axes()).filter_map(move |axis| {
             let slope = dividend.slope(axis).filter(|slope| Dim::ONE.is_at_most(slope))?;
             let factor = divisor / &slope;
             let is_even = divisor % &slope == 0 && factor != 0 && extent(axis) % &factor == 0;
-            (is_even && factor != 1 && factor != *extent(axis)).then_some((axis, factor))
+            let is_proper = is_even && factor != 1 && factor != *extent(axis);
+            (is_proper && !is_transposed_into(whole, axis)).then_some((axis, factor))
         })
     });
     let split = candidates.into_iter().find_map(|(axis, factor)| {
@@ -67,6 +73,20 @@ fn split(nest: &mut FlatNest, indices: &mut IndexPool) -> bool {
         is_simpler.then(|| split.with_axes_replaced(std::slice::from_ref(axis), &parts))
     });
     split.map(|split| *nest = split).is_some()
+}
+
+/// Whether the nest is a map that stores along `axis` what it loads along another long one. Its tile
+/// finds each lane's elements by any formula, and needs that axis whole.
+fn is_transposed_into(nest: &FlatNest, axis: &Symbol) -> bool {
+    let runs_across = |load: &Element| {
+        let is_along = |x: &Symbol| {
+            x != axis && typical(extent(x)) >= LONG_AXIS && load.near_stride(x).is_some()
+        };
+        load.offset.slope(axis).is_none() && nest.axes.iter().any(is_along)
+    };
+    nest.inner_axes().is_empty()
+        && nest.stores.iter().all(|(store, _)| store.offset.slope(axis) == Some(Dim::ONE))
+        && nest.elements().any(runs_across)
 }
 
 /// The dividend and the divisor of each division and remainder that depends on an axis.

@@ -182,8 +182,10 @@ impl<'a> Tile<'a> {
                 let dim = self.resolve(code, dim, point);
                 code.in_lanes_as(Type::of(*ty), &dim, self.tail(point))
             }
-            Expr::Load(element) if self.is_transposed(element, id, point) => {
-                let rows = self.load_transposed(code, element, *ty, point.column);
+            Expr::Load(element)
+                if let Some(stride) = self.transposed_stride(element, id, point) =>
+            {
+                let rows = self.load_transposed(code, (element, stride), *ty, point.column);
                 let points = (0..self.rows).map(|row| (id, Point { row, ..point }));
                 self.values.extend(points.zip(rows.iter().copied()));
                 rows[point.row]
@@ -236,22 +238,23 @@ impl<'a> Tile<'a> {
         }
     }
 
-    fn is_transposed(&self, element: &Element, id: ExprId, point: Point) -> bool {
+    /// The stride from row to row of a load that is made along the rows, and transposed.
+    fn transposed_stride(&self, element: &Element, id: ExprId, point: Point) -> Option<i64> {
         let Analysis { nest, plan, by_lane, .. } = self.analysis;
-        plan.shuffle == Some(Shuffle::TransposeLoads)
+        let suits = plan.shuffle == Some(Shuffle::TransposeLoads)
             && self.rows >= 4
             && by_lane[id.0]
             && self.tail(point).is_none()
             && nest.exprs[id.0].1 != ScalarType::Bool
-            && nest.lookups_in(&element.offset).next().is_none()
-            && plan.row.as_ref().is_some_and(|row| element.offset.slope(row) == Some(Dim::ONE))
+            && nest.lookups_in(&element.offset).next().is_none();
+        element.near_stride(plan.row.as_ref().filter(|_| suits)?)
     }
 
     /// Loads a vector along the rows for each lane, and returns a vector for each row.
     fn load_transposed(
         &mut self,
         code: &mut Code,
-        element: &Element,
+        (element, stride): (&Element, i64),
         ty: ScalarType,
         column: usize,
     ) -> Vec<Reg> {
@@ -259,8 +262,8 @@ impl<'a> Tile<'a> {
         let first_row = self.resolve(code, &element.offset, Point { row: 0, column });
         let tail = (self.rows < lanes).then(|| Tail { count: code.b.i64(self.rows as i64) });
         let vectors = (0..lanes).map(|at| {
-            let offset =
-                first_row.substitute(&|symbol| (*symbol == lane).then(|| at.into())) + &lane;
+            let offset = first_row.substitute(&|symbol| (*symbol == lane).then(|| at.into()))
+                + Dim::from(&lane) * stride;
             let place = code.locate(&Element { offset, ..*element }, ty.bits() as i64 / 8, tail);
             code.b.load(ty, place, tail, code.symbols.buffers[element.buffer].is_padded)
         });

@@ -152,9 +152,15 @@ impl Tiler<'_> {
         };
         let depth = typical(&self.nest.inner_axes().iter().map(extent).product());
         let elements = count(&is_column).saturating_mul(depth);
-        let columns_first =
-            elements > resident(self.target.l2_bytes) || count(&is_column) > count(&is_row);
+        let (width, is_weight) =
+            (vectors * self.target.lanes, self.buffers[columns.buffer].is_weight);
+        // A shallow product mostly waits for its stores. So each row takes as many panels as L1 holds.
+        let group = resident(self.target.l1_bytes) / depth / width * width;
+        let in_groups = !is_weight && group > width && extent(vector).bounds().1 > group as i64;
+        let columns_first = !in_groups
+            && (elements > resident(self.target.l2_bytes) || count(&is_column) > count(&is_row));
         schedule.loops.sort_by_key(|each| match (is_column(&each.index), is_row(&each.index)) {
+            (true, _) if in_groups && each.index != *vector => 0,
             (true, _) => 2,
             (_, true) if columns_first => 3,
             (_, true) => 1,
@@ -172,9 +178,10 @@ impl Tiler<'_> {
             schedule.block(indices, (row, block), &first_column);
             (position, passing) = (position % block, passing.lesser(block));
         }
-        let width = vectors * self.target.lanes;
+        if let Some(row) = row_axes.first().filter(|_| in_groups) {
+            schedule.block(indices, (vector, group), row);
+        }
         if columns.offset.slope(self.last_step()) == Some(width.into()) {
-            let is_weight = self.buffers[columns.buffer].is_weight;
             let is_far = columns_first && is_weight && elements >= PREFETCHED_ELEMENTS;
             schedule.plan.prefetch.panel = Some(Panel {
                 element: columns.clone(),

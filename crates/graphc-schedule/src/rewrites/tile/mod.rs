@@ -18,7 +18,10 @@ use crate::{LARGEST_PICKED_STRIDE, Target, typical};
 /// What a load and a store of 16 lanes that lie apart cost, in simple instructions. A gather takes
 /// over a cycle for each lane, and a scatter goes through the stack.
 const GATHER_COST: f64 = 40.0;
-const SCATTER_COST: f64 = 80.0;
+const SCATTER_COST: f64 = 120.0;
+
+/// The same for a masked store, where that is slow.
+const MASKED_STORE_COST: f64 = 20.0;
 
 /// What it costs to combine the lanes of a vector, in simple instructions: a shuffle and an addition
 /// for each halving, none of which overlap.
@@ -180,7 +183,10 @@ impl Tiler<'_> {
             |load: &Element| nest.stores.iter().any(|(to, _)| to.buffer == load.buffer);
         let may_repeat = !nest.is_serial()
             && !self.loads(&self.inner).chain(self.loads(&self.outer)).any(is_updated)
-            && !straighten::divisions(nest).iter().any(|(dividend, _)| dividend.mentions(vector));
+            && (plan.shuffle.is_some() && self.panel(vector).is_none()
+                || !straighten::divisions(nest)
+                    .iter()
+                    .any(|(dividend, _)| dividend.mentions(vector)));
         if self.target.masks_stores && plan.shuffle.is_none() || work > HEAVY_TILE {
             VectorTail::Masked
         } else if may_repeat {
@@ -204,8 +210,10 @@ impl Tiler<'_> {
             schedule.plan.shuffle = Some(Shuffle::InterleaveStores);
             return schedule.set_rows(row, size(row));
         }
-        if let Some(short) = self.too_short_for_lanes(vector) {
-            return schedule.set_rows(short, size(short));
+        if self.is_quicker_without_lanes(vector) {
+            let last = &self.nest.axes[self.nest.axes.len() - 1];
+            let rows = extent(last).as_size().filter(|&rows| rows <= CHAINS / 2);
+            return schedule.set_rows(last, rows.unwrap_or(1));
         }
         let is_light = self.nest.instructions(&self.outer) <= LIGHT_MAP;
         let across = self.loads(&self.outer).find_map(|load| self.transposed_along(load, vector));
@@ -227,14 +235,14 @@ impl Tiler<'_> {
         }
     }
 
-    /// The last axis, if it has only a few elements, and moving them one by one is quicker than with
-    /// the best lanes, those along `vector`.
-    fn too_short_for_lanes(&self, vector: &Symbol) -> Option<&Symbol> {
+    /// Whether a map is quicker one element at a time than with the best lanes, those along `vector`.
+    /// That may be so if it stores only a few elements side by side, as in a border.
+    fn is_quicker_without_lanes(&self, vector: &Symbol) -> bool {
         let one_by_one = self.nest.instructions(&self.outer) + self.nest.elements().count();
-        let is_short = |axis: &&Symbol| {
-            extent(axis).bounds().1 <= LARGEST_PICKED_STRIDE && extent(axis).as_size().is_some()
-        };
-        self.nest.axes.last().filter(is_short).filter(|_| (one_by_one as f64) < self.cost(vector))
+        let is_long = |axis: &Symbol| extent(axis).bounds().1 > LARGEST_PICKED_STRIDE;
+        let is_adjacent = |(store, _): &(Element, _)| self.stride(store, vector) == Some(1);
+        let has_long_runs = is_long(vector) && self.nest.stores.iter().all(is_adjacent);
+        !has_long_runs && (one_by_one as f64) < self.cost(vector)
     }
 
     /// The short axis of a map whose positions fill the gaps between the lanes along `vector`, in
@@ -260,9 +268,9 @@ impl Tiler<'_> {
         {
             return None;
         }
-        let runs_along =
-            |axis: &&Symbol| load.offset.slope(axis) == Some(Dim::ONE) && size(axis) >= 4;
-        self.nest.axes.iter().filter(|&axis| axis != vector).find(runs_along)
+        let others = self.nest.axes.iter().filter(|&axis| axis != vector && size(axis) >= 4);
+        let strides = others.filter_map(|axis| Some((load.near_stride(axis)?, axis)));
+        strides.min_by_key(|&(stride, _)| stride).map(|(_, axis)| axis)
     }
 
     /// Lanes run along the reduction, and a few rows share what they load.
@@ -346,8 +354,10 @@ impl Tiler<'_> {
     fn cost(&self, axis: &Symbol) -> f64 {
         let lanes = self.target.lanes;
         let share = size(axis).div_ceil(lanes) as f64 / size(axis) as f64;
+        let is_masked = !self.target.masks_stores && extent(axis).bounds().1 < lanes as i64;
         let step = |element: &Element, direction: Direction| match self.stride(element, axis) {
             Some(0) => 0.5,
+            Some(1) if direction == Direction::Store && is_masked => MASKED_STORE_COST,
             Some(1) => 1.0,
             Some(stride)
                 if direction == Direction::Load && stride.abs() <= LARGEST_PICKED_STRIDE =>
