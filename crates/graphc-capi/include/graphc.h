@@ -233,6 +233,11 @@ graphc_status graphc_context_set_state(graphc_context *context, const graphc_ten
 // Makes every state zeros of the shape that it started with.
 graphc_status graphc_context_reset_states(graphc_context *context);
 
+// Keeps only the first `length` positions along a named dimension, in every state that has it.
+graphc_status graphc_context_truncate_states(graphc_context *context,
+                                             const char *dimension,
+                                             size_t length);
+
 // Opens a model's file, whose extension gives its format. A .gcx file brings its options.
 graphc_status graphc_model_load(const char *path, graphc_model **model);
 
@@ -258,8 +263,12 @@ graphc_status graphc_model_set_dimension(graphc_model *model,
                                          size_t most);
 
 // Turns an input, and the output that replaces it after each run, into a state with the input's
-// name. Compiling checks the names.
+// name. A `*` in both names stands for the same text. Compiling checks the names.
 graphc_status graphc_model_add_state(graphc_model *model, const char *output, const char *input);
+
+// Keeps only the last position of an output's last axis but one, and computes no other where it
+// can. Compiling checks the name.
+graphc_status graphc_model_keep_last_row(graphc_model *model, const char *output);
 
 // Turns one choice on or off.
 graphc_status graphc_model_set_flag(graphc_model *model, graphc_flag flag, bool on);

@@ -101,7 +101,7 @@ pub unsafe extern "C" fn graphc_model_set_dimension(
 }
 
 /// Turns an input, and the output that replaces it after each run, into a state with the input's
-/// name. Compiling checks the names.
+/// name. A `*` in both names stands for the same text. Compiling checks the names.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn graphc_model_add_state(
     model: Option<&mut Model>,
@@ -112,6 +112,20 @@ pub unsafe extern "C" fn graphc_model_add_state(
         // SAFETY: the caller gives strings.
         let (output, input) = unsafe { (string(output, "output")?, string(input, "input")?) };
         change(model, |options| options.state(output, input))
+    })
+}
+
+/// Keeps only the last position of an output's last axis but one, and computes no other where it
+/// can. Compiling checks the name.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn graphc_model_keep_last_row(
+    model: Option<&mut Model>,
+    output: *const c_char,
+) -> Status {
+    report(|| {
+        // SAFETY: the caller gives a string.
+        let output = unsafe { string(output, "output")? };
+        change(model, |options| options.last_row(output))
     })
 }
 

@@ -34,6 +34,7 @@ const STAGES: &[(&str, Stage)] = &[
     ("stage-operand", Stage::Rewrite(Rewrite::StageOperand)),
     ("block-products", Stage::Rewrite(Rewrite::BlockProducts)),
     ("straighten", Stage::Rewrite(Rewrite::Straighten)),
+    ("stream-rows", Stage::Rewrite(Rewrite::StreamRows)),
     ("versions", Stage::Rewrite(Rewrite::Versions)),
     ("tile", Stage::Rewrite(Rewrite::Tile)),
     ("block-sums", Stage::Rewrite(Rewrite::BlockSums)),
@@ -46,13 +47,14 @@ const STAGES: &[(&str, Stage)] = &[
 ];
 
 /// The flags that stored machine code can't follow.
-const COMPILE_FLAGS: [&str; 8] = [
+const COMPILE_FLAGS: [&str; 9] = [
     "isa",
     "precision",
     "direct_convolutions",
     "dim",
     "state",
     "extra_output",
+    "last_row",
     "flush_denormals",
     "watch",
 ];
@@ -248,12 +250,16 @@ pub struct Source {
     /// The precision of the operands of matrix products and convolutions [default: f32]
     #[arg(long, value_parser = one_of(PRECISIONS))]
     pub precision: Option<Precision>,
-    /// Make a state of an input and the output that replaces it after each run
+    /// Make a state of an input and the output that replaces it after each run; a * in both
+    /// names stands for the same text
     #[arg(long, value_name = "OUTPUT=INPUT", value_parser = pair::<String>)]
     pub state: Vec<(String, String)>,
     /// Make a named inner value one more output
     #[arg(long, value_name = "NAME")]
     pub extra_output: Vec<String>,
+    /// Compute only the last position of this output's last axis but one
+    #[arg(long, value_name = "OUTPUT")]
+    pub last_row: Vec<String>,
     /// Sum every convolution directly, never in Winograd's form
     #[arg(long)]
     pub direct_convolutions: bool,
@@ -281,6 +287,9 @@ impl Source {
         }
         for name in &self.extra_output {
             options = options.extra_output(name);
+        }
+        for name in &self.last_row {
+            options = options.last_row(name);
         }
         if let Some(name) = &self.function {
             options = options.only_function(name);

@@ -36,11 +36,15 @@ pub fn native_isa() -> Isa {
 /// the CPU is quicker for it.
 pub fn host_target(isa: Isa, is_bf16_allowed: bool) -> Target {
     #[cfg(target_arch = "x86_64")]
-    let (vnni, bf16) =
-        (is_x86_feature_detected!("avx512vnni"), is_x86_feature_detected!("avx512bf16"));
+    let (vnni, bf16) = match isa {
+        Isa::Avx512 => {
+            (is_x86_feature_detected!("avx512vnni"), is_x86_feature_detected!("avx512bf16"))
+        }
+        _ => (isa == Isa::Avx2 && is_x86_feature_detected!("avxvnni"), false),
+    };
     #[cfg(not(target_arch = "x86_64"))]
     let (vnni, bf16) = (false, false);
-    let (plain, is_avx512) = (Target::new(isa), isa == Isa::Avx512);
+    let plain = Target::new(isa);
     let is_aarch64 = cfg!(target_arch = "aarch64") && isa == Isa::Portable;
     Target {
         // Instructions that this machine lacks can only be dumped, as for a machine that has them.
@@ -48,8 +52,8 @@ pub fn host_target(isa: Isa, is_bf16_allowed: bool) -> Target {
         registers: if is_aarch64 { Target::AARCH64.registers } else { plain.registers },
         // Where `fma` is not one instruction, Cranelift calls a library for each lane.
         has_fma: plain.has_fma || backend(None).is_ok_and(|host| host.has_native_fma()),
-        byte_dots: is_avx512 && vnni,
-        bf16_dots: is_avx512 && bf16 && is_bf16_allowed,
+        byte_dots: vnni,
+        bf16_dots: bf16 && is_bf16_allowed,
         slow_denormals: is_intel(),
         ..plain
     }
@@ -69,7 +73,7 @@ pub fn host_features() -> String {
     let platform = [std::env::consts::ARCH, std::env::consts::OS];
     format!(
         "{:?} {}",
-        host_target(native_isa(), true),
+        [native_isa(), Isa::Avx2].map(|isa| host_target(isa, true)),
         platform.into_iter().chain(present).collect::<Vec<_>>().join(" ")
     )
 }

@@ -33,7 +33,7 @@ pub use graphc_routines::Routine;
 pub use interpreter::interpret;
 pub use map_fn::MapFn;
 pub use op::{Combine, Contraction, Convolution, If, Join, Loop, Op};
-pub use product_plan::{Dot, ProductPlan};
+pub use product_plan::{Dot, Dots, ProductPlan};
 pub use requirement::{Relation, Requirement};
 pub use rewrite::{Rule, rewrite};
 pub use specialization::{Guard, Imported, Specialization, split_dimensions};

@@ -2,7 +2,7 @@
 
 use graphc_tensor::ScalarType;
 
-use crate::{Result, ensure};
+use crate::{Dots, Result, ensure};
 
 /// The operand types that a function accepts.
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ enum Domain {
 
 macro_rules! map_functions {
     ($($(#[$doc:meta])* $variant:ident $name:literal $arity:literal $domain:ident,)*) => {
-        /// A function of one to three scalars. Integer arithmetic wraps, and NaN propagates.
+        /// A function of a few scalars. Integer arithmetic wraps, and NaN propagates.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum MapFn {
             $($(#[$doc])* $variant,)*
@@ -28,6 +28,8 @@ macro_rules! map_functions {
             Cast(ScalarType),
             /// Reads the same bits as another type of the same width. Neither is `bool`.
             Bitcast(ScalarType),
+            /// Only the layout pass makes this, so no stored form has it.
+            Dots(Dots),
         }
 
         impl MapFn {
@@ -41,6 +43,7 @@ macro_rules! map_functions {
                     Self::Select => "select",
                     Self::Cast(_) => "cast",
                     Self::Bitcast(_) => "bitcast",
+                    Self::Dots(_) => "dots",
                 }
             }
 
@@ -50,13 +53,14 @@ macro_rules! map_functions {
                     $(Self::$variant => $arity,)*
                     Self::Select => 3,
                     Self::Cast(_) | Self::Bitcast(_) => 1,
+                    Self::Dots(dots) => 1 + dots.words() + dots.code_words(),
                 }
             }
 
             fn domain(self) -> Option<Domain> {
                 match self {
                     $(Self::$variant => Some(Domain::$domain),)*
-                    Self::Select | Self::Cast(_) | Self::Bitcast(_) => None,
+                    Self::Select | Self::Cast(_) | Self::Bitcast(_) | Self::Dots(_) => None,
                 }
             }
         }
@@ -179,6 +183,10 @@ impl MapFn {
                 let condition = operands[0];
                 ensure!(condition == ScalarType::Bool, "a condition is bool, not {condition}");
                 &operands[1..]
+            }
+            Self::Dots(_) => {
+                ensure!(operands.iter().all(|&ty| ty == ScalarType::I32), "{name} takes i32");
+                operands
             }
             _ => operands,
         };

@@ -33,6 +33,9 @@ pub struct Requirement {
 }
 
 impl Requirement {
+    /// How the message of a wrong [guess](crate::Builder::guess) ends.
+    pub const GUESS: &str = "the run must do nothing to this node's states but append to them";
+
     /// A requirement that never holds. It marks a branch that is an error to take.
     pub fn failure(message: &str) -> Self {
         let (left, right) = (Dim::ONE, Dim::ZERO);

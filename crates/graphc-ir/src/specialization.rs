@@ -20,6 +20,9 @@ pub struct Specialization {
     pub values: BTreeMap<String, Constant>,
     /// The inputs with a default value for which the caller supplies another.
     pub overridden: BTreeSet<String>,
+    /// The outputs that are states. The importer may [guess](crate::Builder::guess) that a run only
+    /// appends to them, since the graph is imported again with none if that is wrong.
+    pub growing: BTreeSet<String>,
 }
 
 /// The shape of `input`, in which each axis that has one of the `split` names has a symbol of its own.

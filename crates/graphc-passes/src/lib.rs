@@ -4,6 +4,7 @@
 mod accumulators;
 mod denormals;
 mod integer_products;
+mod last_rows;
 mod layout;
 mod narrow;
 mod pipeline;
@@ -18,6 +19,7 @@ mod winograd;
 pub use accumulators::widen_accumulators;
 pub use denormals::lift_denormals;
 pub use integer_products::integer_products;
+pub use last_rows::last_rows;
 pub use layout::{ArgumentLayouts, Packings, layout};
 pub use narrow::{has_storage_types, narrow};
 pub use pipeline::{Pass, Settings, run};

@@ -24,7 +24,7 @@ pub enum Pass {
     Narrow,
     /// [`widen_accumulators()`](crate::widen_accumulators()).
     Accumulators,
-    /// [`integer_products()`](crate::integer_products()), for a target with dot products of bytes.
+    /// [`integer_products()`](crate::integer_products()), for a target with dot products of integers.
     IntegerProducts,
     /// [`lift_denormals()`](crate::lift_denormals()), for a target that is slow with denormals.
     Denormals,
@@ -92,7 +92,7 @@ impl Pass {
                 crate::simplify(&crate::narrow(graph)?).map(Some)
             }
             Self::Accumulators => crate::widen_accumulators(graph),
-            Self::IntegerProducts if target.byte_dots => crate::integer_products(graph),
+            Self::IntegerProducts if target.short_dots => crate::integer_products(graph),
             // Products in `bf16` take denormals as zero.
             Self::Denormals if target.slow_denormals && !flush_denormals && !target.bf16_dots => {
                 crate::lift_denormals(graph)

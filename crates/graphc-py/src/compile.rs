@@ -31,6 +31,7 @@ pub struct Options {
     shapes: BTreeMap<String, Vec<usize>>,
     layouts: BTreeMap<String, Vec<usize>>,
     states: BTreeMap<String, String>,
+    last_rows: Vec<String>,
     isa: String,
     precision: Option<String>,
     direct_convolutions: Option<bool>,
@@ -100,6 +101,7 @@ impl Options {
         for (output, input) in &self.states {
             options = options.state(output, input);
         }
+        options = self.last_rows.iter().fold(options, |options, name| options.last_row(name));
         if let Some(name) = &self.precision {
             let precisions = [("f32", Precision::F32), ("bf16", Precision::Bf16)];
             options = options.precision(choose("precision", name, &precisions)?);

@@ -162,6 +162,11 @@ impl Context {
         Ok(())
     }
 
+    /// Keep only the first `length` positions along a named dimension, in every state that has it.
+    fn truncate_states(&self, py: Python<'_>, dimension: &str, length: usize) -> PyResult<()> {
+        self.detached(py, None, |context| context.truncate_states(dimension, length))
+    }
+
     /// Make every state zeros of the shape that it started with.
     fn reset_states(&self, py: Python<'_>) -> PyResult<()> {
         self.detached(py, None, graphc::Context::reset_states)

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use graphc_ir::{Combine, Dot, MapFn, ProductPlan};
+use graphc_ir::{Combine, Dot, Dots, MapFn, ProductPlan};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
 use crate::LARGEST_PICKED_STRIDE;
@@ -233,6 +233,14 @@ impl FlatNest {
             && self.reachable([body]).iter().filter(is_load).count() >= 2
     }
 
+    /// The dot products in each step of its sum, if that is of operands quantised in blocks.
+    pub(crate) fn block_dots(&self) -> Option<Dots> {
+        self.exprs.iter().find_map(|(expr, _)| match expr {
+            Expr::Map(MapFn::Dots(dots), _) => Some(*dots),
+            _ => None,
+        })
+    }
+
     /// Whether some of its work must be done in order.
     pub(crate) fn is_serial(&self) -> bool {
         self.is_running || !self.serial_axes.is_empty()
@@ -387,6 +395,7 @@ impl FlatNest {
             Expr::Map(MapFn::Asin | MapFn::Acos | MapFn::Atan | MapFn::Log1p, _) => 30,
             Expr::Map(MapFn::Asinh | MapFn::Acosh | MapFn::Atanh, _) => 50,
             Expr::Map(MapFn::Pow, _) => 80,
+            Expr::Map(MapFn::Dots(dots), _) => dots.words(),
             _ => 1,
         };
         exprs.iter().map(count).sum()

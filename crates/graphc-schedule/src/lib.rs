@@ -13,7 +13,7 @@ pub mod tree;
 mod typical;
 
 pub use fuse::fuse;
-pub use product::Product;
+pub use product::{Product, block_plan};
 pub use rewrites::{Rewrite, schedule};
 pub use target::{Isa, Target};
 pub use typical::typical;

@@ -20,6 +20,9 @@ const MOST_CONFLICTING_ROWS: usize = 7;
 /// The registers that a tile which dequantises needs for a scale and a mask.
 const DEQUANTISING_REGISTERS: usize = 2;
 
+/// The same for a tile that unpacks codes: a packed word, a part of it, a mask, and two for a product.
+const UNPACKING_REGISTERS: usize = 5;
+
 /// What the plan of a product follows from.
 #[derive(Clone, Debug)]
 pub struct Product {
@@ -81,6 +84,13 @@ impl Product {
         let most = if conflicts { MOST_CONFLICTING_ROWS } else { MOST_ROWS };
         (self.registers().saturating_sub(vectors + 1 + spare) / vectors).clamp(1, most)
     }
+}
+
+/// The plan of a product whose steps are [`Dots`](graphc_ir::Dots). Its tile is one vector wide, so
+/// that the most rows share the unpacking of the weights. Each row has an integer sum beside its own.
+pub fn block_plan(target: Target) -> ProductPlan {
+    let most_rows = ((target.registers - UNPACKING_REGISTERS) / 2).min(MOST_ROWS);
+    ProductPlan { vectors: 1, most_rows, dot: None, decodes: [true; 2] }
 }
 
 /// The height of the tiles that share out `rows` most evenly under `plan`.

@@ -36,9 +36,10 @@ pub struct Target {
     /// Whether storing a part of a vector is about as quick as storing all of it. With AVX2 it takes
     /// a dozen cycles on AMD's CPUs.
     pub masks_stores: bool,
-    /// Whether there is [`Dot::Bytes`](graphc_ir::Dot::Bytes).
+    /// Whether [`Dot::Bytes`](graphc_ir::Dot::Bytes) is one instruction.
     pub byte_dots: bool,
-    /// Whether there is [`Dot::Shorts`](graphc_ir::Dot::Shorts).
+    /// Whether there is [`Dot::Shorts`](graphc_ir::Dot::Shorts), and one that multiplies bytes into
+    /// such pairs.
     pub short_dots: bool,
     /// Whether products of `f32` are rounded to `bf16` for [`Dot::Bf16`](graphc_ir::Dot::Bf16). Only
     /// the user's choice of precision turns it on.
@@ -68,6 +69,9 @@ impl Target {
         unrolls_products: true,
         slow_denormals: false,
     };
+
+    /// One with AVX-VNNI too, such as an Alder Lake.
+    pub const AVX2_VNNI: Self = Self { byte_dots: true, ..Self::AVX2 };
 
     /// One with AVX-512, such as a Skylake Xeon.
     pub const AVX512: Self =

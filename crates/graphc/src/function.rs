@@ -148,6 +148,7 @@ impl Function {
     /// or if a state, or a size that follows from data, has no bound.
     pub fn is_real_time(&self) -> bool {
         let general = self.program.shared.general.get(self.index);
+        let general = general.filter(|general| !general.interface.guesses);
         general.is_some_and(|x| x.plan().is_real_time() && x.interface.has_bounded_states())
     }
 

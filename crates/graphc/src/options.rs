@@ -93,6 +93,7 @@ pub struct CompileOptions {
     pub(crate) states: BTreeMap<String, String>,
     pub(crate) required_inputs: BTreeSet<String>,
     pub(crate) extra_outputs: Vec<String>,
+    pub(crate) last_rows: BTreeSet<String>,
     pub(crate) precision: Precision,
     pub(crate) direct_convolutions: bool,
     pub(crate) flush_denormals: bool,
@@ -163,7 +164,8 @@ impl CompileOptions {
     }
 
     /// Turns an input and the output that replaces it after each run into one state, which has the
-    /// input's name.
+    /// input's name. A `*` in both names stands for the same text, so
+    /// `state("present.*", "past_key_values.*")` ties all caches of a language model.
     pub fn state(mut self, output: &str, input: &str) -> Self {
         self.states.insert(output.into(), input.into());
         self
@@ -179,6 +181,13 @@ impl CompileOptions {
     /// Makes a named inner value one more output, after the model's own.
     pub fn extra_output(mut self, name: &str) -> Self {
         self.extra_outputs.push(name.into());
+        self
+    }
+
+    /// Keeps only the last position of an output's last axis but one, such as a language model's
+    /// logits for the last token. A product that gives the output then computes no other row.
+    pub fn last_row(mut self, output: &str) -> Self {
+        self.last_rows.insert(output.into());
         self
     }
 

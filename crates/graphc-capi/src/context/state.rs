@@ -1,7 +1,9 @@
 //! Reading and replacing a context's states.
 
+use std::ffi::c_char;
+
 use super::Context;
-use crate::pointer::required;
+use crate::pointer::{required, string};
 use crate::status::{Result, Status, report};
 use crate::tensor::Tensor;
 
@@ -40,4 +42,18 @@ pub unsafe extern "C" fn graphc_context_set_state(
 #[unsafe(no_mangle)]
 pub extern "C" fn graphc_context_reset_states(context: Option<&mut Context>) -> Status {
     report(|| Ok(required(context, "context")?.inner.reset_states()?))
+}
+
+/// Keeps only the first `length` positions along a named dimension, in every state that has it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn graphc_context_truncate_states(
+    context: Option<&mut Context>,
+    dimension: *const c_char,
+    length: usize,
+) -> Status {
+    report(|| {
+        // SAFETY: the caller gives a string.
+        let dimension = unsafe { string(dimension, "dimension")? };
+        Ok(required(context, "context")?.inner.truncate_states(dimension, length)?)
+    })
 }

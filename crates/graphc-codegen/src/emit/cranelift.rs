@@ -404,7 +404,9 @@ impl Translator<'_> {
             (Binary::ShiftLeft, _) => ins.ishl(x, y),
             (Binary::ShiftRight, _) => ins.sshr(x, y),
             (Binary::ShiftRightUnsigned, _) => ins.ushr(x, y),
-            (Binary::Scale, _) => unreachable!("the builder knows that Cranelift can't scale"),
+            (Binary::Scale | Binary::BytePairs | Binary::AddPairs, _) => {
+                unreachable!("only the x86 emitter has {op:?}")
+            }
         }
     }
 

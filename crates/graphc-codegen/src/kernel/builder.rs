@@ -412,7 +412,17 @@ impl Builder {
     }
 
     pub(crate) fn dot(&mut self, dot: Dot, a: Reg, b: Reg, sum: Reg) -> Reg {
+        if dot == Dot::Bytes && !self.machine.byte_dots {
+            let pairs = self.binary(Binary::BytePairs, a, b);
+            return self.add_both_halves(pairs, 1, sum);
+        }
         self.push(self.ty(sum), Inst::Dot(dot, a, b, sum))
+    }
+
+    /// `sum` plus `factor` times each 16-bit half of `pairs`.
+    pub(crate) fn add_both_halves(&mut self, pairs: Reg, factor: u16, sum: Reg) -> Reg {
+        let factors = self.constant(Type::I32, u64::from(factor) * 0x0001_0001);
+        self.dot(Dot::Shorts, pairs, factors, sum)
     }
 
     /// An `INDEX` that is 1 if a lane of `condition` is true, and else 0.

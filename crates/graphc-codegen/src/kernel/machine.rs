@@ -9,6 +9,8 @@ pub(crate) struct Machine {
     pub(crate) lanes: usize,
     pub(crate) isa: Isa,
     pub(crate) has_fma: bool,
+    /// As in [`Target`].
+    pub(crate) byte_dots: bool,
     /// The number of vector registers.
     pub(crate) registers: usize,
 }
@@ -17,7 +19,8 @@ impl Machine {
     /// The machine for kernels with this many lanes on `target`. Scalar ones are Cranelift's.
     pub(crate) fn new(target: Target, lanes: usize) -> Self {
         let isa = if lanes > 1 { target.isa } else { Isa::Portable };
-        Self { lanes, isa, has_fma: target.has_fma, registers: target.registers }
+        let Target { has_fma, byte_dots, registers, .. } = target;
+        Self { lanes, isa, has_fma, byte_dots, registers }
     }
 
     /// Whether each lane can be shifted by a count of its own.

@@ -180,6 +180,11 @@ pub(crate) enum Binary {
     ShiftRightUnsigned,
     /// `a * 2ᵇ` for a whole float `b`, if [`Machine::scales`].
     Scale,
+    /// Multiplies the unsigned bytes of `a` by the signed ones of `b`, and adds each two products into
+    /// 16 bits, which must hold them. Only the x86 emitter has this and the next.
+    BytePairs,
+    /// Adds the 16-bit halves of the lanes, each on its own.
+    AddPairs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -73,6 +73,23 @@ impl Builder {
         self.bind_symbol(size, symbol)
     }
 
+    /// Makes the run fail unless all of the `bool` array `holds` is true. See [`Specialization::growing`].
+    ///
+    /// [`Specialization::growing`]: crate::Specialization::growing
+    #[doc(hidden)]
+    pub fn guess(&mut self, holds: Value) -> Result<()> {
+        let all = self.reduce(crate::Combine::Min, holds, &Vec::from_iter(0..self.rank(holds)))?;
+        let all = self.cast(all, ScalarType::I64)?;
+        let all = self.reshape(all, &[])?;
+        if !self.bound.contains_key(&all) {
+            let symbol = self.fresh_symbol("guess", (0, 1));
+            self.add_node(Op::Bind(symbol.clone()), &[all])?;
+            self.bound.insert(all, symbol.clone());
+            self.require(symbol.into(), Relation::Equal, Dim::ONE, Requirement::GUESS)?;
+        }
+        Ok(())
+    }
+
     /// Like [`Builder::bind`] for an `i64` scalar and a symbol that nothing else binds.
     #[doc(hidden)]
     pub fn bind_symbol(&mut self, size: Value, symbol: Symbol) -> Result<Dim> {

@@ -93,6 +93,16 @@ impl Builder {
         builder
     }
 
+    /// Runs `build` with a builder that [folds](Self::folding), so that it shares the nodes of all
+    /// such calls.
+    #[doc(hidden)]
+    pub fn sharing<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> T {
+        let folded = std::mem::replace(&mut self.folds, true);
+        let result = build(self);
+        self.folds = folded;
+        result
+    }
+
     /// The graph so far.
     #[doc(hidden)]
     pub fn graph(&self) -> &Graph {

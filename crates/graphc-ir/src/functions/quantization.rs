@@ -2,7 +2,7 @@
 
 use graphc_tensor::ScalarType;
 
-use crate::{Builder, MapFn, Result, Value, ensure};
+use crate::{Builder, Combine, MapFn, Result, Value, ensure};
 
 impl Builder {
     /// `round(x / scale) + zero_point` in the type `to`, saturating. Floats are not rounded to
@@ -52,6 +52,20 @@ impl Builder {
         self.convert(real, to)
     }
 
+    /// The `f32` array `x`, rounded to bytes with one scale for each run along its last axis. A run's
+    /// largest magnitude becomes 127.
+    pub fn round_to_bytes(&mut self, x: Value) -> Result<Value> {
+        let (last, magnitudes) = (self.axis(x, -1)?, self.map(MapFn::Abs, &[x])?);
+        let peak = self.reduce(Combine::Max, magnitudes, &[last])?;
+        let peak = self.map_with(MapFn::Max, peak, LEAST_PEAK)?;
+        let most = self.scalar_like(x, i8::MAX as i32)?;
+        let (factor, scale) = (self.div(most, peak)?, self.div(peak, most)?);
+        let steps = self.mul(x, factor)?;
+        let steps = self.map(MapFn::Round, &[steps])?;
+        let bytes = self.cast(steps, ScalarType::I8)?;
+        self.dequantize(bytes, scale, None, ScalarType::F32)
+    }
+
     /// `x - zero_point`, in `i32` if both are integers, and else in `f32`.
     pub fn centred(&mut self, x: Value, zero_point: Option<Value>) -> Result<Value> {
         let ty = self.scalar_type(x);
@@ -77,3 +91,6 @@ impl Builder {
 
 /// The most zero points that are read at compile time: enough for one in each channel.
 const MAX_READ_ZEROS: usize = 1 << 14;
+
+/// A run of zeros gets this peak, whose scale and its reciprocal are normal numbers.
+const LEAST_PEAK: f64 = 1e-30;

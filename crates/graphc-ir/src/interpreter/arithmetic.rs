@@ -19,6 +19,13 @@ pub(super) fn map(function: MapFn, operands: &[&Constant], to: &Target) -> Resul
             let choices = read(0).zip(read(1).zip(read(2)));
             to.of_bits(choices.map(|(condition, (yes, no))| if condition != 0 { yes } else { no }))
         }
+        MapFn::Dots(dots) => {
+            let mut all: Vec<_> = (0..operands.len()).map(read).collect();
+            to.of_numbers(std::iter::from_fn(|| {
+                let words = all.iter_mut().map(|own| own.next().map(|bits| bits as u32));
+                Some(dots.apply(&words.collect::<Option<Vec<_>>>()?).into())
+            }))
+        }
         _ if function.arity() == 1 => to.of_numbers(numbers(0).map(|a| apply(function, ty, a, a))),
         _ => to.of_numbers(numbers(0).zip(numbers(1)).map(|(a, b)| apply(function, ty, a, b))),
     }

@@ -133,6 +133,14 @@ impl<'a> Node<'a> {
         self.proto.output.iter().skip(position).any(|name| !name.is_empty())
     }
 
+    /// Whether the output at this position is a state, to which the node may guess that it appends.
+    pub fn may_append(&self, position: usize) -> bool {
+        let growing = &self.scope.import.specialization.growing;
+        let is_outermost =
+            self.scope.import.model.graph.node.as_ptr_range().contains(&&raw const *self.proto);
+        is_outermost && self.proto.output.get(position).is_some_and(|name| growing.contains(name))
+    }
+
     /// Adds the nodes of one of this node's subgraphs, and returns its outputs. A loop says
     /// which iteration this is.
     pub fn inline(

@@ -15,6 +15,10 @@ pub(super) const OPERATORS: &[Operator] = &[
         .of(MICROSOFT),
 ];
 
+/// The `accuracy_level` that allows rounding the input to 8 bits. The others allow 16 bits or more,
+/// and get `f32`.
+const BYTE_ACCURACY: i64 = 4;
+
 /// The type of the codes that the node packs into bytes.
 fn code_type(n: &Node) -> Result<ScalarType> {
     match n.int("bits", 4)? {
@@ -48,8 +52,6 @@ fn middle(b: &mut Builder, ty: ScalarType) -> Result<Value> {
 }
 
 fn block_matmul(b: &mut Builder, n: &Node) -> Result<Value> {
-    // The level allows a lower precision, and never asks for one.
-    n.ignore("accuracy_level");
     let [x, packed, scales] = n.first()?;
     let [inner, outputs, block] =
         ["K", "N", "block_size"].map(|name| n.required(name, Node::count).map(Dim::from));
@@ -66,7 +68,7 @@ fn block_matmul(b: &mut Builder, n: &Node) -> Result<Value> {
         }
     };
     let (steps, mut scales) = (codes(b, packed, ty)?, b.reshape(scales, &per_block)?);
-    let mut steps = b.reshape(steps, &[outputs.clone(), blocks, block])?;
+    let mut steps = b.reshape(steps, &[outputs.clone(), blocks.clone(), block.clone()])?;
     // With a group for each column, which may be any, each column is a block of its own.
     if let Some(groups) = n.optional(4)? {
         let (groups, columns) = (b.slice(groups, 0, 0, &inner)?, b.merge_axes(steps, 1..3)?);
@@ -76,11 +78,28 @@ fn block_matmul(b: &mut Builder, n: &Node) -> Result<Value> {
             zero_points = b.gather(zero_points, 1, &[groups])?;
         }
     }
-    let weights = b.dequantize(steps, scales, Some(zero_points), b.scalar_type(x))?;
-    let weights = b.merge_axes(weights, 1..3)?;
-    let weights = b.slice(weights, 1, 0, inner)?;
-    let product = b.project(x, weights)?;
+    let is_plain = n.optional(4)?.is_none() && b.scalar_type(zero_points).is_integer();
+    let in_bytes = n.int("accuracy_level", 0)? == BYTE_ACCURACY && is_plain;
+    let product = b.at_full_precision(x, |b, x| {
+        let weights = b.dequantize(steps, scales, Some(zero_points), b.scalar_type(x))?;
+        let weights = b.merge_axes(weights, 1..3)?;
+        if in_bytes {
+            let rounded = rounded_by_blocks(b, x, &inner, [blocks, block])?;
+            return b.project(rounded, weights);
+        }
+        let weights = b.slice(weights, 1, 0, inner)?;
+        b.project(x, weights)
+    })?;
     n.optional(5)?.map_or(Ok(product), |bias| b.add(product, bias))
+}
+
+/// The rows of `x`, filled with zeros from `length` to whole blocks, and rounded to bytes by blocks.
+fn rounded_by_blocks(b: &mut Builder, x: Value, length: &Dim, blocks: [Dim; 2]) -> Result<Value> {
+    let (last, zero) = (b.axis(x, -1)?, b.scalar_like(x, 0)?);
+    let whole = b.pad_axis(x, last, (Dim::ZERO, &blocks[0] * &blocks[1] - length), zero)?;
+    let in_blocks = b.reshape(whole, &[&b.shape(x)[..last], &blocks].concat())?;
+    let rounded = b.round_to_bytes(in_blocks)?;
+    b.merge_axes(rounded, last..last + 2)
 }
 
 /// Gathers first, so that only the rows that are used are dequantised.

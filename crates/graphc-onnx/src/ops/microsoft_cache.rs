@@ -5,7 +5,7 @@
 
 use graphc_ir::{Builder, MapFn, Relation, Result, Value, ensure};
 use graphc_tensor::Dim;
-use graphc_tensor::ScalarType::{F32, I8, I32, U4, U8};
+use graphc_tensor::ScalarType::{Bool, F32, I8, I32, U4, U8};
 
 use super::microsoft_attention::is_on;
 use super::microsoft_blocks::codes;
@@ -20,6 +20,8 @@ pub(super) struct Step {
     pub lengths: Value,
     /// The step's tokens for each sequence, padding included.
     pub count: Dim,
+    /// As many, or none in a layer that reads another's cache.
+    pub new_keys: Dim,
     /// A bound on `lengths`.
     pub total: Dim,
     /// Whether the node states how many tokens are real. The others then stay out of the cache.
@@ -44,6 +46,8 @@ pub(super) struct Cache {
     /// The step, with positions that count the cache's rows.
     pub step: Step,
     window: Option<Window>,
+    /// Whether the step's tokens are taken to follow the last row, in every sequence.
+    only_grows: bool,
 }
 
 /// A cache that drops its oldest rows. A step runs on a longer copy, which has room for its tokens.
@@ -58,7 +62,7 @@ struct Window {
 impl Cache {
     pub fn new(b: &mut Builder, n: &Node, step: Step) -> Result<Self> {
         if !is_on(n, "sliding_window_cache")? {
-            return Ok(Self { step, window: None });
+            return Self::without_window(b, n, step);
         }
         let (size, capacity) =
             (n.required("local_window_size", Node::count)?, b.extent(n.input(3)?, 2)?);
@@ -80,7 +84,31 @@ impl Cache {
         Ok(Self {
             step,
             window: Some(Window { capacity, gone, leaving: b.sub(gone_after?, gone)? }),
+            only_grows: false,
         })
+    }
+
+    /// A cache that is a state mostly has no spare rows, and then a step can append to it in place.
+    fn without_window(b: &mut Builder, n: &Node, step: Step) -> Result<Self> {
+        let rows = n.optional(3)?.map(|past| b.extent(past, 2)).transpose()?;
+        let suits = n.may_append(1) && n.may_append(2) && !step.is_padded && !n.wants(3);
+        let Some(rows) = rows.filter(|rows| suits && rows.as_constant().is_none()) else {
+            return Ok(Self { step, window: None, only_grows: false });
+        };
+        let total = &rows + &step.new_keys;
+        let mut holds = b.scalar(Bool, 1)?;
+        let stated_total = b.size(I32, &step.total)?;
+        for (stated, size) in [(step.cached, &rows), (step.lengths, &total), (stated_total, &total)]
+        {
+            let size = b.size(I32, size)?;
+            let is_equal = b.eq(stated, size)?;
+            holds = b.map(MapFn::And, &[holds, is_equal])?;
+        }
+        if b.known_constant(holds).is_some() {
+            return Ok(Self { step, window: None, only_grows: false });
+        }
+        b.guess(holds)?;
+        Ok(Self { step: Step { total, ..step }, window: None, only_grows: true })
     }
 
     /// Adds new keys, if `which` is 0, or values. Returns those to attend to, and the next cache.
@@ -93,8 +121,15 @@ impl Cache {
     ) -> Result<[Value; 2]> {
         let coding = Coding::of(b, n, which, new)?;
         let new = coding.as_ref().map_or(Ok(new), |coding| coding.encode(b, new))?;
-        let room = self.room(b, n.optional(3 + which)?, new)?;
-        let all = self.written(b, room, new)?;
+        // The step reads its keys as the cache keeps them.
+        let (past, new) = (n.optional(3 + which)?, b.rounded(new));
+        let all = match past.filter(|_| self.only_grows) {
+            Some(past) => b.concat(&[past, new], 2)?,
+            None => {
+                let room = self.room(b, past, new)?;
+                self.written(b, room, new)?
+            }
+        };
         let used = b.slice(all, 2, 0, &self.step.total)?;
         Ok([
             coding.map_or(Ok(used), |coding| coding.decode(b, used))?,

@@ -82,7 +82,14 @@ fn step(b: &mut Builder, n: &Node, queries: Value, keys: Value) -> Result<Step> 
     let tokens = unpadded.map_or_else(|| b.size(I32, &count), Ok)?;
     // A first prompt that is padded on the right is shorter than its new tokens.
     let cached = b.sub(lengths, tokens)?;
-    Ok(Step { cached: b.relu(cached)?, lengths, count, total, is_padded: unpadded.is_some() })
+    Ok(Step {
+        cached: b.relu(cached)?,
+        lengths,
+        count,
+        new_keys: new,
+        total,
+        is_padded: unpadded.is_some(),
+    })
 }
 
 /// The queries and the keys, turned by their positions if the node asks for that.

@@ -2,11 +2,14 @@
 //!
 //! Zero points come out of the sum: `Σ (a - p)(w - q) = Σ a·w - p·Σ (w - q) - q·Σ a`.
 
-use graphc_ir::{Builder, Combine, Contraction, Dot, Graph, MapFn, Op, Result, Value};
+use graphc_ir::{Builder, Combine, Constant, Contraction, Dot, Graph, MapFn, Op, Result, Value};
 use graphc_tensor::{Dim, ScalarType};
 
 use super::Chooser;
 use super::operands::{Operands, Prepared};
+
+/// Two products of this and an unsigned byte are at most 32,640.
+const LARGEST_SMALL_WEIGHT: u8 = 64;
 
 /// An `i32` operand that is bytes less a zero point, which is the same all along the sum.
 struct Quantized {
@@ -25,8 +28,7 @@ impl Chooser {
     ) -> Result<Option<Prepared>> {
         let only_depth =
             |own: &[usize]| own.iter().filter(|label| !labels.output.contains(label)).count() == 1;
-        let suits = self.target.byte_dots
-            && b.scalar_type(operands.rows) == ScalarType::I32
+        let suits = b.scalar_type(operands.rows) == ScalarType::I32
             && operands.groups_by(b, 4)
             && only_depth(&labels.left)
             && only_depth(&labels.right);
@@ -35,6 +37,9 @@ impl Chooser {
             Some((rows, row_depth, quantized(b.graph(), operands.columns, depth)?, depth))
         });
         let Some((rows, row_depth, mut columns, depth)) = parts else { return Ok(None) };
+        if !self.has_exact_dots(b.graph(), rows.bytes, columns.bytes) {
+            return Ok(None);
+        }
         if b.scalar_type(rows.bytes) == b.scalar_type(columns.bytes) {
             columns = with_other_sign(b, &columns)?;
         }
@@ -60,7 +65,27 @@ impl Chooser {
         Ok(Some(Prepared { corrections, ..self.side_by_side(b, bytes, Dot::Bytes)? }))
     }
 
-    /// The same for a convolution, whose weights must have no zero point, and the other sign than
+    /// Whether [`Dot::Bytes`] is exact for these operands. Without an instruction of its own, it adds
+    /// each two products in 16 bits first, and so needs small weights.
+    fn has_exact_dots(&self, graph: &Graph, rows: Value, mut weights: Value) -> bool {
+        while graph.producer(weights).op.is_view() {
+            weights = graph.producer(weights).operands[0];
+        }
+        let are_small = |weights: &Constant| {
+            let largest = |block: &[u8]| block.iter().map(|&x| (x as i8).unsigned_abs()).max();
+            weights.scalar_type() == ScalarType::I8
+                && weights
+                    .data()
+                    .blocks()
+                    .all(|block| largest(&block) <= Some(LARGEST_SMALL_WEIGHT))
+        };
+        self.target.byte_dots
+            || self.target.short_dots
+                && graph.scalar_type(rows) == ScalarType::U8
+                && graph.constant(weights).is_some_and(are_small)
+    }
+
+    /// As [`Self::in_bytes`] for a convolution, whose weights must have no zero point, and the other sign than
     /// the image. The image is padded with its zero point.
     pub(super) fn convolution_in_bytes(
         &mut self,
@@ -75,9 +100,7 @@ impl Chooser {
             }
             _ => (operands.rows, None),
         };
-        let suits = self.target.byte_dots
-            && graph.scalar_type(inside) == ScalarType::I32
-            && operands.groups_by(b, 4);
+        let suits = graph.scalar_type(inside) == ScalarType::I32 && operands.groups_by(b, 4);
         let (true, Some(image), Some(Quantized { bytes: weights, zero_point: None })) =
             (suits, quantized(graph, inside, 1), quantized(graph, operands.columns, 1))
         else {
@@ -92,7 +115,10 @@ impl Chooser {
             }
             _ => false,
         };
-        if ty == graph.scalar_type(weights) || !image.zero_point.is_none_or(is_one_byte) {
+        if ty == graph.scalar_type(weights)
+            || !image.zero_point.is_none_or(is_one_byte)
+            || !self.has_exact_dots(graph, image.bytes, weights)
+        {
             return Ok(None);
         }
         let point = image.zero_point.map(|point| b.reshape(point, &[])).transpose()?;

@@ -4,6 +4,7 @@
 //! across a whole region. Where two disagree a `Relayout` node converts; fusion usually turns it
 //! into the store of the kernel before it.
 
+mod blocks;
 mod bytes;
 mod follow;
 mod operands;

@@ -78,7 +78,9 @@ impl Chooser {
             operands.product.dequantise_in(&mut plan);
             return Ok(Prepared::new([rows, columns], plan, [false, true]));
         }
-        let narrow = is_memory_bound.then(|| self.exact_type(b.graph(), columns)).flatten();
+        let is_large = typical(&b.descriptor(columns).count()) >= FEWEST_NARROW_WEIGHTS;
+        let narrow =
+            (is_memory_bound && is_large).then(|| self.exact_type(b.graph(), columns)).flatten();
         let columns = b.cast(columns, narrow.unwrap_or(ty))?;
         let columns = self.arrange(b, columns, operands.panels.clone())?;
         let columns = widened(b, columns, ty, operands.panels)?;
@@ -137,13 +139,9 @@ impl Chooser {
         b.node(node.op, &parts)
     }
 
-    /// A 16-bit type that holds each of the `f32` weights exactly, if they are worth narrowing.
-    fn exact_type(&self, graph: &Graph, mut weights: Value) -> Option<ScalarType> {
-        let is_large = typical(&graph.descriptor(weights).count()) >= FEWEST_NARROW_WEIGHTS;
-        if !is_large
-            || !graph.producer(weights).is_invariant
-            || graph.scalar_type(weights) != ScalarType::F32
-        {
+    /// A 16-bit type that holds each of the `f32` weights exactly.
+    pub(super) fn exact_type(&self, graph: &Graph, mut weights: Value) -> Option<ScalarType> {
+        if !graph.producer(weights).is_invariant || graph.scalar_type(weights) != ScalarType::F32 {
             return None;
         }
         while graph.producer(weights).op.is_view() {
@@ -154,11 +152,16 @@ impl Chooser {
             (Op::Map(MapFn::Cast(_)), Some(ScalarType::F16)) if !self.target.widens_f16 => None,
             (Op::Map(MapFn::Cast(_)), narrow @ Some(ScalarType::F16 | ScalarType::BF16)) => narrow,
             (Op::Constant(constant), _) => {
-                let is_exact = constant.data().blocks().all(|block| {
-                    let words = block.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
-                    words.fold(0, |any, word| any | word) as u16 == 0
-                });
-                is_exact.then_some(ScalarType::BF16)
+                let all_are = |is_exact: fn(f32) -> bool| {
+                    constant.data().blocks().all(|block| {
+                        let numbers = block.as_chunks().0.iter().copied().map(f32::from_le_bytes);
+                        numbers.fold(true, |all, number| all & is_exact(number))
+                    })
+                };
+                if all_are(|x| x.to_bits() as u16 == 0) {
+                    return Some(ScalarType::BF16);
+                }
+                (self.target.widens_f16 && all_are(is_f16)).then_some(ScalarType::F16)
             }
             _ => None,
         }
@@ -174,6 +177,13 @@ impl Operands {
         };
         self.panels.interleave.is_some() && self.depth.is_some_and(divides)
     }
+}
+
+/// Whether `x` has at most 11 significant bits, and is a multiple of 2⁻²⁴ in the range of `f16`.
+fn is_f16(x: f32) -> bool {
+    // The last place of a number from ½ to 1 is 2⁻²⁴.
+    let is_multiple = (x.abs() >= 0.5) | (x.abs() + 0.5 - 0.5 == x.abs());
+    (x.to_bits().trailing_zeros() >= 13) & (x.abs() <= 65504.0) & is_multiple
 }
 
 /// Packed weights cast to `ty`. The cast keeps their order, from which a sum takes its own.

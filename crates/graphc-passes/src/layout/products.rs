@@ -37,6 +37,9 @@ impl Chooser {
         operands: &[Value],
     ) -> Result<Value> {
         let mut operands = [operands[0], operands[1]];
+        if let Some(in_blocks) = self.in_blocks(b, &labels, operands)? {
+            return Ok(in_blocks);
+        }
         let shape = old.shape(id.result(0));
         let sides = [&labels.left, &labels.right];
         let owned_by = |side: usize| {

@@ -19,6 +19,7 @@ def compile(
     shapes: Mapping[str, Sequence[int]] | None = None,
     layouts: Mapping[str, Sequence[int]] | None = None,
     states: Mapping[str, str] | None = None,
+    last_rows: Sequence[str] = (),
     isa: Literal["native", "avx512", "avx2", "portable"] = "native",
     precision: Literal["f32", "bf16"] | None = None,
     direct_convolutions: bool | None = None,
@@ -36,6 +37,8 @@ def compile(
         shapes: For an input or a state, its whole shape.
         layouts: For an input or an output, its axes from the largest stride to the smallest.
         states: For an output, the input that it replaces after each run. The two become a state.
+            A `*` in both stands for the same text.
+        last_rows: The outputs of which only the last position of the last axis but one is wanted.
         isa: The vector instructions.
         precision: With "bf16", the operands of products and convolutions may be rounded.
         direct_convolutions: Whether to do without Winograd's form, which rounds more.
@@ -51,6 +54,7 @@ def compile(
         "shapes": dict(shapes or {}),
         "layouts": dict(layouts or {}),
         "states": dict(states or {}),
+        "last_rows": last_rows,
         "isa": isa,
         "precision": precision,
         "direct_convolutions": direct_convolutions,

@@ -168,7 +168,7 @@ impl<'a> Merger<'a> {
                 Op::Contraction(_) => {
                     node.operands.iter().all(|&x| !self.graph.producer(x).is_invariant)
                 }
-                _ => node.results[0].interleave_layout().is_none(),
+                _ => node.plan.is_none() && node.results[0].interleave_layout().is_none(),
             }
         };
         nest.nodes.iter().all(plain_node)

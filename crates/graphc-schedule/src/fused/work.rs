@@ -30,6 +30,7 @@ impl Kernel {
             Expr::Number(_) | Expr::Index(_) | Expr::Load(_) | Expr::Map(MapFn::Cast(_), _) => {
                 Dim::ZERO
             }
+            Expr::Map(MapFn::Dots(dots), _) => times * (2 * usize::from(dots.terms)),
             Expr::Map(..) => times,
             Expr::Reduce(_, axes, _) => times * volume(axes),
         });

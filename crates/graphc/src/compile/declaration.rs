@@ -20,6 +20,8 @@ pub(crate) struct Declaration {
     pub overridden: Vec<String>,
     /// The names of dimensions that the options' shapes contradict.
     pub split: BTreeSet<String>,
+    /// For each output that the options make a state, the input that it replaces.
+    pub states: BTreeMap<String, String>,
 }
 
 /// The functions to compile, in the model's order.
@@ -65,9 +67,10 @@ impl Declaration {
     ) -> Result<Self> {
         let optional = descriptor.optional_input_names().map(String::from);
         let overridden = optional.filter(|name| options.required_inputs.contains(name)).collect();
-        let (dims, split) = Default::default();
-        let mut declaration = Self { descriptor, dims, overridden, split };
+        let (dims, split, states) = Default::default();
+        let mut declaration = Self { descriptor, dims, overridden, split, states };
         declaration.move_arguments(options);
+        declaration.keep_last_rows(options);
         declaration.substitute(bounded(&declaration.descriptor, options)?);
         if names_are_hints {
             declaration.split_contradicted(options);
@@ -89,13 +92,26 @@ impl Declaration {
                 outputs.push(Parameter { name: name.clone(), scalar_type: None, descriptor: None });
             }
         }
-        for (output, input) in &options.states {
-            let output = outputs.iter().position(|x| x.name == *output);
-            if let Some((output, input)) = output.zip(inputs.iter().position(|x| x.name == *input))
-            {
-                outputs.remove(output);
-                states.push(inputs.remove(input));
+        for tie in &options.states {
+            for (output, input) in tied_names(tie, outputs) {
+                let position =
+                    |all: &[Parameter], name: &str| all.iter().position(|x| x.name == name);
+                if let Some((from, to)) = position(outputs, &output).zip(position(inputs, &input)) {
+                    outputs.remove(from);
+                    states.push(inputs.remove(to));
+                    self.states.insert(output, input);
+                }
             }
+        }
+    }
+
+    fn keep_last_rows(&mut self, options: &CompileOptions) {
+        let cut =
+            self.descriptor.outputs.iter_mut().filter(|x| options.last_rows.contains(&x.name));
+        for descriptor in cut.filter_map(|output| output.descriptor.as_mut()) {
+            let mut shape = descriptor.shape().to_vec();
+            shape.iter_mut().rev().nth(1).into_iter().for_each(|rows| *rows = Dim::ONE);
+            *descriptor = NDArrayDescriptor::new(descriptor.scalar_type(), shape);
         }
     }
 
@@ -190,6 +206,19 @@ fn bounded(
     Ok(dims)
 }
 
+/// The pairs of an output's and an input's name that a tie stands for. A `*` in both is any text that
+/// completes the name of one of the `outputs`. A tie that matches none stands for itself.
+fn tied_names((output, input): (&String, &String), outputs: &[Parameter]) -> Vec<(String, String)> {
+    let pair = |Parameter { name, .. }: &Parameter| {
+        let (before, after) = output.split_once('*').filter(|_| input.contains('*'))?;
+        let text = name.strip_prefix(before)?.strip_suffix(after)?;
+        Some((name.clone(), input.replacen('*', text, 1)))
+    };
+    let pairs: Vec<_> = outputs.iter().filter_map(pair).collect();
+    let is_literal = pairs.is_empty() || outputs.iter().any(|x| x.name == *output);
+    if is_literal { vec![(output.clone(), input.clone())] } else { pairs }
+}
+
 fn symbols(function: &FunctionDescriptor) -> impl Iterator<Item = Symbol> {
     let descriptors = function.sources().filter_map(|source| source.descriptor.as_ref());
     descriptors.flat_map(NDArrayDescriptor::shape).flat_map(Dim::symbols)
@@ -204,10 +233,14 @@ fn check_names(functions: &[FunctionDescriptor], options: &CompileOptions) -> Re
     check_known(NameKind::Input, options.shapes.keys().chain(&options.required_inputs), sources())?;
 
     let extra_outputs = || options.extra_outputs.iter().map(String::as_str);
-    let outputs = all().flat_map(FunctionDescriptor::output_names).chain(extra_outputs());
-    check_known(NameKind::Argument, options.layouts.keys(), sources().chain(outputs))?;
+    let outputs = || all().flat_map(FunctionDescriptor::output_names).chain(extra_outputs());
+    check_known(NameKind::Output, &options.last_rows, outputs())?;
+    check_known(NameKind::Argument, options.layouts.keys(), sources().chain(outputs()))?;
 
-    for (output, input) in &options.states {
+    let all_outputs: Vec<_> = all().flat_map(|function| function.outputs.clone()).collect();
+    for (output, input) in
+        &options.states.iter().flat_map(|x| tied_names(x, &all_outputs)).collect::<Vec<_>>()
+    {
         let required = || options.required_inputs.iter().map(String::as_str);
         let has_input =
             |x: &&FunctionDescriptor| x.input_names().chain(required()).any(|x| x == input);

@@ -48,6 +48,8 @@ pub(crate) struct Key {
     pub split: BTreeSet<String>,
     pub shapes: BTreeMap<String, Shape>,
     pub values: BTreeMap<String, (ScalarType, Shape, Vec<u8>)>,
+    /// Whether the importer must not guess how states grow.
+    pub is_cautious: bool,
 }
 
 impl Key {
@@ -85,7 +87,9 @@ impl Key {
         for (name, (scalar_type, shape, bytes)) in self.values.clone() {
             values.insert(name, Constant::new(scalar_type, shape, bytes.into())?);
         }
+        let growing = function.states.keys().filter(|_| !self.is_cautious).cloned().collect();
         Ok(Specialization {
+            growing,
             dims: function.dims.clone(),
             split: &function.split | &self.split,
             shapes: options.shapes.clone().into_iter().chain(self.shapes.clone()).collect(),

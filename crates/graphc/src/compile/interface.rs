@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use graphc_ir::{Graph, RandomKey};
+use graphc_ir::{Graph, RandomKey, Requirement};
 use graphc_runtime::{Argument, Formula, NamedSizes, Plan, Slot, StateStorage};
 use graphc_tensor::{Dim, MAX_ELEMENTS, NDArrayDescriptor, Symbol};
 use serde::{Deserialize, Serialize};
@@ -29,6 +29,8 @@ pub(crate) struct Interface {
     /// How many slots follow the plan's own: one for each symbol of the inputs that the plan has no
     /// use for, and one for each of `sizes`.
     pub extra_slots: usize,
+    /// Whether the importer has guessed that runs only append to some states.
+    pub guesses: bool,
 }
 
 /// An input or an output of a plan.
@@ -102,6 +104,7 @@ impl Interface {
             growing: Vec::new(),
             sizes,
             extra_slots,
+            guesses: graph.requirements().iter().any(|x| x.message.ends_with(Requirement::GUESS)),
         };
         interface.growing = interface.growing_variables();
         Ok(interface)

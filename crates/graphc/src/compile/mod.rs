@@ -4,6 +4,7 @@ mod declaration;
 mod guard;
 mod interface;
 
+use std::collections::BTreeMap;
 use std::ops::RangeBounds;
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ pub(crate) use declaration::{Declaration, declare};
 pub(crate) use guard::{Given, Key, VariantCache, firm_shapes, unanswered};
 pub(crate) use interface::{Interface, Port};
 
+use crate::descriptor::Parameter;
 use crate::model::Source;
 use crate::options::thread_count;
 use crate::{CompileOptions, Error, Model, NameKind, Precision, Result};
@@ -79,7 +81,10 @@ impl Job<'_> {
         };
         self.options.extra_outputs.iter().try_for_each(|name| add_output(&mut module, name))?;
         let wanted = module.functions.into_iter().filter(|(name, _)| self.options.wants(name));
-        wanted.map(|(_, graph)| self.tie_states(graph)).collect::<Result<_>>().map(Ok)
+        let finished = |((_, graph), function)| {
+            Ok(graphc_passes::last_rows(tie_states(graph, function)?, &self.options.last_rows)?)
+        };
+        wanted.zip(self.functions).map(finished).collect::<Result<_>>().map(Ok)
     }
 
     /// Compiles what [`import`](Self::import) gave, with the weights of the function's `other`
@@ -183,17 +188,19 @@ impl Job<'_> {
             direct_convolutions: options.direct_convolutions,
         }
     }
+}
 
-    fn tie_states(&self, mut graph: Graph) -> Result<Graph> {
-        for (output, input) in &self.options.states {
-            let output = graph.outputs().iter().position(|x| x.name == *output);
-            let input = graph.inputs().iter().position(|x| x.name == *input);
-            if let (Some(input), Some(output)) = (input, output) {
-                graph.add_state(graphc_ir::State { input, output })?;
-            }
+fn tie_states(mut graph: Graph, function: &Declaration) -> Result<Graph> {
+    let outputs: BTreeMap<_, _> =
+        function.states.iter().map(|(output, input)| (input, output)).collect();
+    for Parameter { name, .. } in &function.descriptor.states {
+        let output = graph.outputs().iter().position(|x| outputs.get(name) == Some(&&x.name));
+        let input = graph.inputs().iter().position(|x| x.name == *name);
+        if let (Some(input), Some(output)) = (input, output) {
+            graph.add_state(graphc_ir::State { input, output })?;
         }
-        Ok(graph)
     }
+    Ok(graph)
 }
 
 fn add_output(module: &mut Module, name: &str) -> Result<()> {

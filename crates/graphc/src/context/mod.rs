@@ -13,6 +13,7 @@ mod shapes;
 mod staging;
 mod state;
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use graphc_runtime::ScratchBuffer;
@@ -28,7 +29,7 @@ use self::state::State;
 use crate::descriptor::position;
 use crate::fit::fit;
 use crate::sequence::Sequence;
-use crate::{FunctionDescriptor, NameKind, Program, Result, RunOptions};
+use crate::{Error, FunctionDescriptor, NameKind, Program, Result, RunOptions};
 
 /// Memory is given back once it has gone mostly unused for this many runs, or at most twice as
 /// many. A run writes what it allocates, so having to allocate again costs it little more.
@@ -129,7 +130,49 @@ impl Context {
     /// Makes every state zeros of the shape that it started with, so a growing one is empty again.
     /// The dimensions that a state shares with the inputs follow the next run's.
     pub fn reset_states(&mut self) -> Result<()> {
+        self.selector.is_cautious = false;
         self.states.iter_mut().try_for_each(State::reset)
+    }
+
+    /// Keeps only the first `length` positions along a named dimension, in every state that has it.
+    /// A language model's caches can so go back to the end of a prompt. That copies nothing in a
+    /// state to which runs only append.
+    ///
+    /// ```
+    /// # use graphc::{CompileOptions, Model, NDArray};
+    /// let source = "fn main(x: f32[2], state seen: f32[n]) -> () { seen <- concat(seen, x) }";
+    /// let program = Model::parse(source)?.compile(&CompileOptions::default())?;
+    /// let mut context = program.function("main")?.context()?;
+    /// context.run_into(&[NDArray::from_elements(&[1.0_f32, 2.0], [2])?.view()], &mut [])?;
+    /// context.truncate_states("n", 1)?;
+    /// assert_eq!(context.state("seen")?.to_vec::<f32>()?, [1.0]);
+    /// # Ok::<(), graphc::Error>(())
+    /// ```
+    pub fn truncate_states(&mut self, dimension: &str, length: usize) -> Result<()> {
+        let declared = self.selector.declared().states.iter().enumerate();
+        let axes = declared.flat_map(|(index, state)| {
+            let dims = state.descriptor.iter().flat_map(|x| x.shape()).enumerate();
+            dims.filter_map(move |(axis, dim)| Some((index, axis, dim.as_symbol()?)))
+        });
+        let named = axes.clone().filter(|(.., symbol)| symbol.name() == dimension);
+        if named.clone().next().is_none() {
+            let known: BTreeSet<_> = axes.map(|(.., symbol)| symbol.name()).collect();
+            return Err(Error::unknown(NameKind::Dimension, dimension, known));
+        }
+        for (index, axis, symbol) in named.clone() {
+            let (least, now) =
+                (symbol.bounds().0.max(0) as usize, self.states[index].dimensions()[axis]);
+            if !(least..=now).contains(&length) {
+                let cause = format!(
+                    "`{dimension}` can be cut to a length from {least} to {now}, not {length}"
+                );
+                return Err(Error::Invalid(cause));
+            }
+        }
+        for (index, axis, _) in named {
+            self.states[index].truncate(axis, length);
+        }
+        Ok(())
     }
 
     /// Counts a run that is about to start, and now and then gives unused memory back.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use graphc_ir::Guard;
+use graphc_ir::{Guard, Requirement};
 use graphc_runtime::Step;
 
 use super::binding::{Arguments, Binding};
@@ -15,11 +15,13 @@ pub(super) struct Selector {
     pub function: usize,
     /// The last binding that succeeded.
     pub binding: Option<Binding>,
+    /// Whether a run has shown that the importer's guess about the states is wrong for this caller.
+    pub is_cautious: bool,
 }
 
 impl Selector {
     pub fn new(program: Program, function: usize) -> Self {
-        Self { program, function, binding: None }
+        Self { program, function, binding: None, is_cautious: false }
     }
 
     #[inline]
@@ -37,7 +39,8 @@ impl Selector {
     /// In an imported model a dimension's name is a hint. Arguments that contradict it get a variant
     /// in which each axis of that name has its own size, if the graph allows their shapes.
     pub fn select(&mut self, overridden: &[String], arguments: Arguments) -> Result<Option<Guard>> {
-        let key = || Key { overridden: overridden.into(), ..Key::default() };
+        let is_cautious = self.is_cautious;
+        let key = || Key { overridden: overridden.into(), is_cautious, ..Key::default() };
         let refusal = match self.select_from(key(), arguments) {
             Err(refusal) if self.program.shared.has_variants => refusal,
             outcome => return outcome,
@@ -85,12 +88,22 @@ impl Selector {
 
     /// After a run has failed with `error`, binds the variant for just these shapes if that may
     /// succeed, and says whether it did. What a branch or a loop assumes of the inputs' shapes is
-    /// checked only when it runs.
+    /// checked only when it runs. A variant that guessed how its states grow gives way to one that
+    /// doesn't.
     #[cold]
     pub fn recover(&mut self, error: &Error, arguments: Arguments) -> bool {
-        let (Error::Run(message), Some(Binding { variant, .. })) = (error, &self.binding) else {
-            return false;
+        let Some(Binding { variant, .. }) = &self.binding else { return false };
+        let is_about_states = match error {
+            Error::Run(message) => message.contains(Requirement::GUESS),
+            Error::WrongSize { is_next_state, .. } => *is_next_state,
+            other => matches!(other, Error::WrongResultShape { .. }),
         };
+        if variant.interface.guesses && self.program.shared.has_variants && is_about_states {
+            let key = Key { is_cautious: true, ..variant.key.clone() };
+            self.is_cautious = matches!(self.select_from(key, arguments), Ok(None));
+            return self.is_cautious;
+        }
+        let Error::Run(message) = error else { return false };
         let is_cause = |step: &Step| matches!(step, Step::Check(check) if check.follows_from_shapes && message.starts_with(&check.message));
         if !self.program.shared.has_variants || !variant.plan().steps.iter().any(is_cause) {
             return false;

@@ -107,6 +107,15 @@ impl State {
         self.restart(&first[..rank])
     }
 
+    /// Keeps the first `length` positions of an axis. The rest becomes its room.
+    pub fn truncate(&mut self, axis: usize, length: usize) {
+        if let Some(room) = self.room.filter(|room| room.axis != axis) {
+            self.close_gaps(room);
+        }
+        self.room.get_or_insert(Room { axis, capacity: self.dimensions[axis], start: 0 });
+        self.dimensions[axis] = length;
+    }
+
     /// Meets `need` at the shape that is bound, which only a fresh state doesn't have yet.
     #[inline]
     pub fn prepare(&mut self, dimensions: &[usize], need: Need) -> Result<()> {
@@ -219,6 +228,17 @@ impl State {
             self.bytes.copy_within(row + offset..row + offset + length, row);
         }
         self.room = Some(Room { start: 0, ..room });
+    }
+
+    /// Moves the elements together, so that no room is left between them.
+    fn close_gaps(&mut self, room: Room) {
+        self.move_to_start(room);
+        let (rows, pitch, length) = self.rows();
+        (0..rows).for_each(|row| {
+            self.bytes.copy_within(row * pitch..row * pitch + length, row * length)
+        });
+        dense_strides(&self.dimensions, None, &mut self.strides);
+        self.room = None;
     }
 
     fn copy_from(&mut self, value: &NDArrayView<'_>) -> Result<()> {

@@ -57,6 +57,9 @@ opcodes! {
     MUL_F64 VEX_Vmulpd_ymm_ymm_ymmm256 EVEX_Vmulpd_zmm_k1z_zmm_zmmm512b64_er
     MUL_I32 VEX_Vpmulld_ymm_ymm_ymmm256 EVEX_Vpmulld_zmm_k1z_zmm_zmmm512b32
     MUL_ADD_I16 VEX_Vpmaddwd_ymm_ymm_ymmm256 EVEX_Vpmaddwd_zmm_k1z_zmm_zmmm512
+    MUL_ADD_BYTES VEX_Vpmaddubsw_ymm_ymm_ymmm256 EVEX_Vpmaddubsw_zmm_k1z_zmm_zmmm512
+    ADD_I16 VEX_Vpaddw_ymm_ymm_ymmm256 EVEX_Vpaddw_zmm_k1z_zmm_zmmm512
+    DOT_BYTES VEX_Vpdpbusd_ymm_ymm_ymmm256 EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32
     DIV_F32 VEX_Vdivps_ymm_ymm_ymmm256 EVEX_Vdivps_zmm_k1z_zmm_zmmm512b32_er
     DIV_F64 VEX_Vdivpd_ymm_ymm_ymmm256 EVEX_Vdivpd_zmm_k1z_zmm_zmmm512b64_er
     MIN_F32 VEX_Vminps_ymm_ymm_ymmm256 EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae
@@ -114,6 +117,8 @@ pub(super) fn binary(op: Binary, element: Element) -> Option<Opcode> {
         (Binary::Mul, F32) => MUL_F32,
         (Binary::Mul, F64) => MUL_F64,
         (Binary::Mul, I32) => MUL_I32,
+        (Binary::BytePairs, I32) => MUL_ADD_BYTES,
+        (Binary::AddPairs, I32) => ADD_I16,
         (Binary::Div, F32) => DIV_F32,
         (Binary::Div, F64) => DIV_F64,
         (Binary::Min, F32) => MIN_F32,

@@ -239,7 +239,7 @@ impl Selector<'_> {
     fn dot(&mut self, to: Virtual, dot: Dot, operands: [Reg; 3]) {
         let [a, b, sum] = operands.map(|reg| self.get(reg));
         match dot {
-            Dot::Bytes => self.overwrite(EVEX_Vpdpbusd_zmm_k1z_zmm_zmmm512b32, to, sum, [a, b]),
+            Dot::Bytes => self.overwrite(self.either(DOT_BYTES), to, sum, [a, b]),
             Dot::Bf16 => self.overwrite(EVEX_Vdpbf16ps_zmm_k1z_zmm_zmmm512b32, to, sum, [a, b]),
             Dot::Shorts => {
                 let pairs = self.compute(self.either(MUL_ADD_I16), a, b.read_or_load());

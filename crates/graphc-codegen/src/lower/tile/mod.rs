@@ -1,5 +1,6 @@
 //! The body of a nest's loops: every expression at every point of one register tile.
 
+mod dots;
 mod lookup;
 mod reduce;
 
@@ -193,6 +194,13 @@ impl<'a> Tile<'a> {
             Expr::Load(element) => {
                 let offset = self.resolve(code, &element.offset, point);
                 self.load(code, Element { offset, ..*element }, *ty, point)
+            }
+            Expr::Map(MapFn::Dots(dots), operands) => {
+                let rows = if by_row[id.0] { self.rows } else { 1 };
+                let points: Vec<_> = (0..rows).map(|row| Point { row, ..point }).collect();
+                let sums = self.dots(code, *dots, operands, &points);
+                self.values.extend(points.into_iter().map(|at| (id, at)).zip(sums.iter().copied()));
+                sums[point.row]
             }
             Expr::Map(function, operands) => self.map(code, *function, operands, point),
             Expr::Reduce(..) => unreachable!("the reduction is computed first"),

@@ -46,7 +46,8 @@ impl Tiler<'_> {
         // Weights that are dequantised in the tile come with loads of scales, which change less often.
         let is_shared = |load: &&Element| row.is_none_or(|row| !self.depends(load, row));
         let changes = |load: &&Element| {
-            self.nest.inner_axes().iter().filter(|axis| self.depends(load, axis)).count()
+            let axes = self.nest.inner_axes().iter().filter(|axis| self.depends(load, axis));
+            (axes.count(), load.offset.slope(self.last_step()).map(|step| typical(&step)))
         };
         let shared = vector_loads
             .iter()
@@ -109,6 +110,7 @@ impl Tiler<'_> {
     fn unroll(&self, schedule: &mut Schedule, sums: Option<usize>) {
         let last = self.last_step();
         let steps = match (extent(last).as_size(), sums) {
+            _ if self.nest.block_dots().is_some() => 1,
             (Some(taps @ ..=MOST_TAPS), _) => taps,
             (_, Some(sums)) if self.target.unrolls_products => {
                 let wanted = if sums > SMALL_TILE { 2 } else { 4 };
@@ -150,8 +152,12 @@ impl Tiler<'_> {
         let count = |belongs: &dyn Fn(&Symbol) -> bool| {
             typical(&self.nest.axes.iter().filter(|axis| belongs(axis)).map(extent).product())
         };
-        let depth = typical(&self.nest.inner_axes().iter().map(extent).product());
-        let elements = count(&is_column).saturating_mul(depth);
+        // The words that each row and each column has for one step.
+        let (row_words, column_words) =
+            self.nest.block_dots().map_or((1, 1), |dots| (dots.words(), dots.code_words()));
+        let steps = typical(&self.nest.inner_axes().iter().map(extent).product());
+        let depth = steps.saturating_mul(row_words);
+        let elements = count(&is_column).saturating_mul(steps).saturating_mul(column_words);
         let (width, is_weight) =
             (vectors * self.target.lanes, self.buffers[columns.buffer].is_weight);
         // A shallow product mostly waits for its stores. So each row takes as many panels as L1 holds.
@@ -181,12 +187,12 @@ impl Tiler<'_> {
         if let Some(row) = row_axes.first().filter(|_| in_groups) {
             schedule.block(indices, (vector, group), row);
         }
-        if columns.offset.slope(self.last_step()) == Some(width.into()) {
+        if columns.offset.slope(self.last_step()) == Some((width * column_words).into()) {
             let is_far = columns_first && is_weight && elements >= PREFETCHED_ELEMENTS;
             schedule.plan.prefetch.panel = Some(Panel {
                 element: columns.clone(),
                 element_bytes: self.element_bytes(columns),
-                width,
+                width: width * column_words,
                 next_steps: self.target.lanes >= WORDS_IN_A_LINE
                     && rows >= FEWEST_ROWS_TO_FETCH
                     && depth.saturating_mul(width) > resident(self.target.l1_bytes),
