@@ -14,6 +14,7 @@ from dataclasses import replace
 # Each registers its generators.
 import attention_cases  # noqa: F401
 import judge
+import language_cases  # noqa: F401
 import layer_cases  # noqa: F401
 import quantized_cases  # noqa: F401
 import standard_cases  # noqa: F401

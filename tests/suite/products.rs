@@ -235,3 +235,95 @@ fn a_running_sum_of_f16_does_not_stall() {
         .unwrap();
     assert_eq!(sums[4999], 5000.0);
 }
+
+#[test]
+fn operands_that_are_quantised_in_blocks_are_multiplied_in_integers() {
+    use ScalarType::{U2, U4, U8};
+    let each = "i32(u8(reshape(iota(300 * BLOCKS, i32), [300, BLOCKS, 1])))";
+    for (ty, block, zero_point) in [(U4, 32, "8"), (U4, 16, each), (U2, 64, "0"), (U8, 128, each)] {
+        let text = format!(
+            "fn main(x: i8[n, BLOCKS, {block}]) -> (y) {{
+                rows = f32(x) * (f32(sum(i32(x), 2, keepdims = true)) / 512)
+                scales = reshape(iota(300 * BLOCKS, f32) / 4096 - 0.5, [300, BLOCKS, 1])
+                weights = f32(i32(load(WEIGHTS)) - {zero_point}) * scales
+                y = contract(reshape(rows, [n, 1024]), reshape(weights, [300, 1024]), \"mk,nk->mn\")
+            }}"
+        );
+        let text = text.replace("BLOCKS", &(1024 / block).to_string());
+        for rows in [1, 29] {
+            let x = random_bits(ScalarType::I8, &[rows, 1024 / block, block]);
+            let product = Product::new(&text, x, &random_bits(ty, &[300, 1024 / block, block]));
+            assert!(product.dump(Stage::Layout, CompileOptions::default()).contains("dots("));
+            product.agrees(&CompileOptions::default(), 2e-6);
+            product.agrees(&CompileOptions::default().dim("n", rows), 2e-6);
+        }
+    }
+}
+
+#[test]
+fn bytes_are_added_in_16_bits_only_where_no_weight_can_overflow_them() {
+    let text = "fn main(x: u8[n, 72]) -> (y) { y = f32(i32(x) @ i32(load(WEIGHTS))) }";
+    for (weight, is_small) in [(-64i8, true), (64, true), (65, false), (-128, false)] {
+        let (x, weights) = (NDArray::full(255u8, [5, 72]), NDArray::full(weight, [72, 300]));
+        let product = Product::new(text, x.unwrap(), &weights.unwrap());
+        let loops = product.dump(Stage::Loops, CompileOptions::default());
+        let has_vnni = graphc_codegen::host_target(graphc_schedule::Isa::Avx2, false).byte_dots;
+        assert_eq!(loops.contains("4 u8 by 4 i8"), is_small || has_vnni);
+        product.agrees(&CompileOptions::default(), 0.0);
+    }
+}
+
+#[test]
+fn weights_are_stored_as_f16_only_if_every_one_is_exact() {
+    let text = "fn main(x: f32[n, 300]) -> (y) { y = x @ load(WEIGHTS) }";
+    let least = 2f32.powi(-24);
+    for (last, is_narrow) in
+        [(least, true), (65504.0, true), (1.5 * least, false), (65536.0, false)]
+    {
+        let mut weights = floats(&[300, 250], |x| (x * 2048.0).round()).to_vec::<f32>().unwrap();
+        weights[74_999] = last;
+        let weights = NDArray::from_elements(&weights, [300, 250]).unwrap();
+        let product = Product::new(text, floats(&[3, 300], |x| x), &weights);
+        let layout = product.dump(Stage::Layout, CompileOptions::default());
+        assert_eq!(layout.contains(": f16["), is_narrow);
+        product.agrees(&CompileOptions::default(), 2e-6);
+    }
+}
+
+#[test]
+fn a_product_computes_only_the_last_row_if_no_other_is_wanted() {
+    let text = "fn main(x: f32[2, n, 30]) -> (y) { y = 9 * tanh(x @ load(WEIGHTS) + 1) }";
+    let product = Product::new(text, floats(&[2, 7, 30], |x| x), &floats(&[30, 50], |x| x));
+    let last = CompileOptions::default().last_row("y");
+    assert!(!product.dump(Stage::Layout, last.clone()).contains("[2, n, 50]"));
+    let [all, last] = [CompileOptions::default(), last].map(|options| {
+        let main = product.model.compile(&options).unwrap().function("main").unwrap();
+        main.run([("x", product.x.view())]).unwrap()["y"].to_vec::<f32>().unwrap()
+    });
+    let expected = [&all[300..350], &all[650..]].concat();
+    assert_eq!(last.len(), 100);
+    assert!(last.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 1e-5));
+}
+
+#[test]
+fn attention_agrees_in_its_versions_for_one_query_a_few_and_many() {
+    let text = "fn main(x: f32[2, n, 80]) -> (y) {
+        keys = load(WEIGHTS) + sum(x) / 1000
+        y = softmax(x @ transpose(keys, [0, 2, 1])) @ keys
+    }";
+    for queries in [1, 2, 11, 12, 30] {
+        let (x, keys) = (floats(&[2, queries, 80], |x| x), floats(&[2, 700, 80], |x| x));
+        Product::new(text, x, &keys).agrees(&CompileOptions::default(), 1e-5);
+    }
+}
+
+#[test]
+fn winograds_form_serves_dilated_convolutions() {
+    let text = "fn main(x: f32[1, 128, h, w]) -> (y) {
+        y = conv(x, load(WEIGHTS), dilations = 3, padding = 3)
+    }";
+    let (x, weights) = (floats(&[1, 128, 5, 14], |x| x), floats(&[128, 128, 3, 3], |x| x));
+    let product = Product::new(text, x, &weights);
+    assert!(product.is_transformed(CompileOptions::default()));
+    product.agrees(&CompileOptions::default(), 2e-5);
+}

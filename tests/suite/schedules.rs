@@ -78,6 +78,12 @@ fn straighten() {
 }
 
 #[test]
+fn stream_rows() {
+    let source = "fn main(x: f32[n, 1024]) -> (y) { y = sum(x, 0) }";
+    assert_snapshot!(effect_of(Rewrite::StreamRows, source));
+}
+
+#[test]
 fn versions() {
     assert_snapshot!(effect_of(Rewrite::Versions, DENSE));
 }
@@ -119,6 +125,7 @@ fn bytes_are_multiplied_with_vnni() {
     let code = listing(source, Target::AVX512_VNNI, Listing::Asm);
     assert!(code.contains("vpdpbusd"));
     assert_snapshot!(code);
+    assert!(listing(source, Target::AVX2_VNNI, Listing::Asm).contains("vpdpbusd ymm"));
 }
 
 #[test]

@@ -1,17 +1,16 @@
-//! ONNX Runtime's attention with one length for the whole batch, and its rotary embedding.
+//! ONNX Runtime's attention with one length for the whole batch.
 
 use graphc_ir::{Builder, Error, MapFn, Relation, Result, Value};
 use graphc_tensor::ScalarType::I32;
 use graphc_tensor::{Dim, MAX_ELEMENTS};
 
-use super::attention::{appended, by_head, shaped_like};
+use super::attention::{appended, by_head};
 use super::microsoft_quantization::rescale;
 use super::quantization::integer_matmul;
-use super::scalar;
 use super::slicing::split_into;
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::{MICROSOFT, many, one};
+use crate::registry::{MICROSOFT, many};
 
 pub(super) const OPERATORS: &[Operator] = &[
     many(
@@ -27,12 +26,6 @@ pub(super) const OPERATORS: &[Operator] = &[
         "QAttention",
         "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
         quantized_attention,
-    )
-    .of(MICROSOFT),
-    one(
-        "RotaryEmbedding",
-        "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
-        rotary_embedding,
     )
     .of(MICROSOFT),
 ];
@@ -266,36 +259,4 @@ fn attend(b: &mut Builder, scores: Value, values: Value) -> Result<Value> {
     let weights = b.softmax(scores, 3)?;
     let attended = b.weigh_values(weights, values)?;
     b.merge_heads(attended)
-}
-
-fn rotary_embedding(b: &mut Builder, n: &Node) -> Result<Value> {
-    // The CPU kernel's results depend on neither.
-    n.ignore("is_packed_batching scale");
-    let [x, mut positions, cos, sin] = n.first()?;
-    let heads = match n.int("num_heads", 0)? {
-        0 if b.rank(x) == 3 => b.split_heads(x, b.extent(x, 2)? / (b.extent(cos, 1)? * 2))?,
-        _ => by_head(b, n, x, "num_heads")?,
-    };
-    let [.., length, features] = b.extents::<4>(heads)?;
-    if b.rank(positions) < 2 {
-        let first = scalar(b, positions)?;
-        let steps = b.positions(b.scalar_type(first), &[Dim::ONE, length], 1)?;
-        positions = b.add(first, steps)?;
-    }
-    let turning = Some(n.int("rotary_embedding_dim", 0)?).filter(|&stated| stated != 0);
-    let turning = turning.map_or(features, Dim::from);
-    let (pairs, why) =
-        (&turning / 2, format!("{} can't turn {turning} features", b.descriptor(cos)));
-    b.require(&pairs * 2, Relation::Equal, turning, &why)?;
-    b.require(pairs.clone(), Relation::AtMost, b.extent(cos, 1)?, &why)?;
-    // Tables may be as wide as half a head though fewer features turn. The kernel then still takes
-    // their elements as rows of `pairs`.
-    let [cos, sin] = [cos, sin].map(|table| {
-        let (rows, flat) = (b.extent(table, 0)?, b.merge_axes(table, 0..2)?);
-        let used = b.slice(flat, 0, 0, &rows * &pairs)?;
-        let narrow = b.reshape(used, &[rows, pairs.clone()])?;
-        b.gather(narrow, 0, &[positions])
-    });
-    let turned = b.rotate_features(heads, [cos?, sin?], is_on(n, "interleaved")?)?;
-    shaped_like(b, turned, x)
 }

@@ -19,9 +19,9 @@ pub(super) const OPERATORS: &[Operator] = &[
 /// and get `f32`.
 const BYTE_ACCURACY: i64 = 4;
 
-/// The type of the codes that the node packs into bytes.
-fn code_type(n: &Node) -> Result<ScalarType> {
-    match n.int("bits", 4)? {
+/// The type of codes of this width.
+pub(super) fn code_type(bits: i64) -> Result<ScalarType> {
+    match bits {
         2 => Ok(U2),
         4 => Ok(U4),
         8 => Ok(U8),
@@ -51,45 +51,84 @@ fn middle(b: &mut Builder, ty: ScalarType) -> Result<Value> {
     b.scalar(ty, 1 << (ty.bits() - 1))
 }
 
+/// A matrix that is quantised in blocks along its rows.
+pub(super) struct BlockWeights {
+    /// `[outputs, blocks, block]`.
+    codes: Value,
+    /// `[outputs, blocks, 1]`, or one number.
+    scales: Value,
+    zero_points: Value,
+}
+
+impl BlockWeights {
+    /// From bytes with codes of type `ty`. Zero points are packed likewise, or are floats.
+    pub(super) fn new(
+        b: &mut Builder,
+        (packed, ty): (Value, ScalarType),
+        shape: [Dim; 3],
+        scales: Value,
+        zero_points: Option<Value>,
+    ) -> Result<Self> {
+        let per_block = [shape[0].clone(), shape[1].clone(), Dim::ONE];
+        let zero_points = match zero_points {
+            None => middle(b, ty)?,
+            Some(unpacked) if b.scalar_type(unpacked) != U8 => b.reshape(unpacked, &per_block)?,
+            Some(packed) => {
+                let all = codes(b, packed, ty)?;
+                let rows = b.reshape_inferring(all, &[shape[0].clone(), (-1).into(), Dim::ONE])?;
+                b.slice(rows, 1, 0, &shape[1])?
+            }
+        };
+        let (codes, scales) = (codes(b, packed, ty)?, b.reshape(scales, &per_block)?);
+        Ok(Self { codes: b.reshape(codes, &shape)?, scales, zero_points })
+    }
+
+    /// With a group for each column, which may be any, each column is a block of its own.
+    fn regrouped(self, b: &mut Builder, groups: Value, inner: &Dim) -> Result<Self> {
+        let (groups, columns) = (b.slice(groups, 0, 0, inner)?, b.merge_axes(self.codes, 1..3)?);
+        let columns = b.slice(columns, 1, 0, inner)?;
+        let [scales, zero_points] = [self.scales, self.zero_points]
+            .map(|x| if b.rank(x) > 0 { b.gather(x, 1, &[groups]) } else { Ok(x) });
+        Ok(Self { codes: b.unsqueeze(columns, &[2])?, scales: scales?, zero_points: zero_points? })
+    }
+
+    /// `x` times the transpose of the first `inner` columns, as accurately as the node asks.
+    pub(super) fn project(
+        &self,
+        b: &mut Builder,
+        n: &Node,
+        x: Value,
+        inner: &Dim,
+    ) -> Result<Value> {
+        let [_, blocks, block] = b.extents(self.codes)?;
+        let in_bytes = n.int("accuracy_level", 0)? == BYTE_ACCURACY
+            && block != 1
+            && b.scalar_type(self.zero_points).is_integer();
+        b.at_full_precision(x, |b, x| {
+            let ty = b.scalar_type(x);
+            let weights = b.dequantize(self.codes, self.scales, Some(self.zero_points), ty)?;
+            let weights = b.merge_axes(weights, 1..3)?;
+            if in_bytes {
+                let rounded = rounded_by_blocks(b, x, inner, [blocks, block])?;
+                return b.project(rounded, weights);
+            }
+            let weights = b.slice(weights, 1, 0, inner)?;
+            b.project(x, weights)
+        })
+    }
+}
+
 fn block_matmul(b: &mut Builder, n: &Node) -> Result<Value> {
     let [x, packed, scales] = n.first()?;
     let [inner, outputs, block] =
         ["K", "N", "block_size"].map(|name| n.required(name, Node::count).map(Dim::from));
-    let (inner, outputs, block, ty) = (inner?, outputs?, block?, code_type(n)?);
-    let blocks = inner.div_ceil(&block);
-    let per_block = [outputs.clone(), blocks.clone(), Dim::ONE];
-    let mut zero_points = match n.optional(3)? {
-        None => middle(b, ty)?,
-        Some(unpacked) if b.scalar_type(unpacked) != U8 => b.reshape(unpacked, &per_block)?,
-        Some(packed) => {
-            let all = codes(b, packed, ty)?;
-            let rows = b.reshape_inferring(all, &[outputs.clone(), (-1).into(), Dim::ONE])?;
-            b.slice(rows, 1, 0, &blocks)?
-        }
-    };
-    let (steps, mut scales) = (codes(b, packed, ty)?, b.reshape(scales, &per_block)?);
-    let mut steps = b.reshape(steps, &[outputs.clone(), blocks.clone(), block.clone()])?;
-    // With a group for each column, which may be any, each column is a block of its own.
+    let (inner, block, ty) = (inner?, block?, code_type(n.int("bits", 4)?)?);
+    let shape = [outputs?, inner.div_ceil(&block), block];
+    let mut weights = BlockWeights::new(b, (packed, ty), shape, scales, n.optional(3)?)?;
     if let Some(groups) = n.optional(4)? {
-        let (groups, columns) = (b.slice(groups, 0, 0, &inner)?, b.merge_axes(steps, 1..3)?);
-        let columns = b.slice(columns, 1, 0, &inner)?;
-        (steps, scales) = (b.unsqueeze(columns, &[2])?, b.gather(scales, 1, &[groups])?);
-        if b.rank(zero_points) > 0 {
-            zero_points = b.gather(zero_points, 1, &[groups])?;
-        }
+        weights = weights.regrouped(b, groups, &inner)?;
     }
-    let is_plain = n.optional(4)?.is_none() && b.scalar_type(zero_points).is_integer();
-    let in_bytes = n.int("accuracy_level", 0)? == BYTE_ACCURACY && is_plain;
-    let product = b.at_full_precision(x, |b, x| {
-        let weights = b.dequantize(steps, scales, Some(zero_points), b.scalar_type(x))?;
-        let weights = b.merge_axes(weights, 1..3)?;
-        if in_bytes {
-            let rounded = rounded_by_blocks(b, x, &inner, [blocks, block])?;
-            return b.project(rounded, weights);
-        }
-        let weights = b.slice(weights, 1, 0, inner)?;
-        b.project(x, weights)
-    })?;
+    let product = weights.project(b, n, x, &inner)?;
     n.optional(5)?.map_or(Ok(product), |bias| b.add(product, bias))
 }
 
@@ -105,7 +144,7 @@ fn rounded_by_blocks(b: &mut Builder, x: Value, length: &Dim, blocks: [Dim; 2]) 
 /// Gathers first, so that only the rows that are used are dequantised.
 fn gather_blocks(b: &mut Builder, n: &Node) -> Result<Value> {
     let [mut table, indices, scales] = n.first()?;
-    let (mut zero_points, packed_type) = (n.optional(3)?, code_type(n)?);
+    let (mut zero_points, packed_type) = (n.optional(3)?, code_type(n.int("bits", 4)?)?);
     let (axis, block_axis) =
         (b.axis(table, n.int("gather_axis", 0)?)?, b.axis(table, n.int("quantize_axis", 1)?)?);
     if b.scalar_type(table) == U8 {

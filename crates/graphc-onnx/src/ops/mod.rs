@@ -8,6 +8,7 @@ mod carried;
 mod cast;
 mod convolution;
 mod generate;
+mod gguf;
 mod indexing;
 mod linear;
 mod loops;
@@ -15,10 +16,13 @@ mod loss;
 mod microsoft_attention;
 mod microsoft_blocks;
 mod microsoft_cache;
+mod microsoft_experts;
 mod microsoft_fused;
+mod microsoft_gates;
 mod microsoft_group_query;
 mod microsoft_layers;
 mod microsoft_quantization;
+mod microsoft_rotary;
 mod microsoft_static;
 mod normalization;
 mod packing;
@@ -51,16 +55,20 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     cast::OPERATORS,
     convolution::OPERATORS,
     generate::OPERATORS,
+    gguf::OPERATORS,
     indexing::OPERATORS,
     linear::OPERATORS,
     loops::OPERATORS,
     loss::OPERATORS,
     microsoft_attention::OPERATORS,
     microsoft_blocks::OPERATORS,
+    microsoft_experts::OPERATORS,
     microsoft_fused::OPERATORS,
+    microsoft_gates::OPERATORS,
     microsoft_group_query::OPERATORS,
     microsoft_layers::OPERATORS,
     microsoft_quantization::OPERATORS,
+    microsoft_rotary::OPERATORS,
     microsoft_static::OPERATORS,
     normalization::OPERATORS,
     packing::OPERATORS,

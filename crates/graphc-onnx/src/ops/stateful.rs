@@ -6,7 +6,7 @@ use graphc_tensor::ScalarType::F32;
 
 use crate::Operator;
 use crate::import::Node;
-use crate::registry::many;
+use crate::registry::{MICROSOFT, many};
 
 pub(super) const OPERATORS: &[Operator] = &[
     many("CausalConvWithState", "activation=none|silu|swish dilation", causal_conv),
@@ -16,14 +16,54 @@ pub(super) const OPERATORS: &[Operator] = &[
          v_num_heads",
         linear_attention,
     ),
+    many(
+        "CausalConvWithState",
+        "activation=none|silu|swish channels_last dilation input_channel_offset=0 input_channels=0 \
+         ndim=1 state_channels_last=-1 state_length=0 state_update_capacity=0 state_window=0",
+        causal_conv,
+    )
+    .of(MICROSOFT),
+    many(
+        "LinearAttention",
+        "chunk_size kv_num_heads q_num_heads scale state_window=0 \
+         update_rule=gated_delta|linear|gated|delta",
+        linear_attention,
+    )
+    .of(MICROSOFT),
 ];
 
 fn causal_conv(b: &mut Builder, n: &Node) -> Result<Vec<Value>> {
-    let [x, weights] = n.first()?;
+    let (x, past) = (n.input(0)?, n.optional(3)?);
+    if !n.flag("channels_last", false)? {
+        return causal_conv_of_planes(b, n, x, past);
+    }
+    // The channels may be several axes.
+    let channels = b.shape(x).into_iter().skip(2).collect::<Vec<_>>();
+    let mut to_planes = |x| {
+        let rows = b.merge_axes(x, 2..b.rank(x))?;
+        b.swap_axes(rows, 1, 2)
+    };
+    let (x, past) = (to_planes(x)?, past.map(to_planes).transpose()?);
+    let results = causal_conv_of_planes(b, n, x, past)?;
+    let from_planes = |y| {
+        let rows = b.swap_axes(y, 1, 2)?;
+        b.reshape(rows, &[&b.shape(rows)[..2], &channels].concat())
+    };
+    results.into_iter().map(from_planes).collect()
+}
+
+/// The result and the next state, for arrays `[batch, channels, time]`.
+fn causal_conv_of_planes(
+    b: &mut Builder,
+    n: &Node,
+    x: Value,
+    past: Option<Value>,
+) -> Result<Vec<Value>> {
+    let weights = n.input(1)?;
     let ([batch, channels, length], [.., taps]) = (b.extents(x)?, b.extents::<3>(weights)?);
     let dilation = n.count("dilation")?.unwrap_or(1);
     let (reach, groups) = ((taps - 1) * dilation, n.fixed(b, &channels)?);
-    let past = match n.optional(3)? {
+    let past = match past {
         Some(past) => past,
         None => b.filled(b.scalar_type(x), &[batch, channels, reach.clone()], 0)?,
     };
@@ -107,7 +147,15 @@ impl Tokens {
             ("delta", (false, true)),
         ];
         let (is_gated, is_delta) = n.choice("update_rule", &rules)?;
-        ensure!(query_heads % key_heads == 0, "{query_heads} heads can't share {key_heads}");
+        // In ONNX Runtime's operator, states may share queries too, and the keys have their own count.
+        let (readers, query_groups) =
+            ((query_heads / key_heads).max(1), query_heads.min(key_heads));
+        ensure!(
+            readers * query_groups == query_heads && key_heads % query_groups == 0,
+            "{query_heads} heads can't share {key_heads}"
+        );
+        let features = b.extent(n.input(0)?, 2)? / query_heads;
+        let own_keys = b.extent(n.input(1)?, 2)? / features;
         let split = |b: &mut Builder, position: usize, own_heads: &Dim, rows: usize| {
             let x = b.convert(n.input(position)?, F32)?;
             b.extents::<3>(x)?;
@@ -125,8 +173,8 @@ impl Tokens {
             split(b, 5, &own_heads, 1)
         });
         Ok(Self {
-            queries: split(b, 0, &key_heads.into(), query_heads / key_heads)?,
-            keys: split(b, 1, &key_heads.into(), 1)?,
+            queries: split(b, 0, &query_groups.into(), readers)?,
+            keys: split(b, 1, &own_keys, 1)?,
             values: split(b, 2, &heads, 1)?,
             decay: decay.transpose()?,
             rate: rate.transpose()?,

@@ -130,15 +130,15 @@ fn stored(b: &mut Builder, x: Value) -> Result<Value> {
 
 /// The `i32` words whose four bytes lie along the last axis of `quads`.
 fn joined_bytes(b: &mut Builder, quads: Value) -> Result<Value> {
-    let mut word = b.scalar(I32, 0)?;
-    for place in 0..4 {
+    let [first, others @ ..] = [0, 1, 2, 3].map(|place| {
         let byte = b.pick(quads, b.rank(quads) - 1, place)?;
         let byte = b.map(MapFn::Bitcast(U8), &[byte])?;
-        let byte = b.cast(byte, I32)?;
-        let shifted = b.map_with(MapFn::Shl, byte, 8 * place as i64)?;
-        word = b.add(shifted, word)?;
-    }
-    Ok(word)
+        b.cast(byte, I32)
+    });
+    others.into_iter().zip([8, 16, 24]).try_fold(first?, |word, (byte, shift)| {
+        let shifted = b.map_with(MapFn::Shl, byte?, shift)?;
+        b.map(MapFn::Or, &[word, shifted])
+    })
 }
 
 fn recognised(

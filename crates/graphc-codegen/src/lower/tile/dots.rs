@@ -3,6 +3,8 @@
 //! All rows of the tile take each word in turn, so its codes are unpacked once, and the rows' chains of
 //! additions overlap.
 
+use std::ops::Range;
+
 use graphc_ir::{Dot, Dots};
 use graphc_schedule::fused::ExprId;
 
@@ -22,54 +24,59 @@ impl Tile<'_> {
         operands: &[ExprId],
         points: &[Point],
     ) -> Vec<Reg> {
-        let (bytes, codes) = operands[1..].split_at(dots.words());
-        // The codes that face one word, or `bits` bits of each from the `lowest` on.
-        let facing = |tile: &mut Self, code: &mut Code, word: usize, (lowest, bits): (u8, u8)| {
-            let (own, shift) = dots.facing(word);
-            let packed = tile.value(code, codes[own], points[0]);
-            let shifted =
-                code.b.with(Binary::ShiftRightUnsigned, packed, shift + u32::from(lowest));
-            match bits {
-                8 => shifted,
-                _ => code.b.with(Binary::And, shifted, 0x0101_0101 * ((1 << bits) - 1)),
-            }
-        };
-        let mut sums: Vec<Option<Reg>> = vec![None; points.len()];
-        let mut so_far =
-            |tile: &mut Self, code: &mut Code, row: usize, next: &dyn Fn(&mut Code, Reg) -> Reg| {
-                let sum = sums[row].unwrap_or_else(|| tile.value(code, operands[0], points[row]));
-                sums[row] = Some(next(code, sum));
-            };
+        let terms =
+            (0..dots.words()).flat_map(|word| (0..points.len()).map(move |row| (word, row)));
         if code.b.machine.byte_dots {
-            for (word, &bytes) in bytes.iter().enumerate() {
-                let codes = facing(self, code, word, (0, dots.bits));
-                for (row, &point) in points.iter().enumerate() {
-                    let bytes = self.value(code, bytes, point);
-                    so_far(self, code, row, &|code, sum| code.b.dot(Dot::Bytes, codes, bytes, sum));
-                }
+            let mut sums: Vec<_> =
+                points.iter().map(|&at| self.value(code, operands[0], at)).collect();
+            for (word, row) in terms {
+                let [codes, bytes] =
+                    self.factors(code, (dots, operands), word, 0..dots.bits, points[row]);
+                sums[row] = code.b.dot(Dot::Bytes, codes, bytes, sums[row]);
             }
-            return sums.into_iter().flatten().collect();
+            return sums;
         }
+        let mut sums = None;
         for lowest in (0..dots.bits).step_by(SMALL_CODE_BITS.into()) {
-            let mut pairs: Vec<Option<Reg>> = vec![None; points.len()];
-            for (word, &bytes) in bytes.iter().enumerate() {
-                let codes = facing(self, code, word, (lowest, dots.bits.min(SMALL_CODE_BITS)));
-                for (pairs, &point) in pairs.iter_mut().zip(points) {
-                    let own = self.value(code, bytes, point);
-                    let new = code.b.binary(Binary::BytePairs, codes, own);
-                    *pairs =
-                        Some(pairs.map_or(new, |old| code.b.binary(Binary::AddPairs, old, new)));
+            let (bits, mut pairs) = (lowest..dots.bits.min(lowest + SMALL_CODE_BITS), Vec::new());
+            for (word, row) in terms.clone() {
+                let [codes, bytes] =
+                    self.factors(code, (dots, operands), word, bits.clone(), points[row]);
+                let products = code.b.binary(Binary::BytePairs, codes, bytes);
+                match pairs.get_mut(row) {
+                    Some(so_far) => *so_far = code.b.binary(Binary::AddPairs, *so_far, products),
+                    None => pairs.push(products),
                 }
             }
-            for (row, pairs) in pairs.into_iter().flatten().enumerate() {
-                so_far(self, code, row, &|code, sum| {
-                    code.b.add_both_halves(pairs, 1 << lowest, sum)
-                });
+            for (row, pairs) in pairs.iter_mut().enumerate() {
+                let sum = sums.as_ref().map(|sums: &Vec<Reg>| sums[row]);
+                let sum = sum.unwrap_or_else(|| self.value(code, operands[0], points[row]));
+                *pairs = code.b.add_both_halves(*pairs, 1 << lowest, sum);
             }
-            // The other half of a byte's bits loads all again, as there are no registers to keep it.
+            sums = Some(pairs);
+            // The upper half of a code of 8 bits loads all again, as there are no registers to keep it.
             self.values.retain(|(id, _), _| !operands.contains(id));
             code.b.forget_loads();
         }
-        sums.into_iter().flatten().collect()
+        sums.expect("a code has bits")
+    }
+
+    /// Some `bits` of each of the codes that face a word, moved to the bottom of their bytes, and that word.
+    fn factors(
+        &mut self,
+        code: &mut Code,
+        (dots, operands): (Dots, &[ExprId]),
+        word: usize,
+        bits: Range<u8>,
+        point: Point,
+    ) -> [Reg; 2] {
+        let (own, shift) = dots.facing(word);
+        let packed = self.value(code, operands[1 + dots.words() + own], point);
+        let mut codes =
+            code.b.with(Binary::ShiftRightUnsigned, packed, shift + u32::from(bits.start));
+        if bits.len() < 8 {
+            codes = code.b.with(Binary::And, codes, 0x0101_0101 * ((1 << bits.len()) - 1));
+        }
+        [codes, self.value(code, operands[1 + word], point)]
     }
 }

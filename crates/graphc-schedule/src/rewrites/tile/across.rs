@@ -67,6 +67,8 @@ impl Tiler<'_> {
         if let Some(row) = row {
             rows = match plan {
                 Some(plan) => tile_rows(&plan, extent(row)),
+                // Each row has two sums and unpacks codes of its own.
+                None if self.nest.block_dots().is_some() => even_share(size(row), held / 8),
                 // Each row loads vectors of its own, which need half the registers.
                 None => even_share(size(row), (held / 2 / vectors).clamp(1, CHAINS)),
             };
