@@ -327,3 +327,22 @@ fn winograds_form_serves_dilated_convolutions() {
     assert!(product.is_transformed(CompileOptions::default()));
     product.agrees(&CompileOptions::default(), 2e-5);
 }
+
+#[test]
+fn tied_weights_are_stored_once() {
+    let text = "fn main(x: i32[n]) -> (y) {
+        table = load(WEIGHTS)
+        y = gather(table, x) @ transpose(table)
+    }";
+    let x = NDArray::from_elements(&[0, 999, -7, 64], [4]).unwrap();
+    let rounded = |x: f32| f32::from_bits(x.to_bits() & 0xffff_0000);
+    for (weights, bytes) in [(floats(&[1000, 256], |x| x), 4), (floats(&[1000, 256], rounded), 2)] {
+        let product = Product::new(text, x.clone(), &weights);
+        product.agrees(&CompileOptions::default(), 2e-6);
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("tied.gcx");
+        product.model.compile(&CompileOptions::default()).unwrap().save(&path).unwrap();
+        // The file has the model's own `f32` weights too.
+        assert!(path.metadata().unwrap().len() < 256_000 * (4 + bytes) + 200_000);
+    }
+}

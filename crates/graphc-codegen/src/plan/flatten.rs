@@ -307,7 +307,8 @@ fn rows_per_operand(product: &Nest, axis: &Symbol) -> Option<usize> {
     let mentions = |load: &Access, axis| load.index.iter().any(|position| position.mentions(axis));
     let is_factor = |load: &&Access| product.reduction_axes().iter().any(|x| mentions(load, x));
     let group = |position: &Dim| {
-        (2..=PRODUCT_BLOCKS[0]).find(|&group| *position == Dim::from(axis) / group)
+        let mut groups = (2..=PRODUCT_BLOCKS[0]).filter(|_| position.mentions(axis));
+        groups.find(|&group| *position == Dim::from(axis) / group)
     };
     product.loads().filter(is_factor).try_fold(1, |most, load| {
         mentions(load, axis).then(|| load.index.iter().find_map(group).unwrap_or(1).max(most))
@@ -321,14 +322,19 @@ fn take_sizes(
     arguments: &mut Vec<Slot>,
 ) -> StandIns {
     let mut symbols: Vec<_> = kernel.dims().flat_map(Dim::leaves).collect();
-    let mut stand_ins = StandIns::default();
-    if symbols.iter().any(|symbol| symbol.definition().is_some()) {
-        stand_ins = StandIns::replace(kernel);
-        symbols.retain(|symbol| symbol.as_index().is_some() && writer.is_bound(symbol));
-        symbols.extend(stand_ins.symbols().cloned());
+    // A state's capacity or a size from data is one layer's own, and would keep the layers from
+    // sharing their kernels.
+    let mut sizes = symbols.iter().filter(|symbol| symbol.as_index().is_none());
+    let stand_ins = if symbols.iter().any(|symbol| symbol.definition().is_some()) {
+        Some(StandIns::replace(kernel))
     } else {
-        symbols.retain(|symbol| writer.is_bound(symbol));
-    }
+        sizes.any(|size| !writer.is_known_at_entry(&size.into())).then(|| StandIns::rename(kernel))
+    };
+    symbols.retain(|symbol| {
+        writer.is_bound(symbol) && (stand_ins.is_none() || symbol.as_index().is_some())
+    });
+    let stand_ins = stand_ins.unwrap_or_default();
+    symbols.extend(stand_ins.symbols().cloned());
     symbols.sort_unstable();
     symbols.dedup();
     let first = arguments.len();

@@ -147,7 +147,8 @@ impl<'a> Planner<'a> {
         let appends = graph.appends();
         for append in &appends {
             let input = graph.inputs()[append.state.input].value;
-            let (capacity, mut shape) = (writer.hidden_symbol(), graph.shape(input).to_vec());
+            let (capacity, mut shape) =
+                (writer.hidden_size("capacity"), graph.shape(input).to_vec());
             shape[append.axis] = capacity.clone().into();
             let storage = NDArrayDescriptor::new(graph.scalar_type(input), shape);
             let place = Place::dense(scope.places[&input].slot, &storage, Owner::Foreign);

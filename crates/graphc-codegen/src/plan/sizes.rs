@@ -79,6 +79,16 @@ impl PlanWriter {
         symbol
     }
 
+    /// A size of the plan's own, with a name that no input's has. It is not listed for the caller.
+    pub(super) fn hidden_size(&mut self, name: &str) -> Symbol {
+        let slot = self.slot();
+        let names = (0..).map(|count| format!("{name}#{}{}", slot.0, "'".repeat(count)));
+        let mut symbols = names.map(|name| Symbol::bounded(&name, 0, MAX_ELEMENTS));
+        let symbol = symbols.find(|symbol| !self.is_bound(symbol)).expect("the names never end");
+        self.sizes.slots.insert(symbol.clone(), slot);
+        symbol
+    }
+
     pub(super) fn is_bound(&self, symbol: &Symbol) -> bool {
         self.sizes.slots.contains_key(symbol)
     }

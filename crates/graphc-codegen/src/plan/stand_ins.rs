@@ -29,6 +29,16 @@ impl StandIns {
         stand_ins.into_inner()
     }
 
+    /// Only gives the kernel's symbols other names, in the order in which they appear.
+    pub(super) fn rename(kernel: &mut FlatKernel) -> Self {
+        let stand_ins = RefCell::new(Self::default());
+        let renamed = |symbol: &Symbol| {
+            Some(stand_ins.borrow_mut().add(&symbol.into(), symbol.clone(), symbol.bounds()))
+        };
+        kernel.replace_sizes(&|size| size.substitute_leaves(&renamed));
+        stand_ins.into_inner()
+    }
+
     /// Every stand-in.
     pub(super) fn symbols(&self) -> impl Iterator<Item = &Symbol> {
         self.originals.keys()
@@ -53,11 +63,13 @@ impl StandIns {
         let Some(original) = size.to_one_symbol().leaves().pop() else {
             return size.to_one_symbol();
         };
+        self.add(size, original, rounded_outwards(size.bounds()))
+    }
+
+    fn add(&mut self, size: &Dim, original: Symbol, (least, most): (i64, i64)) -> Dim {
         let number = self.by_size.len();
-        let symbol = self.by_size.entry(size.clone()).or_insert_with(|| {
-            let (least, most) = rounded_outwards(size.bounds());
-            Symbol::bounded(&format!("size{number}"), least, most)
-        });
+        let new = || Symbol::bounded(&format!("size{number}"), least, most);
+        let symbol = self.by_size.entry(size.clone()).or_insert_with(new);
         self.originals.insert(symbol.clone(), original);
         symbol.clone().into()
     }

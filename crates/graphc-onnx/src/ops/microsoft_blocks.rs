@@ -1,6 +1,6 @@
 //! ONNX Runtime's products and embeddings with weights that are quantised in blocks.
 
-use graphc_ir::{Builder, Constant, Error, MapFn, Result, Value, ensure};
+use graphc_ir::{Builder, Constant, Error, MapFn, Op, Result, Value, ensure};
 use graphc_tensor::ScalarType::{I32, U2, U4, U8};
 use graphc_tensor::{Dim, ScalarType};
 
@@ -34,16 +34,17 @@ pub(super) fn code_type(bits: i64) -> Result<ScalarType> {
 pub(super) fn codes(b: &mut Builder, bytes: Value, ty: ScalarType) -> Result<Value> {
     ensure!(b.scalar_type(bytes) == U8, "packed codes are u8, not {}", b.descriptor(bytes));
     let (last, per_byte) = (b.axis(bytes, -1)?, 8 / ty.bits());
-    if let Some(constant) = b.known_constant(bytes) {
-        let mut shape = constant.shape().dimensions().to_vec();
+    let mut source = bytes;
+    while let Op::Reshape(_) = b.graph().producer(source).op {
+        source = b.graph().producer(source).operands[0];
+    }
+    let sizes: Option<Vec<_>> = b.graph().shape(bytes).iter().map(Dim::as_size).collect();
+    if let Some((constant, mut shape)) = b.known_constant(source).zip(sizes) {
         shape[last] *= per_byte;
         return b.constant(Constant::new(ty, shape, constant.data().clone())?);
     }
-    let (words, places) = (b.cast(bytes, I32)?, b.iota(I32, per_byte)?);
-    let (words, shifts) = (b.unsqueeze(words, &[last + 1])?, b.scale(places, ty.bits() as f64)?);
-    let shifted = b.map(MapFn::Shr, &[words, shifts])?;
-    let codes = b.map_with(MapFn::And, shifted, (1 << ty.bits()) - 1)?;
-    b.merge_axes(codes, last..last + 2)
+    let words = b.cast(bytes, I32)?;
+    fields(b, words, ty, per_byte)
 }
 
 /// The zero point of unsigned codes that state none.
@@ -141,10 +142,11 @@ fn rounded_by_blocks(b: &mut Builder, x: Value, length: &Dim, blocks: [Dim; 2]) 
     b.merge_axes(rounded, last..last + 2)
 }
 
-/// Gathers first, so that only the rows that are used are dequantised.
+/// Gathers first, so that only the rows that are used are unpacked and dequantised.
 fn gather_blocks(b: &mut Builder, n: &Node) -> Result<Value> {
-    let [mut table, indices, scales] = n.first()?;
-    let (mut zero_points, packed_type) = (n.optional(3)?, code_type(n.int("bits", 4)?)?);
+    let [stored, indices, scales] = n.first()?;
+    let (mut table, mut zero_points) = (stored, n.optional(3)?);
+    let packed_type = code_type(n.int("bits", 4)?)?;
     let (axis, block_axis) =
         (b.axis(table, n.int("gather_axis", 0)?)?, b.axis(table, n.int("quantize_axis", 1)?)?);
     if b.scalar_type(table) == U8 {
@@ -159,16 +161,54 @@ fn gather_blocks(b: &mut Builder, n: &Node) -> Result<Value> {
         0 => length.clone(),
         _ => Dim::from(n.count("block_size")?.unwrap_or(128)),
     };
-    let mut gathered = |parameter: Value| {
+    let mut gathered = |mut parameter: Value| {
         if b.rank(parameter) == 0 {
             return Ok(parameter);
         }
+        let has_own_rows = axis < block_axis && b.extent(parameter, axis)? == shape[axis];
+        let mut block_axis = block_axis;
+        if has_own_rows {
+            parameter = b.gather(parameter, axis, &[indices])?;
+            block_axis = block_axis + b.rank(indices) - 1;
+        }
         let repeated = b.repeat_each(parameter, block_axis, &block)?;
         let repeated = b.slice(repeated, block_axis, 0, &length)?;
+        if has_own_rows {
+            return Ok(repeated);
+        }
         let for_each_element = b.broadcast(repeated, &shape)?;
         b.gather(for_each_element, axis, &[indices])
     };
     let (row_scales, zero_points) = (gathered(scales)?, zero_points.map(gathered).transpose()?);
-    let steps = b.gather(table, axis, &[indices])?;
+    let steps = gather_codes(b, table, axis, indices)?;
     b.dequantize(steps, row_scales, zero_points, b.scalar_type(scales))
+}
+
+/// Gathers from a constant of small integers by the words that hold them, if its rows are whole words.
+/// The table then stays packed, and is the same words as a product with it reads.
+fn gather_codes(b: &mut Builder, table: Value, axis: usize, indices: Value) -> Result<Value> {
+    let (ty, last) = (b.scalar_type(table), b.rank(table) - 1);
+    let (bits, mut shape) = (ty.bits(), b.shape(table));
+    let suits = ty.is_integer() && bits <= 8 && axis < last && &shape[last] % (32 / bits) == 0;
+    let Some(data) = b.known_constant(table).filter(|_| suits).map(|x| x.data().clone()) else {
+        return b.gather(table, axis, &[indices]);
+    };
+    shape[last] = &shape[last] / (32 / bits);
+    let words = b.constant(Constant::new(I32, [data.len() / 4], data)?)?;
+    let words = b.reshape(words, &shape)?;
+    let rows = b.gather(words, axis, &[indices])?;
+    fields(b, rows, ty, 32 / bits)
+}
+
+/// The `count` integers of type `ty` in each of these `i32`, low bits first, along the last axis.
+fn fields(b: &mut Builder, words: Value, ty: ScalarType, count: usize) -> Result<Value> {
+    let (last, places) = (b.axis(words, -1)?, b.iota(I32, count)?);
+    let (words, shifts) = (b.unsqueeze(words, &[last + 1])?, b.scale(places, ty.bits() as f64)?);
+    let shifted = b.map(MapFn::Shr, &[words, shifts])?;
+    let mut fields = b.map_with(MapFn::And, shifted, (1 << ty.bits()) - 1)?;
+    if ty.is_signed() {
+        let biased = b.map_with(MapFn::Xor, fields, 1 << (ty.bits() - 1))?;
+        fields = b.map_with(MapFn::Sub, biased, 1 << (ty.bits() - 1))?;
+    }
+    b.merge_axes(fields, last..last + 2)
 }

@@ -64,11 +64,12 @@ fn mixture(b: &mut Builder, n: &Node, stated: Option<Value>, layer: Layer) -> Re
     let (zeros, ones) = (b.filled(I32, &[experts.into()], 0)?, b.filled(I32, &b.shape(chosen), 1)?);
     let counts = b.scatter(zeros, 0, &[chosen], ones, Some(Combine::Sum))?;
     let ends = b.scan(Combine::Sum, counts, 0)?;
-    let (starts, most) = (b.sub(ends, counts)?, tokens.bounds().1.clamp(1, MAX_ELEMENTS));
+    let starts = b.sub(ends, counts)?;
     let mut results = Vec::new();
     for expert in 0..experts {
         let (count, start) = (b.pick(counts, 0, expert)?, b.pick(starts, 0, expert)?);
-        let count = b.bind(count, "routes", (0, most))?;
+        // With a bound, every expert would get room for all tokens.
+        let count = b.bind(count, "routes", (0, MAX_ELEMENTS))?;
         let own = b.iota(I32, count)?;
         let own = b.add(own, start)?;
         let own = b.gather(sources, 0, &[own])?;

@@ -11,6 +11,7 @@ mod operands;
 mod packings;
 mod products;
 mod quantized;
+mod tied;
 
 use std::collections::BTreeMap;
 
@@ -64,17 +65,25 @@ pub fn layout(
         let row_major = Some(Layout::row_major(rank(graph.inputs()[state.input].value)));
         (inputs[state.input], outputs[state.output]) = (row_major.clone(), row_major);
     }
-    let mut chooser = Chooser {
-        target,
-        inputs,
-        outputs,
-        appended: graph.appends(),
-        free_inputs: FxHashSet::default(),
-        claimed: FxHashSet::default(),
-        earlier_packings: packings.clone(),
-        packings: Packings::default(),
+    let lay_out = |tied| {
+        let mut chooser = Chooser {
+            target,
+            inputs: inputs.clone(),
+            outputs: outputs.clone(),
+            appended: graph.appends(),
+            free_inputs: FxHashSet::default(),
+            claimed: FxHashSet::default(),
+            earlier_packings: packings.clone(),
+            packings: Packings::default(),
+            tied,
+        };
+        rewrite(graph, Builder::new(), FxHashMap::default(), &mut chooser).map(|x| (x, chooser))
     };
-    let graph = rewrite(graph, Builder::new(), FxHashMap::default(), &mut chooser)?;
+    let (mut graph, mut chooser) = lay_out(tied::Tied::default())?;
+    let tied = chooser.find_tied(&graph);
+    if !tied.is_empty() {
+        (graph, chooser) = lay_out(tied)?;
+    }
     packings.extend(&chooser.packings);
     Ok(graph)
 }
@@ -92,6 +101,7 @@ struct Chooser {
     claimed: FxHashSet<Value>,
     earlier_packings: Packings,
     packings: Packings,
+    tied: tied::Tied,
 }
 
 impl Rule for Chooser {
@@ -112,6 +122,7 @@ impl Rule for Chooser {
                 let copies = copies.collect::<Result<Vec<_>>>()?;
                 return b.add_node(op, &copies);
             }
+            Op::Gather(_) if let Some(rows) = self.gather_tied(b, &op, operands)? => rows,
             Op::Gather(axis) if operands.len() > 2 => {
                 let source = self.for_gathering(b, operands[0], axis + operands.len() - 1)?;
                 b.node(op, &[&[source], &operands[1..]].concat())?
