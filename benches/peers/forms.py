@@ -26,7 +26,9 @@ def to_fp16(source: Path, target: Path) -> None:
 
 
 def to_q4(source: Path, target: Path) -> None:
-    quantizer = matmul_nbits_quantizer.MatMulNBitsQuantizer(onnx.load(source), block_size=32, is_symmetric=True)
+    quantizer = matmul_nbits_quantizer.MatMulNBitsQuantizer(
+        onnx.load(source), block_size=32, is_symmetric=True
+    )
     quantizer.process()
     onnx.save(quantizer.model.model, target)
 
@@ -36,7 +38,12 @@ def to_int8(source: Path, target: Path) -> None:
                      extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT})  # fmt: skip
 
 
-FORMS: dict[str, list[Step]] = {"fp16": [to_fp16], "q4": [to_q4], "q4f16": [to_q4, to_fp16], "int8": [to_int8]}
+FORMS: dict[str, list[Step]] = {
+    "fp16": [to_fp16],
+    "q4": [to_q4],
+    "q4f16": [to_q4, to_fp16],
+    "int8": [to_int8],
+}
 
 
 def prepare(repo: str, form: str) -> Path:

@@ -12,7 +12,9 @@ from layers import Case, Draw, Family, case, f32, ints
 
 def maps(d: Draw) -> Iterator[Case]:
     x = {"x:n": d.normal(d.about(200000))}
-    for op in """Abs Asinh Ceil Celu Cos Cosh Erf Exp Floor HardSigmoid LeakyRelu Neg Reciprocal Relu
+    for (
+        op
+    ) in """Abs Asinh Ceil Celu Cos Cosh Erf Exp Floor HardSigmoid LeakyRelu Neg Reciprocal Relu
                  Shrink Sigmoid Sign Sin Softsign Tanh ThresholdedRelu Dropout Identity
                  com.microsoft.FastGelu com.microsoft.QuickGelu""".split():  # noqa: SIM905
         yield case(op, f"y = {op}(x)", x)

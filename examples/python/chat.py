@@ -26,7 +26,9 @@ class Chat:
 
     def __init__(self, folder: Path, file: str) -> None:
         settings = json.loads((folder / "tokenizer_config.json").read_text("utf-8"))
-        source = settings.get("chat_template") or (folder / "chat_template.jinja").read_text("utf-8")
+        source = settings.get("chat_template") or (folder / "chat_template.jinja").read_text(
+            "utf-8"
+        )
         templates = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True)
         self.template = templates.from_string(source, globals=settings)
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
@@ -45,7 +47,10 @@ class Chat:
         prompt = self.template.render(messages=messages, add_generation_prompt=True)
         tokens = self.tokenizer.encode(prompt, add_special_tokens=False).ids
         shared = 0
-        while shared < min(len(self.cached), len(tokens) - 1) and self.cached[shared] == tokens[shared]:
+        while (
+            shared < min(len(self.cached), len(tokens) - 1)
+            and self.cached[shared] == tokens[shared]
+        ):
             shared += 1
         self.context.truncate_states("past_sequence_length", shared)
         del self.cached[shared:]

@@ -71,7 +71,9 @@ def gates() -> Case:
     return pick(
         microsoft("GatedAdd", [x, real(*x.shape), real(2, 3, 1)], inputs=3),
         microsoft("GatedRMSNorm", [x / 100, real(pick(4, 12)), real(*x.shape)], norm),
-        microsoft("LinearAttentionGate", [9 * x, real(12), real(12), rate], {}, 1 + (rate is not None)),
+        microsoft(
+            "LinearAttentionGate", [9 * x, real(12), real(12), rate], {}, 1 + (rate is not None)
+        ),
     )
 
 

@@ -89,3 +89,34 @@ fn a_long_sum_keeps_its_infinity() {
     x[7] = f32::INFINITY;
     gives("y = sum(x)", &x, &[f32::INFINITY]);
 }
+
+#[test]
+fn quantising_rounds_the_true_quotient() {
+    let mut rng = fastrand::Rng::with_seed(0);
+    for (ty, zero_point, least, most) in
+        [("u8", 0, 0, 255), ("u8", 131, 0, 255), ("i8", -7, -128, 127)]
+    {
+        for step in [0.1f32, 3.0, 1.999_999_9, 0.001 + rng.f32()] {
+            let ties = (-300..300).map(|whole| ((f64::from(whole) + 0.5) * f64::from(step)) as f32);
+            let near = ties.flat_map(|tie| [tie.next_down(), tie, tie.next_up()]);
+            let x: Vec<_> = near.chain([f32::NAN, f32::INFINITY, f32::MIN, 1e-40, 0.0]).collect();
+            let quantised = |x: &f32| {
+                (((x / step).round_ties_even() + zero_point as f32) as i32).clamp(least, most)
+            };
+            let text = format!(
+                "fn main(x: f32[n]) -> (y) {{ y = i32({ty}(round(x / {step:?}) + f32({zero_point}))) }}"
+            );
+            let array = NDArray::from_elements(&x, [x.len()]).unwrap();
+            for isa in host_isas() {
+                let program =
+                    Model::parse(&text).unwrap().compile(&CompileOptions::default().isa(isa));
+                let y =
+                    program.unwrap().function("main").unwrap().run([("x", array.view())]).unwrap();
+                assert_eq!(
+                    y["y"].to_vec::<i32>().unwrap(),
+                    Vec::from_iter(x.iter().map(quantised))
+                );
+            }
+        }
+    }
+}

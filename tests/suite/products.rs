@@ -112,7 +112,8 @@ fn a_concatenation_is_written_straight_into_its_padding() {
     let product =
         Product::new(text, floats(&[2, 16, 6, 9], |x| x), &floats(&[16, 32, 3, 3], |x| x));
     let fused = product.dump(Stage::Fuse, CompileOptions::default());
-    assert!(fused.contains("i1 + 16, i2 + 1, i3 + 1] = mul("), "{fused}");
+    let fills_second_half = |line: &str| line.contains(" + 16, ") && line.contains(" + 1] = mul(");
+    assert!(fused.lines().any(fills_second_half), "{fused}");
     product.agrees(&CompileOptions::default(), 2e-6);
 }
 
@@ -195,7 +196,8 @@ fn products_of_bytes_are_exact_for_either_sign_and_any_zero_point() {
         );
         let bytes = |name, shape| random_bits(ScalarType::from_name(name).unwrap(), shape);
         let product = Product::new(&text, bytes(left, &[19, 72]), &bytes(right, &[72, 53]));
-        assert!(product.dump(Stage::Asm, CompileOptions::default()).contains("vpmaddwd"));
+        let code = product.dump(Stage::Asm, CompileOptions::default());
+        assert!(code.contains("vpmaddwd") || code.contains("vpdpbusd"));
         product.agrees(&CompileOptions::default(), 0.0);
     }
 }
@@ -344,5 +346,24 @@ fn tied_weights_are_stored_once() {
         product.model.compile(&CompileOptions::default()).unwrap().save(&path).unwrap();
         // The file has the model's own `f32` weights too.
         assert!(path.metadata().unwrap().len() < 256_000 * (4 + bytes) + 200_000);
+    }
+}
+
+#[test]
+fn quantised_convolutions_take_dot_products_for_either_sign_and_three_channels() {
+    for (ty, channels, taps) in [("u8", 3, 3), ("i8", 3, 5), ("u8", 32, 1), ("i8", 18, 3)] {
+        let text = format!(
+            "fn main(x: {ty}[n, {channels}, 9, 11]) -> (y) {{
+                y = conv(f32(i32(x) - 31) * 0.02, f32(load(WEIGHTS)) * 0.01, padding = {})
+            }}",
+            taps / 2
+        );
+        let x = random_bits(ScalarType::from_name(ty).unwrap(), &[2, channels, 9, 11]);
+        let shape = [160, channels, taps, taps];
+        let weights = random_bits(ScalarType::I8, &shape).to_vec::<i8>().unwrap();
+        let weights = Vec::from_iter(weights.into_iter().map(|weight| weight / 2));
+        let product = Product::new(&text, x, &NDArray::from_elements(&weights, shape).unwrap());
+        assert!(product.dump(Stage::Loops, CompileOptions::default()).contains("4 u8 by 4 i8"));
+        product.agrees(&CompileOptions::default(), 2e-6);
     }
 }

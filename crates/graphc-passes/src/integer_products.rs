@@ -33,7 +33,7 @@ impl Rule for IntegerProducts {
         op: Op,
         given: &[Value],
     ) -> Result<Vec<Value>> {
-        let Some([left, right]) = operands(b.graph(), &op, given) else {
+        let Some([mut left, mut right]) = operands(b.graph(), &op, given) else {
             return b.add_node(op, given);
         };
         let scales = match &op {
@@ -47,11 +47,28 @@ impl Rule for IntegerProducts {
                 [b.reshape(left.scale, &[])?, b.reshape(right.scale, &channels)?]
             }
         };
+        if matches!(op, Op::Convolution(_)) {
+            fill_words(b, &mut left, &mut right)?;
+        }
         let integers = [left.unscaled(b)?, right.unscaled(b)?];
         let sum = b.node(op, &integers)?;
         let (sum, scale) = (b.cast(sum, ScalarType::F32)?, b.mul(scales[0], scales[1])?);
         Ok(vec![b.mul(sum, scale)?])
     }
+}
+
+/// Adds channels of zeros up to a multiple of four, as the three of a photograph need.
+fn fill_words(b: &mut Builder, image: &mut Scaled, weights: &mut Scaled) -> Result<()> {
+    let channels = b.extent(weights.integers, 1)?;
+    let missing = (Dim::ZERO, channels.div_ceil(4) * 4 - channels);
+    if missing.1 != 0 {
+        let zero = b.scalar_like(weights.integers, 0)?;
+        weights.integers = b.pad_axis(weights.integers, 1, missing.clone(), zero)?;
+        let none = vec![(Dim::ZERO, Dim::ZERO); b.rank(image.integers)];
+        let own = &mut image.padding.get_or_insert(none)[1];
+        own.1 = &own.1 + missing.1;
+    }
+    Ok(())
 }
 
 impl Scaled {
@@ -78,10 +95,12 @@ fn operands(graph: &Graph, op: &Op, given: &[Value]) -> Option<[Scaled; 2]> {
             let depth = graph.shape(given[0])[summed].clone();
             is_shared.then_some(([axes(&labels.left, true), axes(&labels.right, true)], depth))?
         }
+        // With fewer than three channels, most of each word would be filling.
         Op::Convolution(convolution)
-            if convolution.groups == 1 && &graph.shape(given[1])[1] % 4 == 0 =>
+            if convolution.groups == 1 && graph.shape(given[1])[1].as_size() >= Some(3) =>
         {
-            ([vec![], vec![0]], graph.shape(given[1])[1..].iter().product())
+            let shape = graph.shape(given[1]);
+            ([vec![], vec![0]], shape[1].div_ceil(4) * 4 * shape[2..].iter().product::<Dim>())
         }
         _ => return None,
     };

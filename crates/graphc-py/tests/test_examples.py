@@ -1,13 +1,16 @@
-"""Runs the examples on real models: MiniLM from the hub, and Silero from its makers' package."""
+"""Runs the examples: on MiniLM from the hub, on Silero from its makers' package, and on a toy decoder."""
 
+import json
 import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import soundfile
+import tokenizers
 
 EXAMPLES = Path(__file__).parents[3] / "examples/python"
 
@@ -43,3 +46,33 @@ def test_voice_activity_streams_as_onnx_runtime_does(tmp_path):
 
     steps = [0.4, 0.9, 0.4, 0.1, 0.9] + [0.1] * 20 + [0.6]
     assert example["stretches"](steps) == [(0.032, 0.16), (0.8, 0.832)]
+
+
+def test_chat_reads_each_token_once(tmp_path):
+    """The decoder's next token is the sum of all so far, modulo 11, and 0 ends an answer."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["" : 21]>
+        g (int64[batch_size, new] input_ids, int64[batch_size, past_sequence_length] "past_key_values.0")
+            => (logits, "present.0") <int64 one = {1}, int64 words = {11}, float[2] flags = {0, 1}> {
+          "present.0" = Concat<axis=1>("past_key_values.0", input_ids)
+          sums = CumSum("present.0", one)
+          next = Mod(sums, words)
+          logits = OneHot(next, words, flags)
+        }""")
+    onnx.save(model, tmp_path / "model.onnx")
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(n): n for n in range(11)}))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    settings = {
+        "eos_token": "0",
+        "chat_template": "{% for m in messages %}{{ m.content }} {% endfor %}",
+    }
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+
+    options = ["--model", tmp_path, "--file", "model.onnx", "--most-tokens", "3"]
+    command = [sys.executable, EXAMPLES / "chat.py", "1 2", "2", "3"]
+    assert subprocess.check_output(command + options, text=True).splitlines() == [
+        "3 6 1",
+        "4 8 5",
+        "2 4 8",
+    ]

@@ -136,8 +136,12 @@ impl Routine {
                 (k, _) => sort::first_positions(x, k, descending, results[0]),
             },
             Self::Nonzero => {
-                let positions = (0..x.bytes.len()).filter(|&position| x.bytes[position] != 0);
-                let count = operand::write_integers(results[0], positions);
+                // Each position is written, and then kept or not: a branch would be mispredicted.
+                let (room, mut count) = (results[0].as_chunks_mut().0, 0);
+                for (position, &flag) in (0i64..).zip(x.bytes) {
+                    room[count] = position.to_le_bytes();
+                    count += usize::from(flag != 0);
+                }
                 operand::write_integers(results[1], [count]);
             }
             Self::Unique { sorted } => sort::unique(x, sorted, results),

@@ -19,6 +19,12 @@ impl Rectangle {
         self.0.iter().map(|(low, high)| (high - low).max(0.0)).product()
     }
 
+    /// Whether the two are sure to share nothing. Most pairs do, and so need no division.
+    fn is_apart_from(self, other: Self) -> bool {
+        let ([(a, b), (c, d)], [(e, f), (g, h)]) = (self.0, other.0);
+        (b < e) | (f < a) | (d < g) | (h < c)
+    }
+
     /// The intersection over the union, which is NaN for two empty boxes.
     fn overlap(self, other: Self) -> f32 {
         let shared = |axis: usize| {
@@ -38,7 +44,8 @@ pub(crate) fn suppress(operands: &[Operand], most: u32, results: &mut [&mut [u8]
     let (mut rows, mut candidates, mut kept) = (Vec::new(), Vec::new(), Vec::new());
     for list in 0..scores.count().checked_div(boxes).unwrap_or(0) {
         let (image, class) = (list / classes, list % classes);
-        let scored = (0..boxes).map(|index| (scores.single(list * boxes + index), index));
+        let own = &scores.bytes.as_chunks().0[list * boxes..][..boxes];
+        let scored = own.iter().copied().map(f32::from_le_bytes).zip(0..);
         candidates.extend(scored.filter(|&(score, _)| score > least_score));
         candidates.sort_by(|a, b| b.0.total_cmp(&a.0));
         kept.clear();
@@ -47,7 +54,11 @@ pub(crate) fn suppress(operands: &[Operand], most: u32, results: &mut [&mut [u8]
                 break;
             }
             let candidate = Rectangle::read(corners, image * boxes + index);
-            if !kept.iter().any(|&better| candidate.overlap(better) > most_overlap) {
+            let is_hidden_by = |&better: &Rectangle| {
+                (most_overlap < 0.0 || !candidate.is_apart_from(better))
+                    && candidate.overlap(better) > most_overlap
+            };
+            if !kept.iter().any(is_hidden_by) {
                 kept.push(candidate);
                 rows.push([image, class, index]);
             }

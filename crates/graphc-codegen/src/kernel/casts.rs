@@ -10,6 +10,9 @@ use super::{Builder, Inst, Reg, Type, Unary};
 /// `2⁵¹` in size has that number in its low bits, in two's complement.
 const WHOLE_IN_LOW_BITS: f64 = (3u64 << 51) as f64;
 
+/// The same for an `f32` and a number under `2²²`.
+const WHOLE_IN_LOW_BITS_F32: f32 = (3u32 << 22) as f32;
+
 const TWO_TO_32: f64 = (1u64 << 32) as f64;
 
 impl Builder {
@@ -84,12 +87,37 @@ impl Builder {
         }
     }
 
+    /// `cast(round(x / step) + zero_point, to)` for an `F32`, a byte `to` and a step of an ordinary size.
+    ///
+    /// It is the same number without a division. A product with the rounded reciprocal, corrected once
+    /// by its exact remainder, is IEEE's quotient (Brisebarre, Muller and Raina, 2004).
+    pub(crate) fn quantize(&mut self, x: Reg, step: f32, zero_point: i32, to: ScalarType) -> Reg {
+        let (least, most) = to.integer_range();
+        let input_for = |result: i128| (result as f64 - f64::from(zero_point)) * f64::from(step);
+        let x = self.raised(x, input_for(least), input_for(0));
+        let x = self.with(Min, x, input_for(most));
+        let (reciprocal, negated_step) = (self.number(x, step.recip()), self.number(x, -step));
+        let estimate = self.binary(Mul, x, reciprocal);
+        let remainder = self.mul_add(estimate, negated_step, x);
+        let quotient = self.mul_add(remainder, reciprocal, estimate);
+        let rounded = self.with(Add, quotient, WHOLE_IN_LOW_BITS_F32);
+        let bits = self.bitcast(rounded, Type::I32);
+        self.with(Add, bits, zero_point - WHOLE_IN_LOW_BITS_F32.to_bits() as i32)
+    }
+
+    /// `x`, raised to `least`, and with `for_nan` in the place of NaN.
+    fn raised(&mut self, mut x: Reg, least: f64, for_nan: f64) -> Reg {
+        if for_nan != least {
+            let (is_nan, for_nan) = (self.compare(NotEqual, x, x), self.number(x, for_nan));
+            x = self.select(is_nan, for_nan, x);
+        }
+        self.with(Max, x, least)
+    }
+
     /// Rounds towards zero and saturates. NaN gives 0.
     fn float_to_integer(&mut self, x: Reg, to: ScalarType) -> Reg {
         let (held, (least, most)) = (Type::of(to), to.integer_range());
-        let (is_nan, zero) = (self.compare(NotEqual, x, x), self.number(x, 0));
-        let x = self.select(is_nan, zero, x);
-        let x = self.with(Max, x, least as f64);
+        let (x, zero) = (self.raised(x, least as f64, 0.0), self.number(x, 0));
         if to.bits() < 32 {
             let x = self.with(Min, x, most as f64);
             return self.convert(x, held);

@@ -11,6 +11,9 @@ use crate::kernel::Cache;
 
 const CACHE_LINE: usize = 64;
 
+/// The CPU's own prefetcher stops at the end of a page.
+const PAGE: usize = 4096;
+
 /// How many steps of the reduction cover the latency of L2 several times over.
 const STEPS_AHEAD: usize = 8;
 
@@ -66,6 +69,13 @@ impl Site<'_> {
     fn offset_at(&self, element: &Element, position: impl Fn(&Symbol) -> Dim) -> Dim {
         element.offset.substitute(&|axis| self.steps.contains(axis).then(|| position(axis)))
     }
+}
+
+/// Asks for the line of an operand that lies a page after `offset`.
+pub(super) fn page_ahead(code: &mut Code, operand: &Stream, offset: Dim) {
+    let (ahead, bytes) = (offset + PAGE / operand.element_bytes, operand.element_bytes as i64);
+    let address = code.address(operand.element.buffer, &ahead, bytes);
+    code.b.prefetch(address, Cache::Second);
 }
 
 /// Asks for as many lines as `elements` fill, spread over `count` elements from `start`.

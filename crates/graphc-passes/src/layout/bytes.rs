@@ -2,11 +2,13 @@
 //!
 //! Zero points come out of the sum: `Σ (a - p)(w - q) = Σ a·w - p·Σ (w - q) - q·Σ a`.
 
-use graphc_ir::{Builder, Combine, Constant, Contraction, Dot, Graph, MapFn, Op, Result, Value};
+use graphc_ir::{
+    Builder, Combine, Constant, Contraction, Dot, Graph, MapFn, Node, Op, Result, Value,
+};
 use graphc_tensor::{Dim, ScalarType};
 
-use super::Chooser;
 use super::operands::{Operands, Prepared};
+use super::{Chooser, follow};
 
 /// Two products of this and an unsigned byte are at most 32,640.
 const LARGEST_SMALL_WEIGHT: u8 = 64;
@@ -37,7 +39,7 @@ impl Chooser {
             Some((rows, row_depth, quantized(b.graph(), operands.columns, depth)?, depth))
         });
         let Some((rows, row_depth, mut columns, depth)) = parts else { return Ok(None) };
-        if !self.has_exact_dots(b.graph(), rows.bytes, columns.bytes) {
+        if !self.has_exact_dots(b.graph(), b.scalar_type(rows.bytes), columns.bytes) {
             return Ok(None);
         }
         if b.scalar_type(rows.bytes) == b.scalar_type(columns.bytes) {
@@ -67,8 +69,13 @@ impl Chooser {
 
     /// Whether [`Dot::Bytes`] is exact for these operands. Without an instruction of its own, it adds
     /// each two products in 16 bits first, and so needs small weights.
-    fn has_exact_dots(&self, graph: &Graph, rows: Value, mut weights: Value) -> bool {
-        while graph.producer(weights).op.is_view() {
+    fn has_exact_dots(&self, graph: &Graph, rows: ScalarType, mut weights: Value) -> bool {
+        let is_padded_with_zeros = |node: &Node| {
+            let fill = || graph.constant(node.operands[1]).and_then(Constant::only_number);
+            matches!(node.op, Op::Pad(_)) && fill().is_some_and(|fill| fill.to_i64() == 0)
+        };
+        while graph.producer(weights).op.is_view() || is_padded_with_zeros(graph.producer(weights))
+        {
             weights = graph.producer(weights).operands[0];
         }
         let are_small = |weights: &Constant| {
@@ -81,12 +88,11 @@ impl Chooser {
         };
         self.target.byte_dots
             || self.target.short_dots
-                && graph.scalar_type(rows) == ScalarType::U8
+                && rows == ScalarType::U8
                 && graph.constant(weights).is_some_and(are_small)
     }
 
-    /// As [`Self::in_bytes`] for a convolution, whose weights must have no zero point, and the other sign than
-    /// the image. The image is padded with its zero point.
+    /// As [`Self::in_bytes`] for a convolution, whose weights must have no zero point. The image is padded with its zero point.
     pub(super) fn convolution_in_bytes(
         &mut self,
         b: &mut Builder,
@@ -101,13 +107,13 @@ impl Chooser {
             _ => (operands.rows, None),
         };
         let suits = graph.scalar_type(inside) == ScalarType::I32 && operands.groups_by(b, 4);
-        let (true, Some(image), Some(Quantized { bytes: weights, zero_point: None })) =
+        let (true, Some(mut image), Some(Quantized { bytes: weights, zero_point: None })) =
             (suits, quantized(graph, inside, 1), quantized(graph, operands.columns, 1))
         else {
             return Ok(None);
         };
         let ty = graph.scalar_type(image.bytes);
-        let is_one_byte = |point: Value| match (&graph.producer(point).op, number(point)) {
+        let is_one_byte = move |point: Value| match (&graph.producer(point).op, number(point)) {
             (_, Some(number)) => ty.cast(number.into()).to_i64() == number,
             (Op::Map(MapFn::Cast(_)), _) => {
                 graph.descriptor(point).count() == 1
@@ -115,11 +121,13 @@ impl Chooser {
             }
             _ => false,
         };
-        if ty == graph.scalar_type(weights)
-            || !image.zero_point.is_none_or(is_one_byte)
-            || !self.has_exact_dots(graph, image.bytes, weights)
-        {
+        let is_flipped = ty == graph.scalar_type(weights);
+        let ty = if is_flipped { other_sign(ty) } else { ty };
+        if !image.zero_point.is_none_or(is_one_byte) || !self.has_exact_dots(graph, ty, weights) {
             return Ok(None);
+        }
+        if is_flipped {
+            image = b.sharing(|b| with_other_sign(b, &image))?;
         }
         let point = image.zero_point.map(|point| b.reshape(point, &[])).transpose()?;
         let fill = point.map_or(b.scalar(ty, 0), |point| b.cast(point, ty))?;
@@ -158,15 +166,22 @@ fn quantized(graph: &Graph, x: Value, depth: usize) -> Option<Quantized> {
 
 /// The same values as signed bytes if they were unsigned, and the other way round.
 fn with_other_sign(b: &mut Builder, x: &Quantized) -> Result<Quantized> {
-    let (ty, shift) = if b.scalar_type(x.bytes).is_signed() {
-        (ScalarType::U8, 128)
-    } else {
-        (ScalarType::I8, -128)
-    };
-    let (wide, shift) = (b.cast(x.bytes, ScalarType::I32)?, b.scalar(ScalarType::I32, shift)?);
-    let shifted = b.add(wide, shift)?;
+    let ty = other_sign(b.scalar_type(x.bytes));
+    let shift = b.scalar(ScalarType::I32, if ty.is_signed() { -128 } else { 128 })?;
     let zero_point = x.zero_point.map_or(Ok(shift), |point| b.add(point, shift))?;
-    Ok(Quantized { bytes: b.cast(shifted, ty)?, zero_point: Some(zero_point) })
+    let mut step = |function, operands: &[Value]| -> Result<Value> {
+        let value = b.map(function, operands)?;
+        b.set_layout(value, follow::operands(b.graph(), value));
+        Ok(value)
+    };
+    let wide = step(MapFn::Cast(ScalarType::I32), &[x.bytes])?;
+    let shifted = step(MapFn::Add, &[wide, shift])?;
+    let bytes = step(MapFn::Cast(ty), &[shifted])?;
+    Ok(Quantized { bytes, zero_point: Some(zero_point) })
+}
+
+fn other_sign(ty: ScalarType) -> ScalarType {
+    if ty.is_signed() { ScalarType::U8 } else { ScalarType::I8 }
 }
 
 /// `x`, which broadcasts against an operand with the labels `own` and has size 1 where that is

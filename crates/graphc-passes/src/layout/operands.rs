@@ -125,7 +125,8 @@ impl Chooser {
         back.sort_by_key(|&position| moved[position]);
         let x = b.transpose(x, &back)?;
         let columns = b.reshape(x, &shape)?;
-        let operands = [b.cast(rows, wide)?, widened(b, columns, wide, panels)?];
+        let order = b.descriptor(rows).layout();
+        let operands = [widened(b, rows, wide, order)?, widened(b, columns, wide, panels)?];
         Ok(Prepared::new(operands, ProductPlan { dot: Some(dot), ..plan }, [true; 2]))
     }
 
@@ -172,8 +173,15 @@ impl Operands {
     /// Whether the sum can be taken this many steps at a time.
     pub(super) fn groups_by(&self, b: &Builder, steps: usize) -> bool {
         let divides = |[_, depth]: [usize; 2]| {
-            let size = &b.descriptor(self.columns).shape()[depth];
-            size % steps == 0 && typical(size) > steps
+            // With one word there must be taps, or no sum would be left.
+            let (size, all) =
+                (&b.descriptor(self.columns).shape()[depth], b.descriptor(self.columns).count());
+            let has_taps = || {
+                self.panels.order.len() > 2
+                    && depth == 1
+                    && all != size * &b.descriptor(self.columns).shape()[0]
+            };
+            size % steps == 0 && (typical(size) > steps || has_taps())
         };
         self.panels.interleave.is_some() && self.depth.is_some_and(divides)
     }
@@ -186,11 +194,11 @@ fn is_f16(x: f32) -> bool {
     (x.to_bits().trailing_zeros() >= 13) & (x.abs() <= 65504.0) & is_multiple
 }
 
-/// Packed weights cast to `ty`. The cast keeps their order, from which a sum takes its own.
-fn widened(b: &mut Builder, weights: Value, ty: ScalarType, panels: Layout) -> Result<Value> {
-    let wide = b.cast(weights, ty)?;
-    if wide != weights {
-        b.set_layout(wide, Layout::ordered(panels.order));
+/// A narrow operand cast to `ty`. The cast keeps its order, from which a sum takes its own.
+fn widened(b: &mut Builder, narrow: Value, ty: ScalarType, layout: Layout) -> Result<Value> {
+    let wide = b.cast(narrow, ty)?;
+    if wide != narrow {
+        b.set_layout(wide, Layout::ordered(layout.order));
     }
     Ok(wide)
 }

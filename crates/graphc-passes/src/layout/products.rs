@@ -18,15 +18,22 @@ const WIDEST_UNPACKED: usize = 64;
 /// unaligned: at stride 1, and at a larger one, where they must be picked apart too.
 const ALONG_IMAGE: [f64; 2] = [0.75, 0.3];
 
+/// The same for integers, which only have dot products with vectors along the channels.
+const WITHOUT_DOTS: f64 = 0.1;
+
+/// An unaligned vector of this many bytes is always two loads. A depthwise convolution has a load for
+/// each multiplication, and so runs at half speed along the image.
+const CACHE_LINE: usize = 64;
+
 /// How many maps after a convolution are looked through for an output.
 const MOST_MAPS: usize = 16;
 
 /// What it costs to bring one vector into another layout, in multiply-adds.
 const TRANSPOSITION_COST: f64 = 24.0;
 
-/// A tile that finds each channel of its image in another cache line loses a tenth of its speed or
-/// more. So the channels are brought together if that costs less than this share of the convolution.
-const AFFORDABLE_SHARE: f64 = 0.1;
+/// A tile that finds each channel of its image in another cache line loses from a tenth to half of
+/// its speed. So the channels are brought together if that costs less than this share of the convolution.
+const AFFORDABLE_SHARE: f64 = 0.25;
 
 impl Chooser {
     pub(super) fn contraction(
@@ -148,7 +155,12 @@ impl Chooser {
         let skipped = convolution.strides.iter().map(|&stride| stride as f64).product::<f64>();
         let is_planar = self.ends_in_planes(node.0, node.1);
         let depth = typical(&taps[1..].iter().product());
-        if is_planar && groups == 1 && stride > 1 && 2 * depth <= typical(&channels) {
+        if is_planar
+            && b.scalar_type(image).is_float()
+            && groups == 1
+            && stride > 1
+            && 2 * depth <= typical(&channels)
+        {
             return self.of_windows(b, node, &convolution, [image, weights]);
         }
         // A result that must be in planes is transposed after a convolution along the channels.
@@ -156,8 +168,15 @@ impl Chooser {
         let to_planes = if is_planar { results * TRANSPOSITION_COST / lanes } else { 0.0 };
         let along_channels =
             uses / self.lane_use(&channels) + conversion(is_depthwise.then_some(1)) + to_planes;
-        let speed =
-            if is_pointwise && is_planar { 1.0 } else { ALONG_IMAGE[usize::from(stride > 1)] };
+        let speed = if b.scalar_type(image) == ScalarType::I32 && !is_depthwise {
+            WITHOUT_DOTS
+        } else if is_pointwise && is_planar {
+            1.0
+        } else if is_depthwise && 4 * self.target.lanes >= CACHE_LINE {
+            ALONG_IMAGE[usize::from(stride > 1)] / 2.0
+        } else {
+            ALONG_IMAGE[usize::from(stride > 1)]
+        };
         let along_image = uses / (self.lane_use(&width) * speed) + conversion(last);
         let product = Product {
             target: self.target,

@@ -10,7 +10,8 @@ mod square;
 mod transforms;
 
 use graphc_ir::{
-    Builder, Constant, Contraction, Convolution, Graph, NodeId, Op, Result, Rule, Value, rewrite,
+    Builder, Constant, Contraction, Convolution, Graph, MapFn, NodeId, Op, Result, Rule, Value,
+    rewrite,
 };
 use graphc_tensor::{Dim, ScalarType};
 
@@ -19,6 +20,10 @@ use self::transforms::{Form, Matrix, OUTPUTS};
 
 /// With fewer tiles, reading the larger weights takes longer than the arithmetic that is saved.
 const FEWEST_TILES: usize = 16;
+
+/// This many weights come from memory in Winograd's form, so a run with under half of those tiles takes
+/// the direct one. It can't be known before if the image's size is symbolic.
+const UNCACHED_WEIGHTS: usize = 512 << 10;
 
 /// Rewrites the convolutions for which it pays, and returns `None` if there are none.
 pub fn winograd(graph: &Graph) -> Result<Option<Graph>> {
@@ -75,7 +80,13 @@ fn either(
     direct: impl FnOnce(&mut Builder) -> Result<Value>,
 ) -> Result<Value> {
     let (image_suits, weights_suit) = (guard::all(b, suits)?, guard::suits_weights(b, weights)?);
-    let is_accurate = b.and(image_suits, weights_suit)?;
+    let mut is_accurate = b.and(image_suits, weights_suit)?;
+    if b.descriptor(weights).count().as_size() >= Some(UNCACHED_WEIGHTS) {
+        let tiles = b.size(ScalarType::I32, &b.descriptor(suits).count())?;
+        let least = b.scalar(ScalarType::I32, FEWEST_TILES as i64 / 2)?;
+        let pays = b.map(MapFn::Le, &[least, tiles])?;
+        is_accurate = b.and(is_accurate, pays)?;
+    }
     let fast = b.body(|b| fast(b).map(|y| vec![y]))?;
     let direct = b.body(|b| direct(b).map(|y| vec![y]))?;
     Ok(b.branch(is_accurate, fast, direct)?[0])

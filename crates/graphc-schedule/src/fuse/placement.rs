@@ -256,9 +256,30 @@ impl Placer<'_> {
         }
         match routes {
             [route] if route.repeats => Some("each element would be computed more than once"),
+            [route] if self.would_scatter_rows(node, route) => {
+                Some("its user reads it in another order")
+            }
             [route] => self.misfit(node, route),
             _ => Some("it is read in several places"),
         }
+    }
+
+    /// Whether the node is a map of gathered rows, such as the channels of sampled pixels, and `route`
+    /// leads to it from a transposition. That nest would load rows as vectors, and store them lane by lane.
+    fn would_scatter_rows(&self, node: &Node, route: &Route) -> bool {
+        let graph = self.graph;
+        let is_row_gather = |node: &Node| {
+            let rank = graph.shape(node.operands[0]).len();
+            matches!(node.op, Op::Gather(axis) if node.operands.len() > 2 && axis + node.operands.len() <= rank)
+        };
+        let operands = |node: &Node| match node.op {
+            Op::Map(_) => node.operands.iter().map(|&x| graph.producer(x)).collect(),
+            _ => Vec::new(),
+        };
+        // A sample is a sum of weighted rows, whose last term lies two maps away.
+        let mut sources = operands(node).into_iter().flat_map(operands);
+        matches!(graph.node(route.nest.0).op, Op::Transpose(_))
+            && sources.any(|source| !source.operands.is_empty() && is_row_gather(source))
     }
 
     /// Whether the node only widens a narrow argument or padded array for products. Storing it would

@@ -71,6 +71,9 @@ pub struct Prefetch {
     pub panel: Option<Panel>,
     /// Arrays that are too large for the cache.
     pub streams: Vec<Stream>,
+    /// An operand whose rows follow each other, and are each read along the reduction by few others.
+    /// Each of its loads asks for what lies a page further.
+    pub long_operand: Option<Stream>,
 }
 
 /// The operand of a product that is packed in panels one tile wide.

@@ -34,6 +34,25 @@ pub(super) fn write(code: &mut Code, node: &tree::Tile, at: &[Window]) {
     }
 }
 
+/// The parts of `id`, if it is `round(x / step) + zero_point` with constants of ordinary sizes.
+fn quantization(nest: &FlatNest, id: ExprId) -> Option<(ExprId, f32, i32)> {
+    let operands = |id: ExprId, wanted| match &nest.exprs[id.0] {
+        (Expr::Map(function, operands), ScalarType::F32) if *function == wanted => Some(operands),
+        _ => None,
+    };
+    let number = |id: ExprId| match nest.exprs[id.0].0 {
+        Expr::Number(bits) => Some(f32::from_bits(bits as u32)),
+        _ => None,
+    };
+    let (rounded, zero_point) = match operands(id, MapFn::Add) {
+        Some(terms) => (terms[0], number(terms[1])?),
+        None => (id, 0.0),
+    };
+    let division = operands(operands(rounded, MapFn::Round)?[0], MapFn::Div)?;
+    let step = number(division[1]).filter(|step| (1e-20..1e20).contains(step))?;
+    (f32::from(zero_point as i16) == zero_point).then_some((division[0], step, zero_point as i32))
+}
+
 /// What is the same in every step of a tile.
 struct Analysis<'a> {
     nest: &'a FlatNest,
@@ -223,6 +242,13 @@ impl<'a> Tile<'a> {
         {
             let [a, b, c] = fused.map(|operand| self.value(code, operand, point));
             return code.b.multiply_add(ty, a, b, c);
+        }
+        if let MapFn::Cast(to @ (ScalarType::U8 | ScalarType::I8)) = function
+            && code.b.machine.has_fma
+            && let Some((x, step, zero_point)) = quantization(nest, operands[0])
+        {
+            let x = self.value(code, x, point);
+            return code.b.quantize(x, step, zero_point, to);
         }
         let operands: Vec<_> =
             operands.iter().map(|&operand| self.value(code, operand, point)).collect();

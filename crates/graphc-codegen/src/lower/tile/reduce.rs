@@ -9,7 +9,7 @@ use super::{Analysis, Point, Tile};
 use crate::kernel::{Binary, Compare, Reg};
 use crate::lower::indices::Code;
 use crate::lower::loops::Window;
-use crate::lower::prefetch::Site;
+use crate::lower::prefetch::{Site, page_ahead};
 
 /// The registers of a reduction, row by row.
 pub(super) struct Accumulators {
@@ -120,6 +120,15 @@ impl Tile<'_> {
             if slide.is_none() && point == Point::FIRST {
                 code.b.forget_loads();
                 tile.prefetch(code, (step == 0).then_some(count));
+            }
+            if let Some(operand) = &tile.analysis.plan.prefetch.long_operand {
+                let (offset, lane) =
+                    (tile.resolve(code, &operand.element.offset, point), code.symbols.lane.clone());
+                page_ahead(
+                    code,
+                    operand,
+                    offset.substitute(&|x| (*x == lane).then_some(Dim::ZERO)),
+                );
             }
             tile.check_idle_lookups(code, point, true);
             let mut next = tile.accumulate(code, sums.reducer, sum, body, point);

@@ -4,7 +4,7 @@ use graphc_ir::ProductPlan;
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
 use super::{CHAINS, Schedule, Tiler, size};
-use crate::flat::{Element, IndexPool};
+use crate::flat::{Element, IndexPool, Storage};
 use crate::fused::{Expr, extent, flattened};
 use crate::product::{Product, even_share, tile_rows};
 use crate::tree::{Panel, Piece, Stream};
@@ -190,6 +190,8 @@ impl Tiler<'_> {
             schedule.block(indices, (vector, group), row);
         }
         if columns.offset.slope(self.last_step()) == Some((width * column_words).into()) {
+            // As a cache of values is by a step's few queries.
+            let is_read_once = !is_weight && count(&is_row) <= rows;
             let is_far = columns_first && is_weight && elements >= PREFETCHED_ELEMENTS;
             schedule.plan.prefetch.panel = Some(Panel {
                 element: columns.clone(),
@@ -197,7 +199,8 @@ impl Tiler<'_> {
                 width: width * column_words,
                 next_steps: self.target.lanes >= WORDS_IN_A_LINE
                     && rows >= FEWEST_ROWS_TO_FETCH
-                    && depth.saturating_mul(width) > resident(self.target.l1_bytes),
+                    && depth.saturating_mul(width) > resident(self.target.l1_bytes)
+                    || is_read_once,
                 next_panel: is_far.then_some((position, passing)),
             });
         }
@@ -224,6 +227,29 @@ impl Tiler<'_> {
         (is_direct && is_large).then(|| Stream {
             element: element.clone(),
             element_bytes: self.element_bytes(element),
+            stride,
+        })
+    }
+
+    /// The operand of a product as a stream, if it is an argument whose rows along `row` follow each
+    /// other, and may be too many for the cache.
+    pub(super) fn long_operand(
+        &self,
+        operand: &Element,
+        row: &Symbol,
+        vector: &Symbol,
+    ) -> Option<Stream> {
+        let stride = operand.offset.slope(row)?.as_size()?;
+        let suits = self.nest.is_product()
+            && matches!(self.buffers[operand.buffer].storage, Storage::Argument(_))
+            && self.nest.lookups.is_empty()
+            && *extent(vector) == stride as i64
+            && extent(row)
+                .as_size()
+                .is_none_or(|rows| rows * stride > resident(self.target.l2_bytes));
+        suits.then(|| Stream {
+            element: operand.clone(),
+            element_bytes: self.element_bytes(operand),
             stride,
         })
     }

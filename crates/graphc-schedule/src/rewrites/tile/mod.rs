@@ -187,7 +187,14 @@ impl Tiler<'_> {
                 || !straighten::divisions(nest)
                     .iter()
                     .any(|(dividend, _)| dividend.mentions(vector)));
-        if self.target.masks_stores && plan.shuffle.is_none() || work > HEAVY_TILE {
+        // In a masked vector, such a load becomes a gather.
+        let is_picked = |load: &Element| {
+            self.stride(load, vector)
+                .is_some_and(|stride| (2..=LARGEST_PICKED_STRIDE).contains(&stride))
+        };
+        if may_repeat && self.loads(&self.inner).chain(self.loads(&self.outer)).any(is_picked) {
+            VectorTail::Overlapping
+        } else if self.target.masks_stores && plan.shuffle.is_none() || work > HEAVY_TILE {
             VectorTail::Masked
         } else if may_repeat {
             VectorTail::Overlapping
@@ -286,6 +293,7 @@ impl Tiler<'_> {
             // What the rows load stays in L1 while the other operand's axes pass over it.
             if let Some(own) = self.loads(&self.inner).find(|load| self.depends(load, axis)) {
                 schedule.loops.sort_by_key(|each| !self.depends(own, &each.index));
+                schedule.plan.prefetch.long_operand = self.long_operand(own, axis, vector);
             }
         }
         let is_light = self.nest.instructions(&self.inner) <= LIGHT_STEP;
