@@ -1,5 +1,6 @@
 """Networks of common families in PyTorch, for workloads with seeded weights."""
 
+import itertools
 from collections.abc import Callable
 
 import torch
@@ -157,14 +158,14 @@ class SpeechEnhancer(nn.Module):
             nn.Sequential(
                 nn.Conv1d(narrow, wide, 8, 4, 2), nn.ReLU(), nn.Conv1d(wide, 2 * wide, 1), nn.GLU(1)
             )
-            for narrow, wide in zip(widths, widths[1:])
+            for narrow, wide in itertools.pairwise(widths)
         )
         self.memory = nn.LSTM(384, 384, 2)
         self.ups = nn.ModuleList(
             nn.Sequential(
                 nn.Conv1d(wide, 2 * wide, 1), nn.GLU(1), nn.ConvTranspose1d(wide, narrow, 8, 4, 2)
             )
-            for narrow, wide in zip(widths, widths[1:])
+            for narrow, wide in itertools.pairwise(widths)
         )
 
     def forward(self, wave: Tensor) -> Tensor:

@@ -35,7 +35,8 @@ def quantized_experts() -> Case:
     count, hidden, inner, bits = between(2, 4), pick(32, 64), pick(32, 96), pick(2, 4, 4, 8)
     operands: list[Any]
     operands, attributes, fused = routed(hidden, count)
-    block, has_zeros, zeros = pick(None, 16, 32), chance(), []
+    block, has_zeros = pick(None, 16, 32), chance()
+    zeros: list[np.ndarray | None] = []
     for outputs, depth in [(fused * inner, hidden), (hidden, inner)]:
         groups = (outputs, depth // block) if block else (outputs,)
         operands += [octets(count, outputs, depth * bits // 8), real(count, *groups) / (2 << bits),
