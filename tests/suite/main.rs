@@ -10,6 +10,8 @@ mod elementary;
 #[cfg(unix)]
 mod numbers;
 #[cfg(unix)]
+mod objects;
+#[cfg(unix)]
 mod products;
 #[cfg(unix)]
 mod random;

@@ -269,7 +269,8 @@ fn bytes_are_added_in_16_bits_only_where_no_weight_can_overflow_them() {
         let (x, weights) = (NDArray::full(255u8, [5, 72]), NDArray::full(weight, [72, 300]));
         let product = Product::new(text, x.unwrap(), &weights.unwrap());
         let loops = product.dump(Stage::Loops, CompileOptions::default());
-        let has_vnni = graphc_codegen::host_target(graphc_schedule::Isa::Avx2, false).byte_dots;
+        let has_vnni =
+            graphc_codegen::Platform::host(graphc_schedule::Isa::Avx2).target(false).byte_dots;
         assert_eq!(loops.contains("4 u8 by 4 i8"), is_small || has_vnni);
         product.agrees(&CompileOptions::default(), 0.0);
     }

@@ -170,7 +170,7 @@ fn a_large_row_leaves_a_tiny_one_its_digits_beside_denormal_weights() {
 
 #[test]
 fn products_in_bf16_are_exact_on_small_whole_numbers() {
-    if !graphc_codegen::host_target(graphc_codegen::native_isa(), true).bf16_dots {
+    if !graphc_codegen::Platform::host(graphc_codegen::native_isa()).target(true).bf16_dots {
         return say_skipped("products in bf16");
     }
     let text = "

@@ -8,7 +8,10 @@ use insta::assert_snapshot;
 fn kernels(source: &str, target: Target, listing: Listing) -> String {
     let graph = graphc_text::text::parse(source, None).unwrap().functions.remove(0).1;
     let fused = fuse(graphc_passes::run(&graph, .., &Settings::new(target)).unwrap());
-    let options = Options { target, flush_denormals: false, threads: 1 };
+    let platform =
+        graphc_codegen::Platform::named(Some("x86_64-unknown-linux-gnu"), Some(target.isa), &[])
+            .unwrap();
+    let options = Options { platform, target, flush_denormals: false, threads: 1 };
     graphc_codegen::listing(&[fused], &options, listing).unwrap()
 }
 

@@ -247,6 +247,9 @@ graphc_status graphc_model_parse(const char *text, graphc_model **model);
 // Decodes a copy of an ONNX model that has no external data.
 graphc_status graphc_model_from_onnx(const void *bytes, size_t size, graphc_model **model);
 
+// Verifies and decodes a copy of a .gcx file's bytes, which bring their options.
+graphc_status graphc_model_from_saved(const void *bytes, size_t size, graphc_model **model);
+
 // Sets the threads that share a large kernel, counting the caller. The default, 0, is as many as
 // the process may use.
 graphc_status graphc_model_set_threads(graphc_model *model, size_t threads);
@@ -288,6 +291,13 @@ graphc_status graphc_program_save(const graphc_program *program, const char *pat
 graphc_status graphc_program_load_trusted(const char *path,
                                           size_t threads,
                                           graphc_program **program);
+
+// As graphc_program_load_trusted, from a copy of a .gcx file's bytes. For bytes that you can't vouch
+// for, use graphc_model_from_saved.
+graphc_status graphc_program_from_trusted_bytes(const void *bytes,
+                                                size_t size,
+                                                size_t threads,
+                                                graphc_program **program);
 
 // Frees a program, which may be null. Its contexts live on.
 void graphc_program_destroy(graphc_program *program);

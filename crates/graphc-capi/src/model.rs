@@ -70,6 +70,20 @@ pub unsafe extern "C" fn graphc_model_from_onnx(
     })
 }
 
+/// Verifies and decodes a copy of a .gcx file's bytes, which bring their options.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn graphc_model_from_saved(
+    bytes: *const c_void,
+    size: usize,
+    model: Option<&mut *mut Model>,
+) -> Status {
+    create(model, "model", || {
+        // SAFETY: the caller gives `size` bytes.
+        let bytes = unsafe { items(bytes.cast::<u8>(), size, "bytes")? };
+        Ok(Model::new(graphc::Model::from_saved(bytes)?))
+    })
+}
+
 /// Sets the threads that share a large kernel, counting the caller. The default, 0, is as many as
 /// the process may use.
 #[unsafe(no_mangle)]

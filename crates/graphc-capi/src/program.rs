@@ -1,9 +1,9 @@
 //! Compiling, saving and loading programs.
 
-use std::ffi::c_char;
+use std::ffi::{c_char, c_void};
 
 use crate::model::Model;
-use crate::pointer::{create, destroy, required, string};
+use crate::pointer::{create, destroy, items, required, string};
 use crate::status::{Status, report};
 
 /// Compiled functions that share their weights. Any number of threads may use it at once.
@@ -45,6 +45,23 @@ pub unsafe extern "C" fn graphc_program_load_trusted(
     create(program, "program", || {
         // SAFETY: the caller gives a string, and vouches for the file.
         let loaded = unsafe { graphc::Program::load_trusted(string(path, "path")?)? };
+        Ok(Program { compiled: loaded.with_threads(threads) })
+    })
+}
+
+/// As graphc_program_load_trusted, from a copy of a .gcx file's bytes. For bytes that you can't vouch
+/// for, use graphc_model_from_saved.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn graphc_program_from_trusted_bytes(
+    bytes: *const c_void,
+    size: usize,
+    threads: usize,
+    program: Option<&mut *mut Program>,
+) -> Status {
+    create(program, "program", || {
+        // SAFETY: the caller gives `size` bytes, and vouches for them.
+        let loaded =
+            unsafe { graphc::Program::from_trusted_bytes(items(bytes.cast(), size, "bytes")?)? };
         Ok(Program { compiled: loaded.with_threads(threads) })
     })
 }

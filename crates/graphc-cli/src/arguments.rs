@@ -25,6 +25,7 @@ const STAGES: &[(&str, Stage)] = &[
     ("simplify", Stage::Simplify),
     ("narrow", Stage::Narrow),
     ("accumulators", Stage::Accumulators),
+    ("fourier", Stage::Fourier),
     ("integer-products", Stage::IntegerProducts),
     ("denormals", Stage::Denormals),
     ("winograd", Stage::Winograd),
@@ -73,7 +74,7 @@ pub enum Command {
     /// Time each kernel, against this machine's peak speeds
     #[command(after_help = "Example:\n  graphc profile model.onnx --inputs in.npz --html out.html")]
     Profile(Profile),
-    /// Save a compiled program, which every command takes as MODEL
+    /// Save a compiled program, which every command takes as MODEL, or an object file to link
     #[command(after_help = "Example:\n  graphc compile model.onnx --dim seq=1..512 -o model.gcx")]
     Compile(Compile),
     /// Show a model's functions, operators and weights
@@ -139,9 +140,32 @@ pub struct Profile {
 pub struct Compile {
     #[command(flatten)]
     pub source: Source,
-    /// The file to write
-    #[arg(short, long, value_name = "FILE.gcx")]
+    /// The file to write: a program (.gcx), or an object (.o or .obj) with its header beside it
+    #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,
+    #[command(flatten)]
+    pub machines: Machines,
+    /// What the names of an object's functions start with [default: the file's stem]
+    #[arg(long, value_name = "PREFIX")]
+    pub name: Option<String>,
+}
+
+/// The machines that an object is for.
+#[derive(Args)]
+pub struct Machines {
+    /// The system to compile an object for, such as aarch64-apple-darwin [default: this one]
+    #[arg(long, value_name = "TRIPLE")]
+    pub target: Option<String>,
+    /// Instructions that it may use too: avxvnni, avx512vnni, avx512bf16, dotprod, i8mm
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    pub features: Vec<String>,
+}
+
+impl Machines {
+    pub fn apply(&self, options: CompileOptions) -> CompileOptions {
+        let options = self.target.iter().fold(options, |options, triple| options.target(triple));
+        self.features.iter().fold(options, |options, name| options.cpu_feature(name))
+    }
 }
 
 #[derive(Args)]
@@ -156,6 +180,8 @@ pub struct Dump {
     pub source: Source,
     #[command(flatten)]
     pub inputs: Inputs,
+    #[command(flatten)]
+    pub machines: Machines,
     /// The last stage to run
     #[arg(long, value_name = "STAGE", default_value = "fuse", value_parser = one_of(STAGES))]
     pub after: Stage,

@@ -47,6 +47,7 @@ fn write_weights(weights: &[NDArrayDescriptor], out: &mut dyn Write) -> Result<(
 
 pub fn dump(arguments: &Dump, out: &mut dyn Write) -> Result<()> {
     let (model, options, arrays) = open_with_inputs(&arguments.source, &arguments.inputs)?;
+    let options = arguments.machines.apply(options);
     let (after, inputs) = (arguments.after, arrays.views().collect::<Vec<_>>());
     let dot = || progress::during("compiling", || model.dot(after, &options, &inputs));
     let text = || progress::during("compiling", || model.dump(after, &options, &inputs));

@@ -1,6 +1,7 @@
 //! `graphc run` and `graphc compile`.
 
 use std::io::Write;
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use graphc::Outputs;
@@ -8,7 +9,7 @@ use graphc::file::{Role, write_arrays};
 
 use crate::arguments::{Compile, Run};
 use crate::progress;
-use crate::session::{Session, WithoutInputs, open_model};
+use crate::session::{Session, WithoutInputs, function_name, open_model};
 
 pub fn run(arguments: &Run, out: &mut dyn Write) -> Result<()> {
     let session = Session::open(&arguments.call, WithoutInputs::Refuse)?;
@@ -31,9 +32,30 @@ pub fn run(arguments: &Run, out: &mut dyn Write) -> Result<()> {
 
 pub fn compile(arguments: &Compile) -> Result<()> {
     let path = &arguments.output;
-    let is_program = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("gcx"));
-    ensure!(is_program, "{}: a program's file ends in .gcx", path.display());
+    let ends_in =
+        |wanted: &str| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(wanted));
+    let is_object = ends_in("o") || ends_in("obj");
+    ensure!(
+        is_object || ends_in("gcx"),
+        "{}: a program's file ends in .gcx, and an object's in .o or .obj",
+        path.display()
+    );
+    ensure!(is_object || arguments.name.is_none(), "only an object takes --name");
     let (model, options) = open_model(&arguments.source)?;
+    let options = arguments.machines.apply(options);
+    if is_object {
+        let options = options.only_function(function_name(&arguments.source, model.functions())?);
+        let prefix = arguments.name.clone().unwrap_or_else(|| default_prefix(path));
+        let object = progress::during("compiling", || model.compile_object(&prefix, &options))?;
+        return Ok(progress::during("writing", || object.save(path))?);
+    }
     let program = progress::during("compiling", || model.compile(&options))?;
     Ok(progress::during("writing", || program.save(path))?)
+}
+
+/// The file's stem as a C identifier.
+fn default_prefix(path: &Path) -> String {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let stem = stem.replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    if stem.starts_with(|c: char| c.is_ascii_alphabetic()) { stem } else { format!("model_{stem}") }
 }

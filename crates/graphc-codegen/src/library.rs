@@ -5,15 +5,16 @@ use std::thread;
 
 use cranelift_codegen::isa::OwnedTargetIsa;
 use graphc_ir::Result;
+use graphc_runtime::{ALIGNMENT, Artifact, Function, Plan};
 use graphc_schedule::flat::FlatKernel;
 use graphc_schedule::{Isa, Rewrite, Target, schedule};
 use graphc_tensor::Dim;
 use rustc_hash::FxHashMap;
 
-use crate::emit::{MachineCode, cranelift, x86};
+use crate::emit::{MachineCode, cranelift, denormals, x86};
 use crate::kernel::{Kernel, Machine};
 use crate::lower::lower;
-use crate::{Listing, cpu};
+use crate::{Listing, Options};
 
 /// Starting a thread costs about as much as compiling this many kernels.
 const KERNELS_PER_THREAD: usize = 4;
@@ -31,6 +32,10 @@ pub(crate) struct Lowered {
 
 pub(crate) struct Library {
     target: Target,
+    flush_denormals: bool,
+    threads: usize,
+    /// Whether products were planned for another CPU, whose dot products this one may lack.
+    has_foreign_plans: bool,
     cranelift: OwnedTargetIsa,
     numbers: FxHashMap<FlatKernel, usize>,
     /// Each kernel, with the label of its first use.
@@ -38,13 +43,33 @@ pub(crate) struct Library {
 }
 
 impl Library {
-    pub(crate) fn new(target: Target) -> Result<Self> {
-        let cranelift = cpu::backend(target.triple)?;
-        Ok(Self { target, cranelift, numbers: FxHashMap::default(), kernels: Vec::new() })
+    pub(crate) fn new(options: &Options) -> Result<Self> {
+        Ok(Self {
+            target: options.target,
+            flush_denormals: options.flush_denormals,
+            threads: options.threads,
+            has_foreign_plans: false,
+            cranelift: options.platform.backend()?,
+            numbers: FxHashMap::default(),
+            kernels: Vec::new(),
+        })
+    }
+
+    /// A library for this machine, in which to prepare the weights of the one that `options` name.
+    pub(crate) fn on_host(options: &Options) -> Result<Self> {
+        let platform = crate::Platform::host(crate::native_isa());
+        let own = Options { target: platform.target(false), platform, ..*options };
+        Ok(Self { has_foreign_plans: true, ..Self::new(&own)? })
     }
 
     /// The kernel's number, which an equal one may have had before.
-    pub(crate) fn add(&mut self, flat: FlatKernel, label: &str) -> (usize, &Lowered) {
+    pub(crate) fn add(&mut self, mut flat: FlatKernel, label: &str) -> (usize, &Lowered) {
+        if self.has_foreign_plans {
+            flat.nests
+                .iter_mut()
+                .flat_map(|nest| &mut nest.product)
+                .for_each(|plan| plan.dot = None);
+        }
         let number = *self.numbers.entry(flat).or_insert_with_key(|flat| {
             let tree = schedule(flat, self.target, Rewrite::LAST);
             let lowered = Lowered {
@@ -59,14 +84,46 @@ impl Library {
         (number, &self.kernels[number].0)
     }
 
+    /// The label of each kernel that calls the runtime's function of this name.
+    pub(crate) fn callers(&self, name: &str) -> impl Iterator<Item = &str> {
+        let callers = self.kernels.iter().filter(move |(x, _)| x.kernel.callees.contains(name));
+        callers.map(|(_, label)| label.as_str())
+    }
+
+    /// The machine code of all kernels, with the `plans` that call them.
+    pub(crate) fn artifact(&self, plans: Vec<Plan>) -> Result<Artifact> {
+        let labels = self.kernels.iter().map(|(_, label)| label.as_str());
+        let wrapper =
+            self.flush_denormals.then(|| denormals::wrapper(&*self.cranelift)).transpose()?;
+        let (mut code, mut functions) = (Vec::new(), Vec::new());
+        for (own, label) in
+            self.emit()?.into_iter().chain(wrapper).zip(labels.chain(["flush denormals"]))
+        {
+            let start = code.len().next_multiple_of(ALIGNMENT);
+            code.resize(start, 0);
+            code.extend(own.bytes);
+            functions.push(Function {
+                bytes: start..code.len(),
+                entry: start + own.entry,
+                label: label.into(),
+            });
+        }
+        Ok(Artifact {
+            code,
+            functions,
+            wrapper: self.flush_denormals.then_some(self.kernels.len()),
+            plans,
+        })
+    }
+
     /// The machine code of each kernel, by number.
-    pub(crate) fn emit(&self, threads: usize) -> Result<Vec<MachineCode>> {
+    fn emit(&self) -> Result<Vec<MachineCode>> {
         let emit_all = |kernels: &[(Lowered, String)]| -> Result<Vec<_>> {
             kernels.iter().map(|(lowered, _)| self.emit_one(&lowered.kernel)).collect()
         };
         let mut shares = self
             .kernels
-            .chunks(self.kernels.len().div_ceil(threads.max(1)).max(KERNELS_PER_THREAD));
+            .chunks(self.kernels.len().div_ceil(self.threads.max(1)).max(KERNELS_PER_THREAD));
         let own = shares.next().unwrap_or_default();
         thread::scope(|scope| {
             let spawn = |share| {
@@ -92,7 +149,7 @@ impl Library {
 
     fn emit_one(&self, kernel: &Kernel) -> Result<MachineCode> {
         match self.uses_x86_emitter(kernel) {
-            true => x86::compile(kernel, self.target.isa),
+            true => x86::compile(kernel, self.target.isa, self.cranelift.default_call_conv()),
             false => cranelift::compile(kernel, &*self.cranelift),
         }
     }

@@ -138,6 +138,11 @@ impl Graph {
         &self.states
     }
 
+    /// Unties the states, which leaves their inputs and outputs as ordinary ones, and returns them.
+    pub fn take_states(&mut self) -> Vec<State> {
+        std::mem::take(&mut self.states)
+    }
+
     /// The position among the inputs of the [`RandomKey`], if the graph draws random numbers.
     pub fn random_key(&self) -> Option<usize> {
         let position = self.inputs.iter().position(|input| input.name == RandomKey::NAME)?;

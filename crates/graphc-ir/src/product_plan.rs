@@ -22,6 +22,8 @@ pub struct ProductPlan {
 pub enum Dot {
     /// Four `u8` in the first, and four `i8` in the second.
     Bytes,
+    /// Four `i8`.
+    SignedBytes,
     /// Two `i16`.
     Shorts,
     /// Two `bf16`.
@@ -31,7 +33,7 @@ pub enum Dot {
 impl Dot {
     /// The steps of the sum in one lane.
     pub fn steps(self) -> usize {
-        if self == Self::Bytes { 4 } else { 2 }
+        if matches!(self, Self::Bytes | Self::SignedBytes) { 4 } else { 2 }
     }
 }
 
@@ -39,6 +41,7 @@ impl fmt::Display for Dot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Bytes => "4 u8 by 4 i8",
+            Self::SignedBytes => "4 i8",
             Self::Shorts => "2 i16",
             Self::Bf16 => "2 bf16",
         })

@@ -139,7 +139,7 @@ impl<R: Rule> Rewriter<'_, R> {
     ) -> Result<Vec<Value>> {
         match &node.op {
             Op::Bind(symbol) => {
-                let size = b.bind_symbol(operands[0], symbol.clone())?;
+                let size = b.bind_symbol(operands[0], tightened(b.graph(), operands[0], symbol))?;
                 self.dims.insert(symbol.clone(), size);
                 Ok(Vec::new())
             }
@@ -234,6 +234,17 @@ impl<R: Rule> Rewriter<'_, R> {
             b.filled(stack.scalar_type(), stack.shape(), 0)
         });
         initial.iter().copied().map(Ok).chain(stacks).collect()
+    }
+}
+
+/// `symbol`, with a tighter bound if it counts what a routine has found, and the
+/// room for that has shrunk since it was made.
+fn tightened(graph: &Graph, count: Value, symbol: &Symbol) -> Symbol {
+    let (node, (least, most)) = (graph.producer(count), symbol.bounds());
+    let is_count = matches!(node.op, Op::Call(_)) && node.results.len() > 1;
+    match is_count.then(|| node.results[0].shape()[0].bounds().1.max(least + 1)) {
+        Some(room) if room < most => Symbol::bounded(symbol.name(), least, room),
+        _ => symbol.clone(),
     }
 }
 

@@ -1,7 +1,7 @@
 //! Takes a product of two dequantised arrays in integers, and scales its result instead:
 //! `Σ (a·s)(w·t) = (Σ a·w)·s·t`. The sum is exact, and four times as quick on bytes.
 
-use graphc_ir::{Builder, Graph, MapFn, NodeId, Op, Result, Rule, Value, rewrite};
+use graphc_ir::{Builder, Graph, MapFn, Node, NodeId, Op, Result, Rule, Value, rewrite};
 use graphc_tensor::{Dim, Number, ScalarType};
 
 use crate::layout::{aligned, is_small_integer};
@@ -11,16 +11,16 @@ const LONGEST_SUM: i64 = i32::MAX as i64 / (383 * 383);
 
 /// Rewrites each product of dequantised operands, and returns `None` if there is none.
 pub fn integer_products(graph: &Graph) -> Result<Option<Graph>> {
-    let any = graph.nodes().any(|(_, node)| operands(graph, &node.op, &node.operands).is_some());
+    let any = graph.nodes().any(|(_, node)| product(graph, &node.op, &node.operands).is_some());
     any.then(|| rewrite(graph, Builder::folding(), Default::default(), &mut IntegerProducts))
         .transpose()
 }
 
 /// An operand that is `pad(integers * scale)`.
-struct Scaled {
-    integers: Value,
-    scale: Value,
-    padding: Option<Vec<(Dim, Dim)>>,
+pub(crate) struct Scaled {
+    pub(crate) integers: Value,
+    pub(crate) scale: Value,
+    pub(crate) padding: Option<Vec<(Dim, Dim)>>,
 }
 
 struct IntegerProducts;
@@ -33,7 +33,7 @@ impl Rule for IntegerProducts {
         op: Op,
         given: &[Value],
     ) -> Result<Vec<Value>> {
-        let Some([mut left, mut right]) = operands(b.graph(), &op, given) else {
+        let Some((op, [mut left, mut right])) = product(b.graph(), &op, given) else {
             return b.add_node(op, given);
         };
         let scales = match &op {
@@ -79,6 +79,23 @@ impl Scaled {
     }
 }
 
+/// The node as a product of dequantised operands, if it is one. A contraction's labels take over the
+/// transpositions of its operands.
+fn product(graph: &Graph, op: &Op, given: &[Value]) -> Option<(Op, [Scaled; 2])> {
+    let Op::Contraction(labels) = op else {
+        return operands(graph, op, given).map(|operands| (op.clone(), operands));
+    };
+    let (mut labels, mut sources) = (labels.clone(), [given[0], given[1]]);
+    for (own, source) in [&mut labels.left, &mut labels.right].into_iter().zip(&mut sources) {
+        if let Node { op: Op::Transpose(order), operands, .. } = graph.producer(*source) {
+            order.iter().zip(own.clone()).for_each(|(&axis, label)| own[axis] = label);
+            *source = operands[0];
+        }
+    }
+    let op = Op::Contraction(labels);
+    operands(graph, &op, &sources).map(|operands| (op, operands))
+}
+
 /// The operands of a product, if both are dequantised and its sum runs through whole words.
 fn operands(graph: &Graph, op: &Op, given: &[Value]) -> Option<[Scaled; 2]> {
     // The axes along which each operand's scale may change.
@@ -108,7 +125,8 @@ fn operands(graph: &Graph, op: &Op, given: &[Value]) -> Option<[Scaled; 2]> {
     suits.then_some([scaled(graph, given[0], &free[0])?, scaled(graph, given[1], &free[1])?])
 }
 
-fn scaled(graph: &Graph, x: Value, free: &[usize]) -> Option<Scaled> {
+/// The parts of `x`, if it is dequantised with a constant scale that changes only along the `free` axes.
+pub(crate) fn scaled(graph: &Graph, x: Value, free: &[usize]) -> Option<Scaled> {
     let node = graph.producer(x);
     if let Op::Pad(amounts) = &node.op {
         let is_zero = graph.constant(node.operands[1])?.only_number()?.to_f64() == 0.0;

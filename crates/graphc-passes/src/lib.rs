@@ -3,6 +3,7 @@
 
 mod accumulators;
 mod denormals;
+mod fourier;
 mod integer_products;
 mod last_rows;
 mod layout;
@@ -18,6 +19,7 @@ mod winograd;
 
 pub use accumulators::widen_accumulators;
 pub use denormals::lift_denormals;
+pub use fourier::expand_fourier;
 pub use integer_products::integer_products;
 pub use last_rows::last_rows;
 pub use layout::{ArgumentLayouts, Packings, layout};

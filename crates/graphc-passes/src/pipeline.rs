@@ -24,6 +24,8 @@ pub enum Pass {
     Narrow,
     /// [`widen_accumulators()`](crate::widen_accumulators()).
     Accumulators,
+    /// [`expand_fourier()`](crate::expand_fourier()), if the settings ask for it.
+    Fourier,
     /// [`integer_products()`](crate::integer_products()), for a target with dot products of integers.
     IntegerProducts,
     /// [`lift_denormals()`](crate::lift_denormals()), for a target that is slow with denormals.
@@ -51,6 +53,8 @@ pub struct Settings {
     pub flush_denormals: bool,
     /// Whether no convolution may take Winograd's form.
     pub direct_convolutions: bool,
+    /// Whether Fourier transforms become products, for code that runs without the library's routines.
+    pub expands_fourier: bool,
 }
 
 impl Settings {
@@ -64,17 +68,19 @@ impl Settings {
             watch_non_finite: false,
             flush_denormals: false,
             direct_convolutions: false,
+            expands_fourier: false,
         }
     }
 }
 
 impl Pass {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Watch,
         Self::Shapes,
         Self::Simplify,
         Self::Narrow,
         Self::Accumulators,
+        Self::Fourier,
         Self::IntegerProducts,
         Self::Denormals,
         Self::Winograd,
@@ -92,7 +98,8 @@ impl Pass {
                 crate::simplify(&crate::narrow(graph)?).map(Some)
             }
             Self::Accumulators => crate::widen_accumulators(graph),
-            Self::IntegerProducts if target.short_dots => crate::integer_products(graph),
+            Self::Fourier if settings.expands_fourier => crate::expand_fourier(graph),
+            Self::IntegerProducts if target.has_integer_dots() => crate::integer_products(graph),
             // Products in `bf16` take denormals as zero.
             Self::Denormals if target.slow_denormals && !flush_denormals && !target.bf16_dots => {
                 crate::lift_denormals(graph)

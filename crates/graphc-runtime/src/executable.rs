@@ -15,12 +15,30 @@ use crate::{ALIGNMENT, Catalog, Error, Frame, Plan, Pool, Recipe, Slot, Watchdog
 pub struct Artifact {
     /// Every kernel.
     pub code: Vec<u8>,
-    /// Where in `code` each kernel starts.
-    pub entries: Vec<usize>,
-    /// The offset of code through which kernels are called, with their address as a fifth argument.
+    /// Where in `code` each kernel lies, and then the wrapper.
+    pub functions: Vec<Function>,
+    /// The function through which kernels are called, with their address as a fifth argument.
     pub wrapper: Option<usize>,
     /// A plan for each function.
     pub plans: Vec<Plan>,
+}
+
+/// A part of [`Artifact::code`] that may be moved to any multiple of [`ALIGNMENT`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Function {
+    /// Its constants and its instructions.
+    pub bytes: Range<usize>,
+    /// Where among them the instructions start.
+    pub entry: usize,
+    /// What it computes. Equal kernels are one, with the first's label.
+    pub label: String,
+}
+
+impl Function {
+    /// The name for profilers, which the function's `number` makes unique.
+    pub(crate) fn name(&self, number: usize) -> String {
+        format!("graphc: {} #{number}", self.label.replace(char::is_control, " "))
+    }
 }
 
 /// How to make a module's weights from its constants.

@@ -18,7 +18,7 @@ use crate::{
 
 /// A kernel of fewer cycles stays on one thread. Handing work over takes about a microsecond, and
 /// the data that moves between cores costs more than that.
-const PARALLEL_CYCLES: usize = 30_000;
+pub const PARALLEL_CYCLES: usize = 30_000;
 
 /// The addresses and sizes with which one caller runs one plan.
 ///

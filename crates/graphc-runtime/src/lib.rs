@@ -4,6 +4,8 @@
 //! size. An [`Executable`] is the plans of a module with their machine code and weights, and is
 //! shared by all threads. A [`Frame`] is one caller's slots for one plan.
 
+#[cfg(target_os = "macos")]
+mod apple_memory;
 mod buffer;
 mod code;
 mod error;
@@ -23,10 +25,10 @@ mod weights;
 
 pub use buffer::ScratchBuffer;
 pub use error::Error;
-pub use executable::{Artifact, Executable, Setup};
+pub use executable::{Artifact, Executable, Function, Setup};
 pub use fork::forks;
 pub use formula::{Formula, NamedSizes};
-pub use frame::Frame;
+pub use frame::{Frame, PARALLEL_CYCLES};
 pub use plan::{
     ALIGNMENT, Argument, Array, Check, KernelCall, Plan, Region, RoutineCall, Slot, StateStorage,
     Step,

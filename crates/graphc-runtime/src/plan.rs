@@ -151,7 +151,7 @@ pub enum Step {
 /// one more than a position in `failures`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct KernelCall {
-    /// The kernel, as a position in [`Artifact::entries`](crate::Artifact::entries).
+    /// The kernel, as a position in [`Artifact::functions`](crate::Artifact::functions).
     pub kernel: usize,
     /// The slots whose contents it takes.
     pub arguments: Vec<Slot>,

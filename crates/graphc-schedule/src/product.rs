@@ -46,8 +46,8 @@ impl Product {
         let cycles = |vectors: usize| {
             let height = even_share(rows, self.most_rows(vectors, 0));
             let column = |width| {
-                (rows / height) as f64 * tile_cycles(height, width)
-                    + tile_cycles(rows % height, width)
+                (rows / height) as f64 * self.tile_cycles(height, width)
+                    + self.tile_cycles(rows % height, width)
             };
             (all / vectors) as f64 * column(vectors) + column(all % vectors)
         };
@@ -72,7 +72,8 @@ impl Product {
 
     /// Integers have no multiply-add, so each of their products passes through a register of its own.
     fn registers(&self) -> usize {
-        let needs_one_more = !self.ty.is_float() && !self.target.byte_dots;
+        let needs_one_more =
+            !self.ty.is_float() && !self.target.byte_dots && !self.target.signed_byte_dots;
         self.target.vectors_held(self.ty.bits()) - usize::from(needs_one_more)
     }
 
@@ -82,7 +83,25 @@ impl Product {
         let conflicts =
             self.ty.is_float() && stride > 0 && stride.is_multiple_of(CONFLICTING_STRIDE);
         let most = if conflicts { MOST_CONFLICTING_ROWS } else { MOST_ROWS };
-        (self.registers().saturating_sub(vectors + 1 + spare) / vectors).clamp(1, most)
+        let by_row = self.registers().saturating_sub(vectors + 1 + spare) / vectors;
+        // A wide tile that goes column by column holds a word of each row, and two of the vectors.
+        let by_column = self.registers().saturating_sub(2 + spare) / (vectors + 1);
+        by_row.max(if self.pays_for_broadcasts() { by_column } else { 0 }).clamp(1, most)
+    }
+
+    fn pays_for_broadcasts(&self) -> bool {
+        !self.ty.is_float() && self.target.signed_byte_dots
+    }
+
+    /// The cycles for one step of a tile, on a core that starts two multiply-adds with a latency of
+    /// four and two loads in each cycle. The packed operand comes from L2, so its loads cost extra.
+    fn tile_cycles(&self, rows: usize, vectors: usize) -> f64 {
+        if rows == 0 || vectors == 0 {
+            return 0.0;
+        }
+        let arithmetic = rows * (vectors + usize::from(self.pays_for_broadcasts()));
+        let bound = arithmetic.max(rows + vectors).max(8);
+        bound as f64 / 2.0 + 0.05 * rows as f64 + 0.2 * vectors as f64
     }
 }
 
@@ -107,14 +126,4 @@ pub(crate) fn even_share(count: usize, most: usize) -> usize {
 /// the tile should divide that.
 fn typical_rows(rows: &Dim) -> usize {
     rows.as_size().unwrap_or_else(|| typical(rows).min(TYPICAL_SIZE as usize)).max(1)
-}
-
-/// The cycles for one step of a tile, on a core that starts two multiply-adds with a latency of
-/// four and two loads in each cycle. The packed operand comes from L2, so its loads cost extra.
-fn tile_cycles(rows: usize, vectors: usize) -> f64 {
-    if rows == 0 || vectors == 0 {
-        return 0.0;
-    }
-    let bound = (rows * vectors).max(rows + vectors).max(8);
-    bound as f64 / 2.0 + 0.05 * rows as f64 + 0.2 * vectors as f64
 }

@@ -12,13 +12,10 @@ pub enum Isa {
     Avx512,
 }
 
-/// A table of what a CPU can do. Passes and rewrites ask it for abilities, and never for `isa` or
-/// `triple`, which only tell the backend what to emit.
+/// A table of what a CPU can do. Passes and rewrites ask it for abilities, and never for `isa`, which
+/// only tells the backend what to emit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target {
-    /// The architecture and the system, and so the calling convention. `None` is this machine, with
-    /// all its features.
-    pub triple: Option<&'static str>,
     /// The vector instructions.
     pub isa: Isa,
     /// The lanes in a vector: as many as a register has for 32-bit elements.
@@ -38,6 +35,9 @@ pub struct Target {
     pub masks_stores: bool,
     /// Whether [`Dot::Bytes`](graphc_ir::Dot::Bytes) is one instruction.
     pub byte_dots: bool,
+    /// The same for [`Dot::SignedBytes`](graphc_ir::Dot::SignedBytes). Only AArch64 has it, where copying
+    /// a word to all lanes takes as much of a vector unit as the dot product does.
+    pub signed_byte_dots: bool,
     /// Whether there is [`Dot::Shorts`](graphc_ir::Dot::Shorts), and one that multiplies bytes into
     /// such pairs.
     pub short_dots: bool,
@@ -45,16 +45,15 @@ pub struct Target {
     /// the user's choice of precision turns it on.
     pub bf16_dots: bool,
     /// Whether a tile's accumulators stay in registers when several steps of its sum are unrolled.
-    /// Cranelift spills them.
+    /// With 16 registers, Cranelift spills them.
     pub unrolls_products: bool,
     /// Whether multiplying a denormal is left to microcode.
     pub slow_denormals: bool,
 }
 
 impl Target {
-    /// An x86-64 CPU with AVX2, such as a Haswell or a Zen 3, under Linux.
+    /// An x86-64 CPU with AVX2, such as a Haswell or a Zen 3.
     pub const AVX2: Self = Self {
-        triple: Some("x86_64-unknown-linux-gnu"),
         isa: Isa::Avx2,
         lanes: 8,
         registers: 16,
@@ -64,6 +63,7 @@ impl Target {
         widens_f16: true,
         masks_stores: false,
         byte_dots: false,
+        signed_byte_dots: false,
         short_dots: true,
         bf16_dots: false,
         unrolls_products: true,
@@ -80,17 +80,12 @@ impl Target {
     /// One with AVX-512 VNNI too, such as an Ice Lake or a Zen 4.
     pub const AVX512_VNNI: Self = Self { byte_dots: true, ..Self::AVX512 };
 
-    /// An AArch64 CPU under Linux.
-    pub const AARCH64: Self = Self {
-        triple: Some("aarch64-unknown-linux-gnu"),
-        registers: 32,
-        has_fma: true,
-        ..Self::PORTABLE
-    };
+    /// Any AArch64 CPU.
+    pub const AARCH64: Self =
+        Self { unrolls_products: true, registers: 32, has_fma: true, ..Self::PORTABLE };
 
-    /// This machine, if all that is known of it is that Cranelift has 128-bit vectors there.
+    /// A CPU of which nothing is known but that Cranelift has 128-bit vectors for it.
     const PORTABLE: Self = Self {
-        triple: None,
         isa: Isa::Portable,
         lanes: 4,
         has_fma: false,
@@ -111,7 +106,12 @@ impl Target {
 
     /// The target of a kernel that uses no vectors.
     pub fn scalar(self) -> Self {
-        Self { triple: self.triple, lanes: 1, has_fma: self.has_fma, ..Self::PORTABLE }
+        Self { lanes: 1, has_fma: self.has_fma, ..Self::PORTABLE }
+    }
+
+    /// Whether products of bytes are quicker in integers than in `f32`.
+    pub fn has_integer_dots(self) -> bool {
+        self.short_dots || self.byte_dots || self.signed_byte_dots
     }
 
     /// How many vectors of elements with this many bits the registers hold. A vector of 64-bit

@@ -35,6 +35,8 @@ pub enum Stage {
     Narrow,
     /// With `f64` accumulators for long running sums and scatters.
     Accumulators,
+    /// With Fourier transforms as products, if it is for an object.
+    Fourier,
     /// With products of dequantised operands taken in integers, where the CPU gains by that.
     IntegerProducts,
     /// With denormal weights scaled, where the CPU is slow with them.
@@ -67,6 +69,7 @@ impl Stage {
             Self::Simplify => Pass::Simplify,
             Self::Narrow => Pass::Narrow,
             Self::Accumulators => Pass::Accumulators,
+            Self::Fourier => Pass::Fourier,
             Self::IntegerProducts => Pass::IntegerProducts,
             Self::Denormals => Pass::Denormals,
             Self::Winograd => Pass::Winograd,
@@ -162,8 +165,8 @@ impl Model {
             return self.unless_changed(Ok(Dump(module(job.run(&graphs, ..=last)?))));
         }
         let fused = job.fuse(&graphs, ..)?;
-        let listing =
-            |kind| graphc_codegen::listing(&fused, &job.backend(), kind).map(Contents::Text);
+        let backend = options.backend()?;
+        let listing = |kind| graphc_codegen::listing(&fused, &backend, kind).map(Contents::Text);
         let contents = match after {
             Stage::Rewrite(last) => listing(Listing::Loops(last))?,
             Stage::Loops => listing(Listing::Loops(Rewrite::LAST))?,
@@ -171,8 +174,7 @@ impl Model {
             Stage::Clif => listing(Listing::Clif)?,
             Stage::Asm => listing(Listing::Asm)?,
             Stage::Plan => {
-                let (artifact, _) =
-                    graphc_codegen::compile(&fused, &job.backend(), &Catalog::new())?;
+                let (artifact, _) = graphc_codegen::compile(&fused, &backend, &Catalog::new())?;
                 text(artifact.plans.iter().map(ToString::to_string).collect())
             }
             _ => text(fused.iter().map(ToString::to_string).collect()),

@@ -29,6 +29,7 @@ mod function;
 mod inspect;
 mod load;
 mod model;
+mod object;
 mod options;
 mod outputs;
 mod peaks;
@@ -50,6 +51,7 @@ pub use graphc_tensor::{
 };
 pub use inspect::{Dump, OnnxOperator, Stage, onnx_operators};
 pub use model::Model;
+pub use object::Object;
 pub use options::{CompileOptions, Isa, Precision};
 pub use outputs::Outputs;
 pub use peaks::Peaks;

@@ -37,7 +37,7 @@ impl Model {
                     Some("onnx") => foreign(Format::Onnx)?,
                     Some("graph") => Source::parse(text()?, Some(path))?,
                     Some("json") => Source::Module(json::from_str(text()?).map_err(in_file)?),
-                    Some("gcx") => return saved::load_model(path),
+                    Some("gcx") => return saved::load_model(&saved::Archive::open(path)?),
                     _ => return Err(invalid(&format!("a model's file ends in {EXTENSIONS}"))),
                 }
             }
@@ -48,6 +48,11 @@ impl Model {
     /// Reads the text form. Its `load` calls read from the current folder.
     pub fn parse(text: &str) -> Result<Self> {
         Ok(Self::new(Source::parse(text, None)?, CompileOptions::default()))
+    }
+
+    /// Verifies and decodes a copy of a `.gcx` file's bytes. Their machine code never runs.
+    pub fn from_saved(bytes: &[u8]) -> Result<Self> {
+        saved::load_model(&saved::Archive::copy_of(bytes)?)
     }
 
     /// Decodes an ONNX model that has no external data.

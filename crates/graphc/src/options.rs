@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZero;
 use std::ops::RangeInclusive;
 
+use graphc_codegen::Platform;
 use graphc_tensor::{Layout, Shape};
 use serde::{Deserialize, Serialize};
 
@@ -82,6 +83,9 @@ pub struct CompileOptions {
     pub(crate) isa: Isa,
     #[serde(skip)]
     pub(crate) perf_map: bool,
+    /// The machines that the code is for, unless it runs in this process.
+    #[serde(skip)]
+    pub(crate) ahead_of_time: Option<Machines>,
     pub(crate) function: Option<String>,
     /// The least and the greatest size of each.
     pub(crate) dims: BTreeMap<String, (usize, usize)>,
@@ -101,6 +105,13 @@ pub struct CompileOptions {
     pub(crate) seed: Option<u64>,
 }
 
+/// What is said of the machines that will run an object, beside their instruction set.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Machines {
+    triple: Option<String>,
+    features: Vec<String>,
+}
+
 impl CompileOptions {
     /// The threads that share a large kernel, counting the caller. The default, 0, is as many as
     /// the process's affinity and its container allow. Results don't depend on it.
@@ -111,6 +122,21 @@ impl CompileOptions {
     /// The instruction set.
     pub fn isa(self, isa: Isa) -> Self {
         Self { isa, ..self }
+    }
+
+    /// The system and the architecture of an [object](crate::Model::compile_object) or a
+    /// [dump](crate::Model::dump), as a triple such as `aarch64-apple-darwin`. For x86-64,
+    /// [`Isa::Native`] then stands for AVX2.
+    pub fn target(mut self, triple: &str) -> Self {
+        self.ahead_of_time.get_or_insert_default().triple = Some(triple.into());
+        self
+    }
+
+    /// Lets an object or a dump use more instructions: `avxvnni` with AVX2, `avx512vnni` and
+    /// `avx512bf16` with AVX-512, and `dotprod` and `i8mm` on AArch64.
+    pub fn cpu_feature(mut self, name: &str) -> Self {
+        self.ahead_of_time.get_or_insert_default().features.push(name.into());
+        self
     }
 
     /// Trades accuracy for speed, if it is not [`Precision::F32`].
@@ -211,6 +237,22 @@ impl CompileOptions {
     /// looks for them. The file outlives the process.
     pub fn perf_map(self, perf_map: bool) -> Self {
         Self { perf_map, ..self }
+    }
+
+    pub(crate) fn backend(&self) -> Result<graphc_codegen::Options> {
+        let platform = match &self.ahead_of_time {
+            None => Platform::host(self.isa.resolve()),
+            Some(Machines { triple, features }) => {
+                let isa = (self.isa != Isa::Native).then(|| self.isa.resolve());
+                Platform::named(triple.as_deref(), isa, features)?
+            }
+        };
+        Ok(graphc_codegen::Options {
+            target: platform.target(self.precision == Precision::Bf16),
+            platform,
+            flush_denormals: self.flush_denormals,
+            threads: thread_count(self.threads),
+        })
     }
 
     pub(crate) fn wants(&self, function: &str) -> bool {

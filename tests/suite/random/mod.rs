@@ -3,11 +3,11 @@
 mod case;
 mod compare;
 mod coverage;
-mod cross;
 mod data;
 mod functions;
 mod generator;
 mod guarded;
+mod objects;
 mod process;
 mod run;
 mod shrink;
@@ -15,7 +15,7 @@ mod shrink;
 use std::ops::Range;
 
 pub use self::case::{Case, host_isas, say_skipped};
-pub use self::compare::Tolerance;
+pub use self::compare::{Tolerance, compare};
 pub use self::data::whole_numbers;
 use self::process::isolated;
 

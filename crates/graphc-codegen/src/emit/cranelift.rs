@@ -16,7 +16,7 @@ use graphc_tensor::ScalarType;
 
 use super::MachineCode;
 use crate::kernel::{
-    Address, Binary, Compare, Element, Half, Inst, Kernel, LaneCount, Parameter, Reg, Span,
+    Address, Binary, Compare, Dot, Element, Half, Inst, Kernel, LaneCount, Parameter, Reg, Span,
     Statement, Type, Unary,
 };
 
@@ -24,12 +24,13 @@ const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 const SAME_BITS: MemFlagsData = MemFlagsData::new().with_endianness(Endianness::Little);
 
 /// Cranelift's backend for `cpu`.
-pub(crate) fn backend(cpu: isa::Builder) -> Result<OwnedTargetIsa> {
+pub(crate) fn backend(cpu: isa::Builder, is_pic: bool) -> Result<OwnedTargetIsa> {
     let mut flags = settings::builder();
     // Kernels arrive optimised, and Cranelift's optimiser would reorder tiles until they spill.
     for (name, value) in [
         ("opt_level", "none"),
         ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+        ("is_pic", if is_pic { "true" } else { "false" }),
         ("unwind_info", "false"),
         ("enable_probestack", "true"),
         ("probestack_strategy", "inline"),
@@ -57,6 +58,8 @@ fn bug(cause: impl std::fmt::Display) -> Error {
 
 /// The kernel in Cranelift's IR.
 pub(crate) fn translate(kernel: &Kernel, isa: &dyn TargetIsa) -> Function {
+    let stepping = (isa.name() == "aarch64").then(|| kernel.with_stepping_pointers());
+    let kernel = stepping.as_ref().unwrap_or(kernel);
     let mut function = Function::new();
     function.signature = signature(isa.default_call_conv(), &[I64; 4], I32);
     let mut context = FunctionBuilderContext::new();
@@ -229,7 +232,7 @@ impl Translator<'_> {
                 let [a, b, c] = [a, b, c].map(|reg| self.get(reg));
                 self.f.ins().fma(a, b, c)
             }
-            Inst::Dot(..) => unreachable!("only the x86 emitter has dot products"),
+            Inst::Dot(dot, a, b, sum) => self.dot(dot, [a, b], sum),
             Inst::Widen(half, a) => self.widen(half, a, ty),
             Inst::Narrow(low, high) => {
                 let halves = [low, high].map(|reg| self.get(reg));
@@ -265,6 +268,25 @@ impl Translator<'_> {
                 self.bitcast(result, I64)
             }
         }
+    }
+
+    /// Cranelift has no dot product, but its AArch64 backend takes just this tree for `sdot` or `usdot`.
+    fn dot(&mut self, dot: Dot, factors: [Reg; 2], sum: Reg) -> Value {
+        let [a, b] = factors.map(|reg| self.get(reg)).map(|x| self.bitcast(x, I8X16));
+        let firsts = match dot {
+            Dot::Bytes => [self.f.ins().uwiden_low(a), self.f.ins().uwiden_high(a)],
+            Dot::SignedBytes => [self.f.ins().swiden_low(a), self.f.ins().swiden_high(a)],
+            Dot::Shorts | Dot::Bf16 => unreachable!("only the x86 emitter has {dot:?}"),
+        };
+        let seconds = [self.f.ins().swiden_low(b), self.f.ins().swiden_high(b)];
+        let [low, high] = [0, 1].map(|half| {
+            let products = self.f.ins().imul(firsts[half], seconds[half]);
+            let (low, high) =
+                (self.f.ins().swiden_low(products), self.f.ins().swiden_high(products));
+            self.f.ins().iadd_pairwise(low, high)
+        });
+        let (fours, sum) = (self.f.ins().iadd_pairwise(low, high), self.get(sum));
+        self.f.ins().iadd(fours, sum)
     }
 
     fn call(&mut self, callee: Value, a: Value, b: Value) -> Value {

@@ -1,6 +1,8 @@
 //! Builds kernels. Each instruction is hoisted to the outermost loop that can hold it, and is shared
 //! by all who ask for it. So lowering may ask for the same value at every point of a tile.
 
+use std::collections::BTreeSet;
+
 use graphc_schedule::Isa;
 use graphc_tensor::ScalarType;
 use rustc_hash::FxHashMap;
@@ -41,15 +43,26 @@ pub(crate) struct Builder {
     /// Whether memory may change under loads, so that they stay where they are asked for.
     loads_are_volatile: bool,
     pub(super) stack_bytes: usize,
+    pub(super) callees: BTreeSet<String>,
     /// For each value that was rounded to a 16-bit type, what it was before. A store rounds by itself.
     pub(super) unrounded: FxHashMap<(Reg, ScalarType), Reg>,
 }
 
 impl Builder {
     pub(crate) fn new(machine: Machine) -> Self {
-        let (registers, known, loads_are_volatile, stack_bytes, unrounded) = Default::default();
+        let (registers, known, loads_are_volatile, stack_bytes, callees, unrounded) =
+            Default::default();
         let scopes = vec![Scope::default()];
-        Self { machine, registers, scopes, known, loads_are_volatile, stack_bytes, unrounded }
+        Self {
+            machine,
+            registers,
+            scopes,
+            known,
+            loads_are_volatile,
+            stack_bytes,
+            callees,
+            unrounded,
+        }
     }
 
     pub(crate) fn finish(mut self) -> Kernel {
@@ -57,7 +70,13 @@ impl Builder {
         let mut is_read = vec![false; self.registers.len()];
         self.drop_unread(&mut body, &mut is_read);
         let types = self.registers.iter().map(|register| register.ty).collect();
-        Kernel { lanes: self.machine.lanes, types, stack_bytes: self.stack_bytes, body }
+        Kernel {
+            lanes: self.machine.lanes,
+            types,
+            stack_bytes: self.stack_bytes,
+            callees: self.callees,
+            body,
+        }
     }
 
     fn drop_unread(&self, statements: &mut Vec<Statement>, is_read: &mut [bool]) {
@@ -412,9 +431,17 @@ impl Builder {
     }
 
     pub(crate) fn dot(&mut self, dot: Dot, a: Reg, b: Reg, sum: Reg) -> Reg {
-        if dot == Dot::Bytes && !self.machine.byte_dots {
+        if dot == Dot::Bytes && self.machine.adds_bytes_in_pairs() {
             let pairs = self.binary(Binary::BytePairs, a, b);
             return self.add_both_halves(pairs, 1, sum);
+        }
+        if dot == Dot::Bytes && !self.machine.byte_dots && self.machine.signed_byte_dots {
+            // An unsigned byte is its low seven bits, less its top bit taken as a signed byte.
+            let low = self.with(Binary::And, a, 0x7f7f_7f7f);
+            let (top, zero) = (self.binary(Binary::Xor, a, low), self.number(sum, 0));
+            let (sum, excess) =
+                (self.dot(Dot::SignedBytes, low, b, sum), self.dot(Dot::SignedBytes, top, b, zero));
+            return self.binary(Binary::Sub, sum, excess);
         }
         self.push(self.ty(sum), Inst::Dot(dot, a, b, sum))
     }

@@ -91,6 +91,7 @@ impl Builder {
     pub(super) fn call(&mut self, name: &str, operands: [Reg; 2]) -> Reg {
         let position = math::NAMES.iter().position(|&own| own == name);
         let position = position.expect("the runtime has each function that kernels lack");
+        self.callees.insert(name.into());
         let entry = Address::at(self.argument(0), 8 * position as i32);
         let callee = self.push(Type::INDEX, Inst::Load(ScalarType::I64, entry, Span::One));
         let doubles = operands.map(|operand| self.convert(operand, Type::F64));

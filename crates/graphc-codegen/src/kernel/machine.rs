@@ -11,6 +11,7 @@ pub(crate) struct Machine {
     pub(crate) has_fma: bool,
     /// As in [`Target`].
     pub(crate) byte_dots: bool,
+    pub(crate) signed_byte_dots: bool,
     /// The number of vector registers.
     pub(crate) registers: usize,
 }
@@ -19,8 +20,13 @@ impl Machine {
     /// The machine for kernels with this many lanes on `target`. Scalar ones are Cranelift's.
     pub(crate) fn new(target: Target, lanes: usize) -> Self {
         let isa = if lanes > 1 { target.isa } else { Isa::Portable };
-        let Target { has_fma, byte_dots, registers, .. } = target;
-        Self { lanes, isa, has_fma, byte_dots, registers }
+        let Target { has_fma, byte_dots, signed_byte_dots, registers, .. } = target;
+        Self { lanes, isa, has_fma, byte_dots, signed_byte_dots, registers }
+    }
+
+    /// Whether a dot product of bytes takes [`Binary::BytePairs`](super::Binary::BytePairs) and a second step.
+    pub(crate) fn adds_bytes_in_pairs(self) -> bool {
+        !self.byte_dots && self.isa != Isa::Portable
     }
 
     /// Whether each lane can be shifted by a count of its own.

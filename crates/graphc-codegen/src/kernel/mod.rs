@@ -17,9 +17,12 @@ mod machine;
 mod math;
 mod memory;
 mod shuffles;
+mod stepping;
 #[cfg(test)]
 mod tests;
 mod types;
+
+use std::collections::BTreeSet;
 
 use graphc_tensor::ScalarType;
 
@@ -47,6 +50,8 @@ pub(crate) struct Kernel {
     pub(crate) types: Vec<Type>,
     /// The size of the memory at [`Parameter::Stack`].
     pub(crate) stack_bytes: usize,
+    /// The names of the [runtime's functions](graphc_runtime::math) that it calls.
+    pub(crate) callees: BTreeSet<String>,
     pub(crate) body: Vec<Statement>,
 }
 

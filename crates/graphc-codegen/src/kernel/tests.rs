@@ -11,7 +11,14 @@ fn builder(lanes: usize) -> Builder {
         8 => Isa::Avx2,
         _ => Isa::Portable,
     };
-    Builder::new(Machine { lanes, isa, has_fma: true, byte_dots: false, registers: 16 })
+    Builder::new(Machine {
+        lanes,
+        isa,
+        has_fma: true,
+        byte_dots: false,
+        signed_byte_dots: false,
+        registers: 16,
+    })
 }
 
 impl Builder {

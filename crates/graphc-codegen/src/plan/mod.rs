@@ -23,6 +23,8 @@ use crate::library::Library;
 /// Plans the functions of one module, which share kernels and weights.
 pub(crate) struct Planner<'a> {
     library: &'a mut Library,
+    /// Where the set-up plan's kernels go, if they run on another machine than the others.
+    setup_library: Option<&'a mut Library>,
     weights: Weights<'a>,
 }
 
@@ -123,8 +125,12 @@ impl<'a> Scope<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub(crate) fn new(library: &'a mut Library, existing: &'a Catalog) -> Self {
-        Self { library, weights: Weights::new(existing) }
+    pub(crate) fn new(
+        library: &'a mut Library,
+        setup_library: Option<&'a mut Library>,
+        existing: &'a Catalog,
+    ) -> Self {
+        Self { library, setup_library, weights: Weights::new(existing) }
     }
 
     pub(crate) fn finish(self) -> Setup {
@@ -188,7 +194,8 @@ impl<'a> Planner<'a> {
     }
 
     fn place_weights(&mut self, writer: &mut PlanWriter, scope: &mut Scope, fused: &Fused) {
-        for (value, home) in self.weights.prepare(self.library, fused) {
+        let library = self.setup_library.as_deref_mut().unwrap_or(self.library);
+        for (value, home) in self.weights.prepare(library, fused) {
             let slot = writer.weight(home);
             scope
                 .places

@@ -3,10 +3,13 @@
 use graphc_tensor::{Dim, ScalarType};
 
 use crate::infer::count_windows;
-use crate::{Builder, Combine, Op, Relation, Result, Sliding, Value};
+use crate::{Builder, Combine, MapFn, Node, Op, Relation, Result, Sliding, Value};
 
 /// What it costs to store an element and load it again, in steps of a reduction.
 const PASS_COST: f64 = 6.0;
+
+/// The most maps in a dequantisation: a cast, a subtraction, a cast and a product.
+const DEQUANTIZING_STEPS: usize = 4;
 
 /// The windows that an image is pooled over.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -108,6 +111,15 @@ impl Builder {
 
     /// Combines the elements of each window, leaving out the padding.
     pub fn pool(&mut self, combine: Combine, x: Value, pooling: &Pooling) -> Result<Value> {
+        if combine == Combine::Max
+            && let Some((bytes, steps)) = self.rising_function_of_bytes(x)
+            && self.windows_meet_image(x, pooling)?
+        {
+            let greatest = self.pool(combine, bytes, pooling)?;
+            return steps.into_iter().rev().try_fold(greatest, |y, step| {
+                self.node(step.op, &[&[y], &step.operands[1..]].concat())
+            });
+        }
         let fill = self.scalar_like(x, combine.identity(self.scalar_type(x)))?;
         let (mut x, extents) = self.padded_for_windows(x, pooling, fill)?;
         let (rank, is_separated) = (self.rank(x), pooling.is_quicker_by_axis());
@@ -120,6 +132,49 @@ impl Builder {
             }
         }
         Ok(x)
+    }
+
+    /// The bytes that `x` is dequantised from, and the maps between them, the last first. They keep the
+    /// order of numbers, so a maximum can be taken of the bytes, which are a quarter of the memory.
+    fn rising_function_of_bytes(&self, mut x: Value) -> Option<(Value, Vec<Node>)> {
+        let mut steps = Vec::new();
+        while !matches!(self.scalar_type(x), ScalarType::I8 | ScalarType::U8) {
+            let node = self.graph().producer(x);
+            let scalar = |&x: &Value| self.known_constant(x).filter(|_| self.rank(x) == 0);
+            let number =
+                node.operands.get(1).and_then(|x| Some(scalar(x)?.only_number()?.to_f64()));
+            let rises = match (&node.op, self.scalar_type(x), number) {
+                (Op::Map(MapFn::Cast(ScalarType::F32)), ..) => true,
+                (Op::Map(MapFn::Cast(ScalarType::I32)), ..) => {
+                    self.scalar_type(node.operands[0]).bits() == 8
+                }
+                (Op::Map(MapFn::Sub), ScalarType::I32, Some(zero_point)) => {
+                    zero_point.abs() < 256.0
+                }
+                (Op::Map(MapFn::Mul), ScalarType::F32, Some(scale)) => {
+                    scale > 0.0 && scale.is_finite()
+                }
+                _ => false,
+            };
+            if !rises || steps.len() == DEQUANTIZING_STEPS {
+                return None;
+            }
+            steps.push(node.clone());
+            x = node.operands[0];
+        }
+        (!steps.is_empty()).then_some((x, steps))
+    }
+
+    /// Whether every window is sure to hold an element of `x`. One that doesn't yields the padding's value.
+    fn windows_meet_image(&mut self, x: Value, pooling: &Pooling) -> Result<bool> {
+        let (shape, extents) = (self.shape(x), self.window_extents(x, pooling)?);
+        Ok(extents.iter().enumerate().all(|(axis, Extent { padding, overhang, .. })| {
+            let size = &shape[2 + axis];
+            pooling.sliding.dilations[axis] == 1
+                && (&padding.0 + &padding.1 + overhang + 1).is_at_most(&pooling.kernel[axis])
+                && *size != 0
+                && !self.depends_on_data(size)
+        }))
     }
 
     /// The mean of each window. The padding counts as zeros, or not at all.

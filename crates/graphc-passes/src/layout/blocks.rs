@@ -45,7 +45,7 @@ impl Chooser {
         operands: [Value; 2],
     ) -> Result<Option<Value>> {
         let Some((x, weights, codes, dots)) =
-            recognised(b.graph(), labels, operands).filter(|_| self.target.short_dots)
+            recognised(b.graph(), labels, operands).filter(|_| self.target.has_integer_dots())
         else {
             return Ok(None);
         };

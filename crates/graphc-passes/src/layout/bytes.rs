@@ -1,14 +1,15 @@
-//! Products of quantised operands, for CPUs that multiply unsigned by signed bytes in fours.
+//! Products of quantised operands, for CPUs that multiply bytes in fours.
 //!
 //! Zero points come out of the sum: `Σ (a - p)(w - q) = Σ a·w - p·Σ (w - q) - q·Σ a`.
 
 use graphc_ir::{
     Builder, Combine, Constant, Contraction, Dot, Graph, MapFn, Node, Op, Result, Value,
 };
-use graphc_tensor::{Dim, ScalarType};
+use graphc_tensor::{Dim, Layout, ScalarType};
 
-use super::operands::{Operands, Prepared};
+use super::operands::{Operands, Prepared, widened};
 use super::{Chooser, follow};
+use crate::integer_products::{Scaled, scaled};
 
 /// Two products of this and an unsigned byte are at most 32,640.
 const LARGEST_SMALL_WEIGHT: u8 = 64;
@@ -38,11 +39,15 @@ impl Chooser {
             let rows = quantized(b.graph(), operands.rows, row_depth)?;
             Some((rows, row_depth, quantized(b.graph(), operands.columns, depth)?, depth))
         });
-        let Some((rows, row_depth, mut columns, depth)) = parts else { return Ok(None) };
+        let Some((mut rows, row_depth, mut columns, depth)) = parts else { return Ok(None) };
         if !self.has_exact_dots(b.graph(), b.scalar_type(rows.bytes), columns.bytes) {
             return Ok(None);
         }
-        if b.scalar_type(rows.bytes) == b.scalar_type(columns.bytes) {
+        let dot = self.byte_dot();
+        if dot == Dot::SignedBytes && !b.scalar_type(rows.bytes).is_signed() {
+            rows = b.sharing(|b| with_other_sign(b, &rows))?;
+        }
+        if !takes(dot, [rows.bytes, columns.bytes].map(|x| b.scalar_type(x))) {
             columns = with_other_sign(b, &columns)?;
         }
         let [row_labels, column_labels] =
@@ -64,10 +69,15 @@ impl Chooser {
             correct(b, (point, column_labels), (raw, row_depth, row_labels))?;
         }
         let bytes = Operands { rows: rows.bytes, columns: columns.bytes, ..operands.clone() };
-        Ok(Some(Prepared { corrections, ..self.side_by_side(b, bytes, Dot::Bytes)? }))
+        Ok(Some(Prepared { corrections, ..self.side_by_side(b, bytes, dot)? }))
     }
 
-    /// Whether [`Dot::Bytes`] is exact for these operands. Without an instruction of its own, it adds
+    fn byte_dot(&self) -> Dot {
+        let has_only_signed = self.target.signed_byte_dots && !self.target.byte_dots;
+        if has_only_signed { Dot::SignedBytes } else { Dot::Bytes }
+    }
+
+    /// Whether a dot product of bytes is exact for these operands. Without an instruction of its own, it adds
     /// each two products in 16 bits first, and so needs small weights.
     fn has_exact_dots(&self, graph: &Graph, rows: ScalarType, mut weights: Value) -> bool {
         let is_padded_with_zeros = |node: &Node| {
@@ -87,6 +97,7 @@ impl Chooser {
                     .all(|block| largest(&block) <= Some(LARGEST_SMALL_WEIGHT))
         };
         self.target.byte_dots
+            || self.target.signed_byte_dots
             || self.target.short_dots
                 && rows == ScalarType::U8
                 && graph.constant(weights).is_some_and(are_small)
@@ -121,9 +132,13 @@ impl Chooser {
             }
             _ => false,
         };
-        let is_flipped = ty == graph.scalar_type(weights);
+        let (dot, weight_type) = (self.byte_dot(), graph.scalar_type(weights));
+        let is_flipped = !takes(dot, [ty, weight_type]);
         let ty = if is_flipped { other_sign(ty) } else { ty };
-        if !image.zero_point.is_none_or(is_one_byte) || !self.has_exact_dots(graph, ty, weights) {
+        if !image.zero_point.is_none_or(is_one_byte)
+            || !takes(dot, [ty, weight_type])
+            || !self.has_exact_dots(graph, ty, weights)
+        {
             return Ok(None);
         }
         if is_flipped {
@@ -143,8 +158,48 @@ impl Chooser {
             corrections.push(b.mul(sums, point)?);
         }
         let bytes = Operands { rows, columns: weights, ..operands.clone() };
-        Ok(Some(Prepared { corrections, ..self.side_by_side(b, bytes, Dot::Bytes)? }))
+        Ok(Some(Prepared { corrections, ..self.side_by_side(b, bytes, dot)? }))
     }
+
+    /// The operands of a depthwise convolution whose image is dequantised, with the image stored as
+    /// bytes in this layout. The tile widens them, and their scale moves to the weights.
+    pub(super) fn with_image_of_bytes(
+        &mut self,
+        b: &mut Builder,
+        [image, weights]: [Value; 2],
+        layout: Layout,
+    ) -> Result<Option<[Value; 2]>> {
+        let graph = b.graph();
+        let Some(Scaled { integers, scale, padding }) = scaled(graph, image, &[]) else {
+            return Ok(None);
+        };
+        let parts = match graph.scalar_type(integers) {
+            ScalarType::I32 => quantized(graph, integers, 1),
+            _ => Some(Quantized { bytes: integers, zero_point: None }),
+        };
+        let Some(Quantized { bytes, zero_point }) = parts else { return Ok(None) };
+        let ty = graph.scalar_type(bytes);
+        let zero_point =
+            zero_point.map_or(Some(0), |x| Some(graph.constant(x)?.only_number()?.to_i64()));
+        let Some(zero_point) = zero_point.filter(|&x| ty.cast(x.into()).to_i64() == x) else {
+            return Ok(None);
+        };
+        let fill = b.scalar(ty, zero_point)?;
+        let padded = padding.map_or(Ok(bytes), |amounts| b.pad(bytes, &amounts, fill))?;
+        let stored = self.arrange(b, padded, layout.clone())?;
+        let mut image = widened(b, stored, ScalarType::F32, layout.clone())?;
+        if zero_point != 0 {
+            image = b.map_with(MapFn::Sub, image, zero_point)?;
+            b.set_layout(image, layout);
+        }
+        let scale = b.reshape(scale, &[])?;
+        Ok(Some([image, b.mul(weights, scale)?]))
+    }
+}
+
+/// Whether the instruction multiplies bytes of these types, in either order.
+fn takes(dot: Dot, [a, b]: [ScalarType; 2]) -> bool {
+    if dot == Dot::SignedBytes { a.is_signed() && b.is_signed() } else { a != b }
 }
 
 fn quantized(graph: &Graph, x: Value, depth: usize) -> Option<Quantized> {

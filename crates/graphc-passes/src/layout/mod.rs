@@ -13,11 +13,12 @@ mod products;
 mod quantized;
 mod tied;
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use graphc_ir::{Builder, Graph, NodeId, Op, Result, Rule, Value, ensure, rewrite};
 use graphc_schedule::{Target, typical};
-use graphc_tensor::{Layout, NDArrayDescriptor};
+use graphc_tensor::{BlobLocation, Layout, NDArrayDescriptor, ScalarType};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(crate) use bytes::aligned;
@@ -65,7 +66,7 @@ pub fn layout(
         let row_major = Some(Layout::row_major(rank(graph.inputs()[state.input].value)));
         (inputs[state.input], outputs[state.output]) = (row_major.clone(), row_major);
     }
-    let lay_out = |tied| {
+    let lay_out = |tied, exact_types| {
         let mut chooser = Chooser {
             target,
             inputs: inputs.clone(),
@@ -76,13 +77,14 @@ pub fn layout(
             earlier_packings: packings.clone(),
             packings: Packings::default(),
             tied,
+            exact_types,
         };
         rewrite(graph, Builder::new(), FxHashMap::default(), &mut chooser).map(|x| (x, chooser))
     };
-    let (mut graph, mut chooser) = lay_out(tied::Tied::default())?;
+    let (mut graph, mut chooser) = lay_out(tied::Tied::default(), RefCell::default())?;
     let tied = chooser.find_tied(&graph);
     if !tied.is_empty() {
-        (graph, chooser) = lay_out(tied)?;
+        (graph, chooser) = lay_out(tied, chooser.exact_types)?;
     }
     packings.extend(&chooser.packings);
     Ok(graph)
@@ -102,6 +104,8 @@ struct Chooser {
     earlier_packings: Packings,
     packings: Packings,
     tied: tied::Tied,
+    /// What [`Chooser::exact_type`] has found, which takes reading a whole constant.
+    exact_types: RefCell<FxHashMap<BlobLocation, Option<ScalarType>>>,
 }
 
 impl Rule for Chooser {

@@ -4,7 +4,7 @@
 //! A narrow operand is stored narrow and cast last, and the product's plan keeps that cast inside the
 //! tile.
 
-use graphc_ir::{Builder, Dot, Graph, MapFn, Op, ProductPlan, Result, Value};
+use graphc_ir::{Builder, Constant, Dot, Graph, MapFn, Op, ProductPlan, Result, Value};
 use graphc_schedule::{Product, typical};
 use graphc_tensor::{Dim, InterleaveLayout, Layout, ScalarType};
 
@@ -153,16 +153,16 @@ impl Chooser {
             (Op::Map(MapFn::Cast(_)), Some(ScalarType::F16)) if !self.target.widens_f16 => None,
             (Op::Map(MapFn::Cast(_)), narrow @ Some(ScalarType::F16 | ScalarType::BF16)) => narrow,
             (Op::Constant(constant), _) => {
-                let all_are = |is_exact: fn(f32) -> bool| {
-                    constant.data().blocks().all(|block| {
-                        let numbers = block.as_chunks().0.iter().copied().map(f32::from_le_bytes);
-                        numbers.fold(true, |all, number| all & is_exact(number))
-                    })
+                let find = || match all_are(constant, |x| x.to_bits() as u16 == 0) {
+                    true => Some(ScalarType::BF16),
+                    false => (self.target.widens_f16 && all_are(constant, is_f16))
+                        .then_some(ScalarType::F16),
                 };
-                if all_are(|x| x.to_bits() as u16 == 0) {
-                    return Some(ScalarType::BF16);
-                }
-                (self.target.widens_f16 && all_are(is_f16)).then_some(ScalarType::F16)
+                *self
+                    .exact_types
+                    .borrow_mut()
+                    .entry(constant.data().location())
+                    .or_insert_with(find)
             }
             _ => None,
         }
@@ -187,6 +187,14 @@ impl Operands {
     }
 }
 
+/// Whether `test` holds of each `f32`. It has no branch within a block, so that it runs in vectors.
+fn all_are(constant: &Constant, test: impl Fn(f32) -> bool) -> bool {
+    constant.data().blocks().all(|block| {
+        let numbers = block.as_chunks().0.iter().copied().map(f32::from_le_bytes);
+        numbers.fold(true, |all, number| all & test(number))
+    })
+}
+
 /// Whether `x` has at most 11 significant bits, and is a multiple of 2⁻²⁴ in the range of `f16`.
 fn is_f16(x: f32) -> bool {
     // The last place of a number from ½ to 1 is 2⁻²⁴.
@@ -195,7 +203,12 @@ fn is_f16(x: f32) -> bool {
 }
 
 /// A narrow operand cast to `ty`. The cast keeps its order, from which a sum takes its own.
-fn widened(b: &mut Builder, narrow: Value, ty: ScalarType, layout: Layout) -> Result<Value> {
+pub(super) fn widened(
+    b: &mut Builder,
+    narrow: Value,
+    ty: ScalarType,
+    layout: Layout,
+) -> Result<Value> {
     let wide = b.cast(narrow, ty)?;
     if wide != narrow {
         b.set_layout(wide, Layout::ordered(layout.order));

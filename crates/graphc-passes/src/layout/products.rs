@@ -198,6 +198,12 @@ impl Chooser {
                 true => panels(channels_last.clone(), 0, factor),
                 false => Layout::ordered((2..rank).chain([1, 0]).collect()),
             };
+            let mut of_bytes = None;
+            if is_depthwise && b.graph().producer(weights).is_invariant {
+                let layout = follow::normalized(channels_last.clone(), &sizes);
+                of_bytes = self.with_image_of_bytes(b, [image, weights], layout)?;
+            }
+            [image, weights] = of_bytes.unwrap_or([image, weights]);
             let tile = Operands {
                 rows: image,
                 columns: weights,
@@ -207,10 +213,11 @@ impl Chooser {
                 plan,
                 row_count,
             };
-            let ready = match self.convolution_in_bytes(b, &tile)? {
+            let mut ready = match self.convolution_in_bytes(b, &tile)? {
                 Some(in_bytes) => in_bytes,
                 None => self.prepare(b, tile)?,
             };
+            ready.plan.decodes[0] |= of_bytes.is_some();
             ([image, weights], prepared) = (ready.operands, Some(ready));
             let gathers_channels = typical(&taps[1]) >= self.target.lanes
                 && conversion(Some(1)) < AFFORDABLE_SHARE * uses / skipped;

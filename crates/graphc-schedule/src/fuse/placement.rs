@@ -259,6 +259,9 @@ impl Placer<'_> {
             [route] if self.would_scatter_rows(node, route) => {
                 Some("its user reads it in another order")
             }
+            [route] if self.narrows_a_product(node, route) => {
+                Some("it is rearranged next, and is narrower than the product before it")
+            }
             [route] => self.misfit(node, route),
             _ => Some("it is read in several places"),
         }
@@ -280,6 +283,19 @@ impl Placer<'_> {
         let mut sources = operands(node).into_iter().flat_map(operands);
         matches!(graph.node(route.nest.0).op, Op::Transpose(_))
             && sources.any(|source| !source.operands.is_empty() && is_row_gather(source))
+    }
+
+    /// Whether the node ends a product's epilogue in bytes, which `route` then transposes. Otherwise the
+    /// product would store its wide sums for that.
+    fn narrows_a_product(&self, node: &Node, route: &Route) -> bool {
+        let graph = self.graph;
+        let source =
+            |node: &&Node| matches!(node.op, Op::Map(_)).then(|| graph.producer(node.operands[0]));
+        let first = || std::iter::successors(Some(node), source).take(MOST_NODES).last();
+        matches!(node.op, Op::Map(MapFn::Cast(ScalarType::U8 | ScalarType::I8)))
+            && !route.keeps_tiles
+            && matches!(graph.node(route.nest.0).op, Op::Relayout(_))
+            && first().is_some_and(|first| first.plan.is_some())
     }
 
     /// Whether the node only widens a narrow argument or padded array for products. Storing it would

@@ -226,6 +226,12 @@ impl From<Vec<u8>> for Blob {
     }
 }
 
+impl From<crate::AlignedBytes> for Blob {
+    fn from(bytes: crate::AlignedBytes) -> Self {
+        Bytes::from_owner(bytes).into()
+    }
+}
+
 impl From<Bytes> for Blob {
     fn from(bytes: Bytes) -> Self {
         Self(Storage::Memory(bytes))

@@ -13,7 +13,7 @@ pub const TYPICAL_SIZE: i64 = 64;
 /// longer expression.
 ///
 /// Two symbols are the same only if their bounds are too.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Symbol(Arc<Variable>);
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -106,6 +106,29 @@ impl Symbol {
         match &self.0.identity {
             Identity::Index { id, extent } => Some((*id, extent)),
             Identity::Named(_) | Identity::Defined(_) => None,
+        }
+    }
+}
+
+impl PartialOrd for Symbol {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// Most comparisons are of two clones, which need no look at a name or an extent.
+impl Ord for Symbol {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if Arc::ptr_eq(&self.0, &other.0) { Ordering::Equal } else { self.0.cmp(&other.0) }
+    }
+}
+
+/// An index is hashed without its extent, which may be a long expression.
+impl Hash for Symbol {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        match self.0.identity {
+            Identity::Index { id, .. } => (id, self.0.most).hash(state),
+            _ => self.0.hash(state),
         }
     }
 }

@@ -20,8 +20,7 @@ pub(crate) use interface::{Interface, Port};
 
 use crate::descriptor::Parameter;
 use crate::model::Source;
-use crate::options::thread_count;
-use crate::{CompileOptions, Error, Model, NameKind, Precision, Result};
+use crate::{CompileOptions, Error, Model, NameKind, Result};
 
 /// One function, compiled for all arguments or for those that match its key.
 pub(crate) struct Variant {
@@ -113,11 +112,13 @@ impl Job<'_> {
         }
         let (mut fused, mut packings) = (Vec::new(), Vec::new());
         for (graph, function) in simple.iter().zip(self.functions) {
-            let settings = Settings { packings: earlier.clone().into(), ..self.settings(function) };
+            let settings =
+                Settings { packings: earlier.clone().into(), ..self.settings(function)? };
             fused.push(fuse(graphc_passes::run(graph, Pass::Narrow.., &settings)?));
             packings.push(settings.packings.into_inner());
         }
-        let (artifact, setup) = graphc_codegen::compile(&fused, &self.backend(), &existing)?;
+        let (artifact, setup) =
+            graphc_codegen::compile(&fused, &self.options.backend()?, &existing)?;
         drop(fused);
         let plans = simple.into_iter().zip(&artifact.plans);
         let interfaces = plans.map(|(graph, plan)| Interface::new(&graph, plan, self.key));
@@ -127,7 +128,7 @@ impl Job<'_> {
         let executable = unsafe { Executable::set_up(artifact, &setup, pool) };
         let executable = Arc::new(executable.map_err(Error::of_runtime)?);
         if self.options.perf_map {
-            executable.write_perf_map(&setup).map_err(Error::of_runtime)?;
+            executable.write_perf_map().map_err(Error::of_runtime)?;
         }
         let variant = |(index, (interface, packings))| Variant {
             executable: executable.clone(),
@@ -146,7 +147,7 @@ impl Job<'_> {
         passes: impl RangeBounds<Pass> + Clone,
     ) -> Result<Vec<Graph>> {
         let run = |(graph, function)| {
-            Ok(graphc_passes::run(graph, passes.clone(), &self.settings(function))?)
+            Ok(graphc_passes::run(graph, passes.clone(), &self.settings(function)?)?)
         };
         graphs.iter().zip(self.functions).map(run).collect()
     }
@@ -160,22 +161,11 @@ impl Job<'_> {
         Ok(self.run(graphs, passes)?.into_iter().map(fuse).collect())
     }
 
-    pub fn backend(&self) -> graphc_codegen::Options {
-        graphc_codegen::Options {
-            target: graphc_codegen::host_target(
-                self.options.isa.resolve(),
-                self.options.precision == Precision::Bf16,
-            ),
-            flush_denormals: self.options.flush_denormals,
-            threads: thread_count(self.options.threads),
-        }
-    }
-
-    fn settings(&self, function: &Declaration) -> Settings {
+    fn settings(&self, function: &Declaration) -> Result<Settings> {
         // A guarded variant chooses no layout: the caller is told of its arguments before it exists.
         let (options, is_general) = (self.options, *self.key == Key::default());
-        Settings {
-            target: self.backend().target,
+        Ok(Settings {
+            target: options.backend()?.target,
             dims: function.dims.clone(),
             layouts: ArgumentLayouts {
                 named: options.layouts.clone(),
@@ -186,7 +176,8 @@ impl Job<'_> {
             watch_non_finite: options.watch_non_finite,
             flush_denormals: options.flush_denormals,
             direct_convolutions: options.direct_convolutions,
-        }
+            expands_fourier: options.ahead_of_time.is_some(),
+        })
     }
 }
 

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use graphc_runtime::{Artifact, Executable, Plan, Pool};
+use graphc_runtime::{Artifact, Executable, Function, Plan, Pool};
 use serde::{Deserialize, Serialize};
 
 use super::{Origin, Program, Shared};
@@ -25,7 +25,7 @@ struct Plans {
     declarations: Vec<Declaration>,
     interfaces: Vec<Interface>,
     plans: Vec<Plan>,
-    entries: Vec<usize>,
+    functions: Vec<Function>,
     wrapper: Option<usize>,
 }
 
@@ -45,7 +45,16 @@ impl Program {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let model = saved::load_model(path.as_ref())?;
+        Self::compile_saved(&Archive::open(path.as_ref())?)
+    }
+
+    /// As [`load`](Self::load), from a copy of a `.gcx` file's bytes.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::compile_saved(&Archive::copy_of(bytes)?)
+    }
+
+    fn compile_saved(archive: &Archive) -> Result<Self> {
+        let model = saved::load_model(archive)?;
         model.compile(model.saved_options())
     }
 
@@ -59,8 +68,17 @@ impl Program {
     /// a new file.
     pub unsafe fn load_trusted(path: impl AsRef<Path>) -> Result<Self> {
         // SAFETY: passed on to the caller.
-        let cached = unsafe { load_cached(path.as_ref())? };
-        cached.map_or_else(|| Self::load(path), Ok)
+        unsafe { load_cached(Archive::open(path.as_ref())?) }
+    }
+
+    /// As [`load_trusted`](Self::load_trusted), from a copy of a `.gcx` file's bytes.
+    ///
+    /// # Safety
+    ///
+    /// Their code runs in this process. They must be as [`save`](Self::save) wrote them.
+    pub unsafe fn from_trusted_bytes(bytes: &[u8]) -> Result<Self> {
+        // SAFETY: passed on to the caller, and nothing writes into the copy.
+        unsafe { load_cached(Archive::copy_of(bytes)?) }
     }
 
     /// Writes a `.gcx` file, whole or not at all: the model, which any later release opens on any
@@ -75,10 +93,10 @@ impl Program {
             Source::Module(_) => None,
         };
         if let Some(Variant { executable, .. }) = general.first().map(|first| &**first) {
-            let Artifact { code, entries, wrapper, plans } = executable.artifact().clone();
+            let Artifact { code, functions, wrapper, plans } = executable.artifact().clone();
             let interfaces = general.iter().map(|variant| variant.interface.clone()).collect();
             let plans =
-                Plans { declarations: declarations.clone(), interfaces, plans, entries, wrapper };
+                Plans { declarations: declarations.clone(), interfaces, plans, functions, wrapper };
             sections.extend([
                 (MAKER.into(), maker::describe(format).into_bytes().into()),
                 (PLANS.into(), to_json(&plans)?),
@@ -91,23 +109,23 @@ impl Program {
     }
 }
 
-/// The program in a file's cache, if it has one that this build made for this kind of CPU.
+/// The program in a file's cache, if it has one that this build made for this kind of CPU, and else its
+/// model compiled again.
 ///
 /// # Safety
 /// As for [`Program::load_trusted`].
-unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
-    let archive = Archive::open(path)?;
+unsafe fn load_cached(archive: Archive) -> Result<Program> {
     let format = saved::foreign_format(&archive);
     if !archive.has(MAKER) || !maker::is_this_build(&archive.read(MAKER)?, format) {
-        return Ok(None);
+        return Program::compile_saved(&archive);
     }
     let section = archive.read(PLANS)?;
     let mut reader = serde_json::Deserializer::from_slice(&section);
     // Formulas nest as deep as the sizes that they compute, which have a limit of their own.
     reader.disable_recursion_limit();
-    let Plans { declarations, interfaces, plans, entries, wrapper } =
+    let Plans { declarations, interfaces, plans, functions, wrapper } =
         Plans::deserialize(&mut reader).map_err(|cause| archive.damaged(cause))?;
-    let artifact = Artifact { code: archive.read(CODE)?.to_vec(), entries, wrapper, plans };
+    let artifact = Artifact { code: archive.read(CODE)?.to_vec(), functions, wrapper, plans };
     // SAFETY: the caller vouches that `save` wrote these, and the maker is this build on this
     // kind of CPU. Sections are aligned, and nothing writes into the file.
     let executable = unsafe { Executable::with_weights(artifact, archive.map(WEIGHTS)?) };
@@ -123,5 +141,5 @@ unsafe fn load_cached(path: &Path) -> Result<Option<Program>> {
     let has_variants = format.is_some() && declarations.len() == 1;
     let origin = Origin::Archive(archive, OnceLock::new());
     let shared = Shared::new(origin, options, declarations, general.collect(), has_variants);
-    Ok(Some(Program::new(shared, Pool::new(thread_count(0)))))
+    Ok(Program::new(shared, Pool::new(thread_count(0))))
 }

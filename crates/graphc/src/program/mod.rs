@@ -119,6 +119,11 @@ impl Program {
     }
 
     fn compile(model: &Model, options: &CompileOptions) -> Result<Self> {
+        if options.ahead_of_time.is_some() {
+            return Err(Error::Invalid(
+                "only an object or a dump has a target or CPU features".into(),
+            ));
+        }
         options.isa.check()?;
         let pool = Pool::new(thread_count(options.threads));
         let (functions, key) = (declare(model, options)?, Key::default());

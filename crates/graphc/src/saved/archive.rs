@@ -15,8 +15,8 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use graphc_runtime::ALIGNMENT;
-use graphc_tensor::Blob;
-use graphc_tensor::file::{FileFault, open_file, write_atomically};
+use graphc_tensor::file::{FileFault, check_contents, open_file, write_atomically};
+use graphc_tensor::{AlignedBytes, Blob};
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
@@ -74,8 +74,19 @@ impl Archive {
     }
 
     pub fn open(path: &Path) -> Result<Self> {
-        let mut archive =
-            Self { path: path.into(), file: open_file(path)?, index: BTreeMap::new() };
+        Self::new(path, open_file(path)?)
+    }
+
+    /// The copy is aligned as a mapped file would be.
+    pub fn copy_of(bytes: &[u8]) -> Result<Self> {
+        let (name, mut copy) = (Path::new("the bytes"), AlignedBytes::zeroed(bytes.len())?);
+        check_contents(bytes).map_err(|fault| fault.at(name))?;
+        copy.copy_from_slice(bytes);
+        Self::new(name, copy.into())
+    }
+
+    fn new(path: &Path, file: Blob) -> Result<Self> {
+        let mut archive = Self { path: path.into(), file, index: BTreeMap::new() };
         archive.index = archive.read_index()?;
         Ok(archive)
     }

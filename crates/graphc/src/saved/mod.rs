@@ -4,8 +4,6 @@
 mod archive;
 pub(crate) mod maker;
 
-use std::path::Path;
-
 use graphc_tensor::Blob;
 use graphc_text::json;
 
@@ -48,10 +46,9 @@ pub(crate) fn encode_model(model: &Model, options: &CompileOptions) -> Result<Ve
 }
 
 /// Verifies a whole file, and decodes its lasting part.
-pub(crate) fn load_model(path: &Path) -> Result<Model> {
-    let archive = Archive::open(path)?;
+pub(crate) fn load_model(archive: &Archive) -> Result<Model> {
     archive.verify()?;
-    decode_model(&archive)
+    decode_model(archive)
 }
 
 pub(crate) fn decode_model(archive: &Archive) -> Result<Model> {

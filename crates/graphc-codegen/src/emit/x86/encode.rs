@@ -1,7 +1,11 @@
 //! Writes a function's bytes: its constants, a prologue, its instructions and an epilogue.
 
+use std::ops::Range;
+
 use graphc_ir::{Error, ErrorKind, Result};
-use iced_x86::Register::{self, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
+use iced_x86::Register::{
+    self, R8, R9, R12, R13, R14, R15, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP,
+};
 use iced_x86::{Code, Encoder, OpKind};
 
 use super::{
@@ -9,19 +13,41 @@ use super::{
 };
 use crate::emit::MachineCode;
 
-const PARAMETERS: [Register; 4] = [RDI, RSI, RDX, RCX];
-const CALLEE_SAVED: [Register; 6] = [RBP, RBX, R12, R13, R14, R15];
+/// Where a function finds its parameters, and which registers it must leave as they were.
+pub(super) struct Convention {
+    parameters: [Register; 4],
+    saved: &'static [Register],
+    /// The numbers of the vector registers whose low 16 bytes are saved.
+    saved_vectors: Range<u32>,
+}
 
-/// The smallest page of x86-64, and so the least size of a stack's guard.
-const PAGE: usize = 4096;
+pub(super) const SYSTEM_V: Convention = Convention {
+    parameters: [RDI, RSI, RDX, RCX],
+    saved: &[RBP, RBX, R12, R13, R14, R15],
+    saved_vectors: 0..0,
+};
 
-pub(super) fn function(function: &Function, registers: &[u8]) -> Result<MachineCode> {
+pub(super) const WINDOWS: Convention = Convention {
+    parameters: [RCX, RDX, R8, R9],
+    saved: &[RBP, RBX, RDI, RSI, R12, R13, R14, R15],
+    saved_vectors: 6..16,
+};
+
+/// The stack grows by at most this much before it is touched, so that a frame can't step over its guard.
+/// That is the smallest page of x86-64, less what aligning the frame skips.
+const PROBE_STEP: usize = 4096 - 128;
+
+pub(super) fn function(
+    function: &Function,
+    registers: &[u8],
+    convention: &Convention,
+) -> Result<MachineCode> {
     let mut pool = function.pool.clone();
     pool.resize(pool.len().next_multiple_of(64), 0);
     let entry = pool.len();
     let mut encoder = Encoder::new(64);
     encoder.set_buffer(pool);
-    let mut assembler = Assembler { function, registers, encoder, position: entry };
+    let mut assembler = Assembler { function, registers, convention, encoder, position: entry };
     let (mut labels, mut jumps) = (vec![0; function.label_count], Vec::new());
 
     assembler.prologue()?;
@@ -59,6 +85,7 @@ fn bug(cause: impl std::fmt::Display) -> Error {
 struct Assembler<'a> {
     function: &'a Function,
     registers: &'a [u8],
+    convention: &'a Convention,
     encoder: Encoder,
     position: usize,
 }
@@ -67,21 +94,27 @@ impl Assembler<'_> {
     fn prologue(&mut self) -> Result<()> {
         let (rax, rsp) = (Operand::Fixed(RAX), Operand::Fixed(RSP));
         let frame = |offset| Operand::Memory(Memory::Frame(offset));
-        for register in CALLEE_SAVED {
+        for &register in self.convention.saved {
             self.write(Code::Push_r64, &[Operand::Fixed(register)])?;
+        }
+        for number in self.convention.saved_vectors.clone() {
+            self.write(Code::Sub_rm64_imm32, &[rsp, Operand::Immediate(16)])?;
+            self.write(
+                Code::VEX_Vmovups_xmmm128_xmm,
+                &[frame(0), Operand::Fixed(Register::XMM0 + number)],
+            )?;
         }
         self.write(Code::Mov_r64_rm64, &[rax, rsp])?;
         self.write(Code::And_rm64_imm32, &[rsp, Operand::Immediate(-64)])?;
-        // A page at a time, so that the frame can't step over the stack's guard page.
         let bytes = self.function.frame_bytes.next_multiple_of(64);
-        for done in (0..bytes).step_by(PAGE) {
+        for done in (0..bytes).step_by(PROBE_STEP) {
             self.write(
                 Code::Sub_rm64_imm32,
-                &[rsp, Operand::Immediate((bytes - done).min(PAGE) as i32)],
+                &[rsp, Operand::Immediate((bytes - done).min(PROBE_STEP) as i32)],
             )?;
             self.write(Code::Mov_rm64_r64, &[frame(SAVED_STACK_POINTER), rax])?;
         }
-        for (position, register) in (0..).zip(PARAMETERS) {
+        for (position, register) in (0..).zip(self.convention.parameters) {
             self.write(Code::Mov_rm64_r64, &[frame(8 * position), Operand::Fixed(register)])?;
         }
         Ok(())
@@ -90,7 +123,13 @@ impl Assembler<'_> {
     fn epilogue(&mut self) -> Result<()> {
         let saved = Operand::Memory(Memory::Frame(SAVED_STACK_POINTER));
         self.write(Code::Mov_r64_rm64, &[Operand::Fixed(RSP), saved])?;
-        for register in CALLEE_SAVED.into_iter().rev() {
+        for number in self.convention.saved_vectors.clone().rev() {
+            let operands =
+                [Operand::Fixed(Register::XMM0 + number), Operand::Memory(Memory::Frame(0))];
+            self.write(Code::VEX_Vmovups_xmm_xmmm128, &operands)?;
+            self.write(Code::Add_rm64_imm32, &[Operand::Fixed(RSP), Operand::Immediate(16)])?;
+        }
+        for &register in self.convention.saved.iter().rev() {
             self.write(Code::Pop_r64, &[Operand::Fixed(register)])?;
         }
         self.write(Code::VEX_Vzeroupper, &[])?;

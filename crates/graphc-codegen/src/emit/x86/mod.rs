@@ -12,8 +12,11 @@ mod opcodes;
 mod scalars;
 mod select;
 mod shuffles;
+#[cfg(all(test, target_arch = "x86_64", unix))]
+mod tests;
 mod vectors;
 
+use cranelift_codegen::isa::CallConv;
 use graphc_ir::Result;
 use graphc_schedule::Isa;
 use iced_x86::{Code, Register};
@@ -21,11 +24,13 @@ use iced_x86::{Code, Register};
 use super::MachineCode;
 use crate::kernel::Kernel;
 
-/// Compiles a vector kernel for `isa`, which is AVX2 or AVX-512, in the System V convention.
-pub(crate) fn compile(kernel: &Kernel, isa: Isa) -> Result<MachineCode> {
+/// Compiles a vector kernel for `isa`, which is AVX2 or AVX-512, in the convention of Windows or of System V.
+pub(crate) fn compile(kernel: &Kernel, isa: Isa, convention: CallConv) -> Result<MachineCode> {
     let mut function = select::function(kernel, isa == Isa::Avx512);
     let registers = allocate::registers(&mut function);
-    encode::function(&function, &registers)
+    let convention =
+        if convention == CallConv::WindowsFastcall { &encode::WINDOWS } else { &encode::SYSTEM_V };
+    encode::function(&function, &registers, convention)
 }
 
 /// The frame starts with the four parameters, and then has the caller's stack pointer here.

@@ -99,7 +99,7 @@ impl Selector<'_> {
         self.emit(code, &[to.update(), operand]);
     }
 
-    /// Calls are rare, so this one saves every register that the callee may change.
+    /// Calls are rare, so this one saves every register that the callee may change in either convention.
     fn call(&mut self, to: Virtual, callee: Reg, operands: [Reg; 2]) {
         use Register::{K0, R8, R9, R10, R11, RAX, RCX, RDI, RSI, XMM0, XMM1, YMM0, ZMM0};
         let (callee, operands) = (self.get(callee), operands.map(|operand| self.get(operand)));
@@ -127,7 +127,11 @@ impl Selector<'_> {
         for (register, slot) in [XMM0, XMM1].into_iter().zip(arguments) {
             self.emit(Code::VEX_Vmovsd_xmm_m64, &[Operand::Fixed(register), slot]);
         }
+        // On Windows the callee may write to the 32 bytes above its return address.
+        let home_space = [Operand::Fixed(Register::RSP), Operand::Immediate(32)];
+        self.emit(Code::Sub_rm64_imm32, &home_space);
         self.emit(Code::Call_rm64, &[Operand::Fixed(RAX)]);
+        self.emit(Code::Add_rm64_imm32, &home_space);
         self.emit(Code::VEX_Vmovq_rm64_xmm, &[Operand::Fixed(RAX), Operand::Fixed(XMM0)]);
         for (position, &(class, register)) in saved.iter().enumerate() {
             self.emit(self.function.moves(class).0, &[Operand::Fixed(register), place(position)]);

@@ -239,6 +239,7 @@ impl Selector<'_> {
     fn dot(&mut self, to: Virtual, dot: Dot, operands: [Reg; 3]) {
         let [a, b, sum] = operands.map(|reg| self.get(reg));
         match dot {
+            Dot::SignedBytes => unreachable!("no x86-64 target has it"),
             Dot::Bytes => self.overwrite(self.either(DOT_BYTES), to, sum, [a, b]),
             Dot::Bf16 => self.overwrite(EVEX_Vdpbf16ps_zmm_k1z_zmm_zmmm512b32, to, sum, [a, b]),
             Dot::Shorts => {

@@ -26,13 +26,15 @@ impl Tile<'_> {
     ) -> Vec<Reg> {
         let terms =
             (0..dots.words()).flat_map(|word| (0..points.len()).map(move |row| (word, row)));
-        if code.b.machine.byte_dots {
+        if !code.b.machine.adds_bytes_in_pairs() {
+            let fits_signed = code.b.machine.signed_byte_dots && dots.bits < 8;
+            let dot = if fits_signed { Dot::SignedBytes } else { Dot::Bytes };
             let mut sums: Vec<_> =
                 points.iter().map(|&at| self.value(code, operands[0], at)).collect();
             for (word, row) in terms {
                 let [codes, bytes] =
                     self.factors(code, (dots, operands), word, 0..dots.bits, points[row]);
-                sums[row] = code.b.dot(Dot::Bytes, codes, bytes, sums[row]);
+                sums[row] = code.b.dot(dot, codes, bytes, sums[row]);
             }
             return sums;
         }

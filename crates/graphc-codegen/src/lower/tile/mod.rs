@@ -106,6 +106,9 @@ struct Tile<'a> {
     at: Vec<Window>,
     rows: usize,
     columns: usize,
+    /// Whether all rows of a column come before the next column. A product keeps in registers the operand
+    /// that has fewer, and a transposition a column's vectors.
+    goes_by_column: bool,
     /// That of the last column.
     tail: Option<Tail>,
     values: FxHashMap<(ExprId, Point), Reg>,
@@ -125,13 +128,15 @@ impl<'a> Tile<'a> {
                 None => (1, Dim::ZERO),
             };
         let tail = (last != 0 && lanes > 1).then(|| Tail { count: code.uniform(&last) });
-        Self { analysis, at, rows, columns, tail, values: FxHashMap::default() }
+        let is_wide_product =
+            code.b.machine.signed_byte_dots && analysis.nest.dot.is_some() && columns > rows;
+        let goes_by_column =
+            is_wide_product || analysis.plan.shuffle == Some(Shuffle::TransposeLoads);
+        Self { analysis, at, rows, columns, goes_by_column, tail, values: FxHashMap::default() }
     }
 
     fn points(&self) -> impl Iterator<Item = Point> + use<> {
-        // A product keeps a row's element in a register, and a transposition a column's vectors.
-        let (rows, columns, by_column) =
-            (self.rows, self.columns, self.analysis.plan.shuffle == Some(Shuffle::TransposeLoads));
+        let (rows, columns, by_column) = (self.rows, self.columns, self.goes_by_column);
         (0..rows * columns).map(move |at| match by_column {
             true => Point { row: at % rows, column: at / rows },
             false => Point { row: at / columns, column: at % columns },

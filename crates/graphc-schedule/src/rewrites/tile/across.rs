@@ -74,13 +74,13 @@ impl Tiler<'_> {
             };
             schedule.set_rows(row, rows);
         }
-        self.unroll(schedule, shared.map(|_| rows * vectors));
-        match (shared, row) {
-            (Some(shared), _) => {
-                self.order_product(schedule, shared, vector, (rows, vectors), indices)
-            }
-            (None, Some(row)) => schedule.plan.slide = self.slide(row),
-            (None, None) => {}
+        let sliding = row.filter(|_| shared.is_none()).and_then(|row| self.slide(row));
+        let last = sliding.map_or(self.last_step(), |(taps, _)| taps);
+        schedule.inner_loops.sort_by_key(|each| each.index == *last);
+        schedule.plan.slide = sliding.map(|(_, slide)| slide);
+        self.unroll(schedule, last, shared.map(|_| rows * vectors));
+        if let Some(shared) = shared {
+            self.order_product(schedule, shared, vector, (rows, vectors), indices);
         }
     }
 
@@ -107,10 +107,9 @@ impl Tiler<'_> {
         })
     }
 
-    /// Writes out a short last axis of the reduction, such as a convolution's taps, or a few steps
+    /// Writes out a short `last` axis of the reduction, such as a convolution's taps, or a few steps
     /// of a product whose tile has this many `sums`. Cranelift would spill those.
-    fn unroll(&self, schedule: &mut Schedule, sums: Option<usize>) {
-        let last = self.last_step();
+    fn unroll(&self, schedule: &mut Schedule, last: &Symbol, sums: Option<usize>) {
         let steps = match (extent(last).as_size(), sums) {
             _ if self.nest.block_dots().is_some() => 1,
             (Some(taps @ ..=MOST_TAPS), _) => taps,
@@ -123,12 +122,16 @@ impl Tiler<'_> {
         schedule.set_step(last, steps, Piece::Unrolled);
     }
 
-    /// By how many taps a window moves from row to row, if rows read the same elements.
-    fn slide(&self, row: &Symbol) -> Option<usize> {
-        let taps = extent(self.last_step()).as_size().filter(|&taps| taps <= MOST_TAPS)?;
-        self.loads(&self.inner).find_map(|load| {
-            let (by_row, by_tap) = (load.offset.slope(row)?, load.offset.slope(self.last_step())?);
-            (1..taps).find(|&slide| by_tap != 0 && by_row == &by_tap * slide)
+    /// The short axis of the reduction along which rows read the same elements, if there is one, and by
+    /// how many of its taps the window moves from row to row.
+    pub(super) fn slide(&self, row: &Symbol) -> Option<(&Symbol, usize)> {
+        self.nest.inner_axes().iter().rev().find_map(|axis| {
+            let taps = extent(axis).as_size().filter(|&taps| taps <= MOST_TAPS)?;
+            let slide = self.loads(&self.inner).find_map(|load| {
+                let (by_row, by_tap) = (load.offset.slope(row)?, load.offset.slope(axis)?);
+                (1..taps).find(|&slide| by_tap != 0 && by_row == &by_tap * slide)
+            });
+            Some((axis, slide?))
         })
     }
 

@@ -340,7 +340,10 @@ impl Tiler<'_> {
         let few = CHAINS / 2 * self.target.lanes;
         let is_narrow = vector.is_some_and(|vector| extent(vector).bounds().0 < few as i64);
         let any = || self.nest.axes.iter().rev().find(|&axis| Some(axis) != vector);
+        let slides =
+            |axis: &&Symbol| vector.is_some_and(|x| x != *axis) && self.slide(axis).is_some();
         sharing(&is_vector)
+            .or_else(|| self.nest.axes.iter().rev().find(slides))
             .or_else(|| sharing(&|_| is_narrow))
             .or_else(|| any().filter(|_| is_narrow))
     }
