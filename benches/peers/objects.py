@@ -15,28 +15,18 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import onnx
 from compare import output_of
-from workloads import Arrays, Workload, prepare, select
+from workloads import Workload, prepare, select
 
 DRIVER = Path(__file__).with_name("object_driver.c")
 AARCH64 = ["--target", "aarch64-unknown-linux-gnu", "--features", "dotprod"]
 
 
-def pinned(work: Workload, inputs: Arrays, folder: Path) -> Path:
-    """The model with its inputs' shapes, since a dimension without a name can't be given a flag."""
-    model = onnx.load(work.folder / "model.onnx")
-    for value in model.graph.input:
-        for dim, size in zip(value.type.tensor_type.shape.dim, np.shape(inputs.get(value.name, 0))):
-            dim.dim_value = size
-    onnx.save(model, folder / "model.onnx")
-    return folder / "model.onnx"
-
-
 def build(work: Workload, options: argparse.Namespace, folder: Path) -> dict[str, int]:
     """Leaves the program and its arrays in the folder, and returns each output's file."""
     inputs, expected = (dict(np.load(work.folder / f"{x}.npz")) for x in ("inputs", "expected"))
-    command = [options.graphc, "compile", pinned(work, inputs, folder), "-o", folder / "net.o"]
+    files = [work.folder / "model.onnx", "--inputs", work.folder / "inputs.npz"]
+    command = [options.graphc, "compile", *files, "-o", folder / "net.o"]
     subprocess.run(command + AARCH64 * options.aarch64, check=True)
     comment = (folder / "net.h").read_text().split("int net_run(")[0].rsplit("/*", 1)[1]
     arrays, outputs = [], {}
@@ -54,8 +44,8 @@ def build(work: Workload, options: argparse.Namespace, folder: Path) -> dict[str
     arguments = ", ".join(f"a[{number}]" for number in range(len(arrays)))
     (folder / "call.h").write_text(f"#define SIZES {sizes}\n#define ARGUMENTS {arguments}\n")
     compiler = ["aarch64-linux-gnu-gcc", "-static"] if options.aarch64 else ["cc"]
-    files = ["-I.", str(DRIVER.resolve()), "net.o", "-o", "main"]
-    subprocess.run([*compiler, "-O2", "-s", *files], cwd=folder, check=True)
+    sources = ["-I.", str(DRIVER.resolve()), "net.o", "-o", "main"]
+    subprocess.run([*compiler, "-O2", "-s", *sources], cwd=folder, check=True)
     return outputs
 
 

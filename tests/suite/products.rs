@@ -368,3 +368,63 @@ fn quantised_convolutions_take_dot_products_for_either_sign_and_three_channels()
         product.agrees(&CompileOptions::default(), 2e-6);
     }
 }
+
+#[test]
+fn depthwise_convolutions_read_dequantised_images_as_bytes() {
+    for (ty, zero_point, stride) in [("u8", 0, 1), ("u8", 200, 2), ("i8", -31, 1)] {
+        let text = format!(
+            "fn main(x: {ty}[n, 9, 11, 40]) -> (y) {{
+                image = f32(i32(transpose(x, [0, 3, 1, 2])) - {zero_point}) * 0.02
+                y = transpose(conv(image, load(WEIGHTS), groups = 40, padding = 1, strides = {stride}), [0, 2, 3, 1])
+            }}"
+        );
+        let x = random_bits(ScalarType::from_name(ty).unwrap(), &[2, 9, 11, 40]);
+        let product = Product::new(&text, x, &floats(&[40, 1, 3, 3], |x| x));
+        let layout = product.dump(Stage::Layout, CompileOptions::default());
+        assert!(layout.contains(&format!("{ty}[n, 40, 11, 13]")), "{layout}");
+        product.agrees(&CompileOptions::default(), 2e-6);
+    }
+}
+
+#[test]
+fn small_and_transposed_quantised_weights_are_multiplied_as_integers() {
+    let text = "fn main(x: u8[n, 16]) -> (y) {
+        y = (f32(i32(x) - 31) * 0.02) @ transpose(f32(load(WEIGHTS)) * 0.01)
+    }";
+    let (x, weights) =
+        (random_bits(ScalarType::U8, &[5, 16]), random_bits(ScalarType::I8, &[24, 16]));
+    let product = Product::new(text, x, &weights);
+    assert!(
+        product
+            .dump(Stage::IntegerProducts, CompileOptions::default())
+            .contains("i32[n, 24] = contract")
+    );
+    product.agrees(&CompileOptions::default(), 2e-6);
+}
+
+#[test]
+fn a_max_pool_of_dequantised_bytes_compares_the_bytes() {
+    // A negative scale turns the order round, and with a padding of 3 some windows meet no pixel.
+    for (scale, padding, takes_bytes) in [(0.02, 1, true), (-0.02, 1, false), (0.02, 3, false)] {
+        let x = random_bits(ScalarType::I8, &[1, 5, 9, 11]);
+        let [shortcut, plain] = ["real", "-(-real)"].map(|image| {
+            let text = format!(
+                "fn main(x: i8[1, 5, 9, 11]) -> (y) {{
+                    real = f32(i32(x) - 31) * {scale}
+                    y = max_pool({image}, [3, 3], strides = 2, padding = {padding})
+                }}"
+            );
+            Product { model: Model::parse(&text).unwrap(), x: x.clone() }
+        });
+        assert_eq!(
+            shortcut.dump(Stage::Import, CompileOptions::default()).contains("i8[1, 5, 5, 6]"),
+            takes_bytes
+        );
+        let [found, expected] = [shortcut, plain].map(|pool| {
+            let main =
+                pool.model.compile(&CompileOptions::default()).unwrap().function("main").unwrap();
+            main.run([("x", x.view())]).unwrap()["y"].to_vec::<f32>().unwrap()
+        });
+        assert_eq!(found, expected);
+    }
+}

@@ -252,10 +252,10 @@ static void a_seed_repeats_the_random_numbers(void) {
     graphc_context_destroy(context);
 }
 
-static void a_saved_program_loads_both_ways(void) {
+static void a_saved_program_loads_every_way(void) {
     graphc_model *model = parse("fn main(x: f32[2]) -> (y) { y = 3 * x }");
     graphc_program *program;
-    graphc_context *contexts[2];
+    graphc_context *contexts[4];
     OK(graphc_program_compile(model, &program));
     OK(graphc_program_save(program, "triple.gcx"));
     graphc_program_destroy(program);
@@ -266,7 +266,18 @@ static void a_saved_program_loads_both_ways(void) {
     OK(graphc_program_load_trusted("triple.gcx", 1, &program));
     OK(graphc_context_create(program, "main", &contexts[1]));
     graphc_program_destroy(program);
-    for (int way = 0; way < 2; way++) {
+
+    static char bytes[1 << 16];
+    FILE *file = fopen("triple.gcx", "rb");
+    size_t size = fread(bytes, 1, sizeof bytes, file);
+    fclose(file);
+    OK(graphc_model_from_saved(bytes, size, &model));
+    contexts[2] = context_of(model);
+    OK(graphc_program_from_trusted_bytes(bytes, size, 1, &program));
+    memset(bytes, 0, size);
+    OK(graphc_context_create(program, "main", &contexts[3]));
+    graphc_program_destroy(program);
+    for (int way = 0; way < 4; way++) {
         float in[] = {1, 2}, out[2] = {0};
         OK(graphc_context_run(contexts[way], &VECTOR(F32, in), 1, &VECTOR(F32, out), 1));
         HOLDS(out, float, 3, 6);
@@ -283,7 +294,7 @@ int main(void) {
     a_size_may_depend_on_data();
     a_run_can_fail_or_time_out();
     a_seed_repeats_the_random_numbers();
-    a_saved_program_loads_both_ways();
+    a_saved_program_loads_every_way();
     printf("%d passed, %d failed\n", passed, failed);
     return failed > 0;
 }

@@ -140,6 +140,8 @@ pub struct Profile {
 pub struct Compile {
     #[command(flatten)]
     pub source: Source,
+    #[command(flatten)]
+    pub inputs: Inputs,
     /// The file to write: a program (.gcx), or an object (.o or .obj) with its header beside it
     #[arg(short, long, value_name = "FILE")]
     pub output: PathBuf,

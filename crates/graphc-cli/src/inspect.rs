@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::Result;
-use graphc::{CompileOptions, Model, NDArrayDescriptor, Unfused};
+use graphc::{Model, NDArrayDescriptor, Unfused};
 
-use crate::arguments::{Dump, Explain, Format, Inputs, Inspect, Source};
-use crate::arrays::Arrays;
+use crate::arguments::{Dump, Explain, Format, Inspect};
 use crate::progress;
-use crate::session::{function_name, open_model};
+use crate::session::open_with_inputs;
 
 /// The most nodes that one line lists.
 const MOST_LISTED: usize = 4;
@@ -74,19 +73,6 @@ pub fn explain(arguments: &Explain, out: &mut dyn Write) -> Result<()> {
     }
     let shown = if all.len() < total { format!("{} of ", all.len()) } else { String::new() };
     Ok(writeln!(out, "values that pass through memory: {shown}{total}")?)
-}
-
-/// A model that is not going to run, and so needs no inputs, though it may be pinned to some.
-fn open_with_inputs(source: &Source, flags: &Inputs) -> Result<(Model, CompileOptions, Arrays)> {
-    let (model, mut options) = open_model(source)?;
-    let mut arrays = Arrays::default();
-    if flags.inputs.is_some() || !flags.input.is_empty() {
-        let name = function_name(source, model.functions())?;
-        let function = model.descriptor_with(name, &options)?;
-        arrays = Arrays::read(flags, model.descriptor(name)?)?;
-        options = arrays.apply(options.only_function(name), &function, flags.dynamic);
-    }
-    Ok((model, options, arrays))
 }
 
 pub fn ops(out: &mut dyn Write) -> Result<()> {

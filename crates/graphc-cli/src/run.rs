@@ -9,7 +9,7 @@ use graphc::file::{Role, write_arrays};
 
 use crate::arguments::{Compile, Run};
 use crate::progress;
-use crate::session::{Session, WithoutInputs, function_name, open_model};
+use crate::session::{Session, WithoutInputs, function_name, open_with_inputs};
 
 pub fn run(arguments: &Run, out: &mut dyn Write) -> Result<()> {
     let session = Session::open(&arguments.call, WithoutInputs::Refuse)?;
@@ -41,7 +41,7 @@ pub fn compile(arguments: &Compile) -> Result<()> {
         path.display()
     );
     ensure!(is_object || arguments.name.is_none(), "only an object takes --name");
-    let (model, options) = open_model(&arguments.source)?;
+    let (model, options, _) = open_with_inputs(&arguments.source, &arguments.inputs)?;
     let options = arguments.machines.apply(options);
     if is_object {
         let options = options.only_function(function_name(&arguments.source, model.functions())?);

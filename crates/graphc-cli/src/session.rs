@@ -8,7 +8,7 @@ use graphc::{
     Program, RunOptions,
 };
 
-use crate::arguments::{Call, Source};
+use crate::arguments::{Call, Inputs, Source};
 use crate::arrays::Arrays;
 use crate::progress;
 
@@ -94,6 +94,22 @@ impl Session {
     fn is_state(&self, name: &str) -> bool {
         self.function.descriptor().state_names().any(|state| state == name)
     }
+}
+
+/// A model that is not going to run, and so needs no inputs, though it may be pinned to some.
+pub fn open_with_inputs(
+    source: &Source,
+    flags: &Inputs,
+) -> Result<(Model, CompileOptions, Arrays)> {
+    let (model, mut options) = open_model(source)?;
+    let mut arrays = Arrays::default();
+    if flags.inputs.is_some() || !flags.input.is_empty() {
+        let name = function_name(source, model.functions())?;
+        let function = model.descriptor_with(name, &options)?;
+        arrays = Arrays::read(flags, model.descriptor(name)?)?;
+        options = arrays.apply(options.only_function(name), &function, flags.dynamic);
+    }
+    Ok((model, options, arrays))
 }
 
 pub fn open_model(source: &Source) -> Result<(Model, CompileOptions)> {

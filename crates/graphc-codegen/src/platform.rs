@@ -238,13 +238,13 @@ fn is_intel() -> bool {
 impl fmt::Display for Platform {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let vectors = match self.isa {
-            Isa::Avx512 => "AVX-512 F, BW and DQ",
-            Isa::Avx2 => "AVX2, FMA and F16C",
+            Isa::Avx512 => "AVX-512 F, BW, DQ",
+            Isa::Avx2 => "AVX2, FMA, F16C",
             _ if self.is_x86() => "SSE4.2",
             _ => "NEON",
         };
         write!(f, "{} with {vectors}", self.triple)?;
         let mut features = Feature::ALL.into_iter().filter(|x| self.features.contains(&x.0));
-        features.try_for_each(|(_, name, _)| write!(f, ", and {name}"))
+        features.try_for_each(|(_, name, _)| write!(f, ", {name}"))
     }
 }

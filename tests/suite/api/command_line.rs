@@ -238,3 +238,48 @@ fn the_dumps_in_the_manual_are_real() {
         }
     }
 }
+
+#[test]
+fn compile_writes_an_object_and_its_header() {
+    let shell = Shell::new();
+    shell.expect(
+        0,
+        "compile scale.graph -o 2-scale.o --target aarch64-apple-ios --features dotprod,i8mm",
+    );
+    let header = shell.read("2-scale.h");
+    assert!(header.contains("aarch64-apple-ios with NEON, dotprod, i8mm"), "{header}");
+    assert!(header.contains("int model_2_scale_run(int64_t dim_n, const float *in_x,"), "{header}");
+    shell.expect(0, "compile scale.graph -o scale.obj --name net --inputs x.npy");
+    assert!(shell.read("scale.h").contains("size_t net_workspace_size(void);"));
+    assert!(
+        shell.expect(1, "compile scale.graph -o scale.gcx --name net").contains("only an object")
+    );
+    assert!(
+        shell
+            .expect(0, "dump scale.graph --after asm --target aarch64-linux-android")
+            .contains(".inst")
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_system_that_forbids_executable_memory_is_pointed_to_objects() {
+    use std::os::unix::process::CommandExt;
+    let (shell, none) = (Shell::new(), 0 as libc::c_ulong);
+    // SAFETY: it only asks, which fails before Linux 6.3.
+    if unsafe { libc::prctl(libc::PR_GET_MDWE, none, none, none, none) } < 0 {
+        return crate::random::say_skipped("a run without executable memory");
+    }
+    let (mut command, refuse) = (
+        shell.command("run scale.graph --inputs x.npy"),
+        libc::c_ulong::from(libc::PR_MDWE_REFUSE_EXEC_GAIN),
+    );
+    let forbid = move || {
+        // SAFETY: a system call, which only changes the child's own rights.
+        unsafe { libc::prctl(libc::PR_SET_MDWE, refuse, none, none, none) };
+        Ok(())
+    };
+    // SAFETY: the closure neither allocates nor locks.
+    let message = printed(unsafe { command.pre_exec(forbid) }, 1);
+    assert!(message.contains("no executable memory") && message.contains("-o net.o"), "{message}");
+}

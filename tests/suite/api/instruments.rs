@@ -1,6 +1,8 @@
 //! Profiles, drawings, explanations and the perf map.
 
+#[cfg(target_os = "linux")]
 use std::fs;
+#[cfg(target_os = "linux")]
 use std::process::Stdio;
 
 use graphc::{CompileOptions, KernelTime, Model, NDArray, Stage};

@@ -102,3 +102,22 @@ fn a_program_outlives_its_file_and_a_model_does_not() {
     assert!(matches!(model.compile(&options()), Err(Error::SourceChanged)));
     assert!(matches!(program.save(folder.path().join("x.gcx")), Err(Error::SourceChanged)));
 }
+
+#[test]
+fn a_saved_program_loads_from_bytes_at_any_address() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("again.gcx");
+    Program::load(FORMAT_1).unwrap().save(&path).unwrap();
+    let shifted = [&[0][..], &fs::read(&path).unwrap()].concat();
+    // SAFETY: this test has just saved them.
+    let trusted = unsafe { Program::from_trusted_bytes(&shifted[1..]) }.unwrap();
+    for (program, compilations) in [(trusted, 0), (Program::from_bytes(&shifted[1..]).unwrap(), 1)]
+    {
+        assert_eq!(
+            (run(&program, &ramp([2])), program.compilations()),
+            (vec![0.0, 4950.0], compilations)
+        );
+    }
+    let cut = Program::from_bytes(&shifted[1..shifted.len() - 1]);
+    assert!(matches!(cut, Err(Error::DamagedProgram { .. })));
+}

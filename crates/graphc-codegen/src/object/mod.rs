@@ -137,7 +137,7 @@ fn refuse_what_needs_the_runtime(plan: &Plan, library: &Library) -> Result<()> {
 }
 
 const UNBOUNDED: &str = "a size that follows from data has no bound under 64 MB; \
-    pin or bound the inputs' dimensions, as with `--dim n=1..4096`";
+    pin or bound the inputs' dimensions, as with `--dim n=1..4096`, or save a .gcx file";
 const POWER_WITHOUT_FMA: &str = "a power needs fused multiply-add; compile for AVX2";
 
 /// The object that is being written. The name of each of its symbols starts with `prefix`.
