@@ -5,9 +5,12 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use graphc::file::{Role, read_array, write_arrays};
+#[cfg(target_os = "linux")]
+use graphc::file::read_array;
+use graphc::file::{Role, write_arrays};
 use graphc::{Error, Model, NDArray, Stage};
 
+#[cfg(target_os = "linux")]
 use super::command_line::Shell;
 use super::onnx::{FLOAT, field, number};
 use super::{elements, floats, options};
