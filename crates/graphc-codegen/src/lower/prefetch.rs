@@ -20,6 +20,9 @@ const STEPS_AHEAD: usize = 8;
 /// More lines of one stream in a turn of the loop would only wait for each other.
 const MOST_LINES: usize = 8;
 
+/// The same for a stream that is asked for whole. It only bounds the code: a tile loads fewer.
+const MOST_LINES_OF_WEIGHTS: usize = 64;
+
 /// Where in a product the prefetches are written.
 pub(super) struct Site<'a> {
     /// The axes of the reduction.
@@ -55,12 +58,13 @@ impl Site<'_> {
     pub(super) fn stream(&mut self, code: &mut Code, stream: &Stream, count: usize) {
         let (step, all_steps) = flattened(self.steps);
         let Some(all_steps @ 1..) = all_steps.as_size() else { return };
-        let (Stream { element, element_bytes, stride }, height) = (stream, self.height);
+        let (Stream { element, element_bytes, stride, is_whole }, height) = (stream, self.height);
         let share = (height * stride).div_ceil(all_steps);
         let ahead =
             self.offset_at(element, |axis| extent(axis) - 1) + height * stride + step * share;
         let ahead = (self.resolve)(code, &ahead);
-        let most = (share * count).min(MOST_LINES * CACHE_LINE / element_bytes);
+        let lines = if *is_whole { MOST_LINES_OF_WEIGHTS } else { MOST_LINES };
+        let most = (share * count).min(lines * CACHE_LINE / element_bytes);
         let span = (&ahead, &(share * count).into());
         fetch(code, (element, *element_bytes), span, most, Cache::Second);
     }

@@ -101,4 +101,6 @@ pub struct Stream {
     pub element_bytes: usize,
     /// The elements from row to row.
     pub stride: usize,
+    /// Whether every line is asked for, however many a step has, since the tile waits for nothing else.
+    pub is_whole: bool,
 }

@@ -81,7 +81,50 @@ impl Tiler<'_> {
         self.unroll(schedule, last, shared.map(|_| rows * vectors));
         if let Some(shared) = shared {
             self.order_product(schedule, shared, vector, (rows, vectors), indices);
+        } else if let Some(row) = row.filter(|_| self.nest.block_dots().is_some()) {
+            schedule.plan.prefetch.streams = self.panels_read_once(&vector_loads, row);
+        } else if let Some(row) = row.filter(|_| sliding.is_some()) {
+            self.order_window(schedule, &vector_loads, row, rows);
         }
+    }
+
+    /// A depthwise convolution takes all channels at each position, which reads its image in order. If
+    /// their windows and weights overflow L1, it takes a few channels at a time instead: through the whole
+    /// image if that is in L2, and else through one row.
+    fn order_window(&self, schedule: &mut Schedule, loads: &[&Element], row: &Symbol, rows: usize) {
+        let Some(weights) = loads.iter().find(|load| !self.depends(load, row)) else { return };
+        let is_channel = |axis: &Symbol| self.depends(weights, axis);
+        let channels: usize = self.nest.axes.iter().filter(|x| is_channel(x)).map(size).product();
+        let taps: usize = self.nest.inner_axes().iter().map(size).product();
+        let window = taps + taps.isqrt() * (rows - 1);
+        if channels.saturating_mul(taps + window) <= resident(self.target.l1_bytes) {
+            return;
+        }
+        let is_staged =
+            |load: &&Element| !matches!(self.buffers[load.buffer].storage, Storage::Argument(_));
+        let image = typical(&self.nest.axes.iter().map(extent).product());
+        if loads.iter().any(is_staged) || image <= resident(self.target.l2_bytes) {
+            schedule.loops.sort_by_key(|each| !is_channel(&each.index));
+        } else {
+            schedule.loops.sort_by_key(|each| each.index == *row);
+        }
+    }
+
+    /// The quantised weights of a product of one row, whose tile has a panel for each `row`. Side by side those are
+    /// too short for the CPU's own prefetcher to follow, although together they are one stream. Wider
+    /// weights have longer panels, and only lose by this.
+    fn panels_read_once(&self, loads: &[&Element], row: &Symbol) -> Vec<Stream> {
+        let stream = |&load: &&Element| {
+            let stride = load.offset.slope(row)?.as_size()?;
+            let is_far = self.buffers[load.buffer].is_weight
+                && size(row).saturating_mul(stride) >= PREFETCHED_ELEMENTS
+                && self.nest.lookups_in(&load.offset).next().is_none();
+            let element_bytes = self.element_bytes(load);
+            is_far.then(|| Stream { element: load.clone(), element_bytes, stride, is_whole: true })
+        };
+        let mut streams: Vec<_> = loads.iter().filter_map(stream).collect();
+        streams.dedup_by_key(|stream| stream.element.buffer);
+        streams
     }
 
     fn sum_type(&self) -> ScalarType {
@@ -231,6 +274,7 @@ impl Tiler<'_> {
             element: element.clone(),
             element_bytes: self.element_bytes(element),
             stride,
+            is_whole: false,
         })
     }
 
@@ -254,6 +298,7 @@ impl Tiler<'_> {
             element: operand.clone(),
             element_bytes: self.element_bytes(operand),
             stride,
+            is_whole: false,
         })
     }
 
