@@ -172,6 +172,13 @@ graphc_status graphc_context_get_name(const graphc_context *context,
                                       size_t position,
                                       const char **name);
 
+// Gives the label that a position, or a column, of a classifier's output stands for. It is null
+// past the last label, and so for an output that has none. It lasts as long as the context.
+graphc_status graphc_context_get_label(const graphc_context *context,
+                                       size_t output,
+                                       size_t position,
+                                       const char **label);
+
 // Frees a context, which may be null.
 void graphc_context_destroy(graphc_context *context);
 

@@ -219,6 +219,10 @@ static void a_size_may_depend_on_data(void) {
     HOLDS(found.shape, ptrdiff_t, 1, 2);
     HOLDS(places, int64_t, 1, 3);
     HOLDS(steps, int64_t, 0, 1, 9);
+
+    const char *label = "";
+    OK(graphc_context_get_label(context, 0, 0, &label));
+    CHECK(label == NULL);
     graphc_context_destroy(context);
 }
 

@@ -91,7 +91,7 @@ pub enum Command {
         after_help = "Example:\n  graphc check model.onnx --inputs in.npz --expected out.npz"
     )]
     Check(Check),
-    /// List the supported ONNX operators
+    /// List the supported ONNX and Core ML operators
     #[command(after_help = "Example:\n  graphc ops")]
     Ops,
     /// Print a script with which a shell completes commands and flags
@@ -184,8 +184,8 @@ pub struct Dump {
     pub inputs: Inputs,
     #[command(flatten)]
     pub machines: Machines,
-    /// The last stage to run
-    #[arg(long, value_name = "STAGE", default_value = "fuse", value_parser = one_of(STAGES))]
+    /// The last stage to run; for JSON, by default import
+    #[arg(long, value_name = "STAGE", default_value = "fuse", default_value_if("format", "json", "import"), value_parser = one_of(STAGES))]
     pub after: Stage,
     /// Leave out the elements of large constants
     #[arg(long)]
@@ -199,6 +199,8 @@ pub struct Dump {
 pub enum Format {
     /// The stage's own text
     Text,
+    /// The JSON form, of a stage up to simplify
+    Json,
     /// A drawing for Graphviz, of a stage up to fuse
     Dot,
 }
@@ -209,7 +211,7 @@ pub struct Explain {
     pub source: Source,
     #[command(flatten)]
     pub inputs: Inputs,
-    /// Show only the nodes whose description, or a reader's, has this text in it
+    /// Show only the nodes whose description has this text in it
     #[arg(long, value_name = "TEXT")]
     pub node: Option<String>,
 }

@@ -1,20 +1,27 @@
 //! The arrays that a command runs on: read from files, or made up.
 
-use anyhow::{Context, Result};
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow};
 use graphc::file::{Role, read_array, read_arrays};
 use graphc::{
-    CompileOptions, Dim, FunctionDescriptor, NDArray, NDArrayDescriptor, NDArrayView, Number,
+    CompileOptions, Dim, Error, FunctionDescriptor, NDArray, NDArrayDescriptor, NDArrayView, Number,
 };
 use graphc_tensor::memory;
 
 use crate::arguments::Inputs;
+use crate::inspect::printable;
 
 /// Made-up inputs are the same in every run.
 const SEED: u64 = 1;
 
 /// Inputs and first values of states, by name.
 #[derive(Default)]
-pub struct Arrays(Vec<(String, NDArray)>);
+pub struct Arrays {
+    named: Vec<(String, NDArray)>,
+    /// If they are made up, the size that each dynamic dimension was given.
+    assumed: Option<BTreeMap<String, i64>>,
+}
 
 impl Arrays {
     /// A folder's positions are those of `declared`. `--input` replaces what `--inputs` gave.
@@ -27,7 +34,7 @@ impl Arrays {
         for (name, path) in &flags.input {
             arrays.push((name.clone(), read_array(path)?));
         }
-        Ok(Self(arrays))
+        Ok(Self { named: arrays, assumed: None })
     }
 
     /// Floats from -1 to 1, and other types 0 or 1. A dynamic dimension is 1, or its least size.
@@ -48,11 +55,31 @@ impl Arrays {
         for (_, array) in &mut arrays {
             *array = random_like(array, &mut random)?;
         }
-        Ok(Self(arrays))
+        let descriptors = function.input_names().filter_map(|name| function.input_descriptor(name));
+        let symbols = descriptors.flat_map(NDArrayDescriptor::shape).flat_map(Dim::symbols);
+        let assumed = symbols.map(|symbol| (symbol.name().to_owned(), smallest(&symbol))).collect();
+        Ok(Self { named: arrays, assumed: Some(assumed) })
+    }
+
+    /// Adds to an error what was assumed, if the arrays are made up.
+    pub fn blame<T>(&self, outcome: Result<T, impl Into<anyhow::Error>>) -> Result<T> {
+        outcome.map_err(Into::into).map_err(|error| {
+            let is_stopped = matches!(error.downcast_ref(), Some(Error::TimedOut { .. } | Error::Unsupported(_)));
+            let Some(assumed) = self.assumed.as_ref().filter(|_| !is_stopped) else { return error };
+            let sizes = Vec::from_iter(assumed.iter().map(|(name, size)| format!("{name}={size}")));
+            match sizes.is_empty() {
+                true => anyhow!("{error:#}\nthe inputs were made up; give real ones with --inputs"),
+                false => anyhow!(
+                    "{error:#}\nthe inputs were made up, with {}; give other sizes with --dim NAME=N, \
+                     or real inputs with --inputs",
+                    printable(&sizes.join(", "))
+                ),
+            }
+        })
     }
 
     pub fn views(&self) -> impl Iterator<Item = (&str, NDArrayView<'_>)> {
-        self.0.iter().map(|(name, array)| (&**name, array.view()))
+        self.named.iter().map(|(name, array)| (&**name, array.view()))
     }
 
     /// `options`, with the given optional inputs required, and unless `is_dynamic` with each
@@ -71,9 +98,12 @@ impl Arrays {
     }
 }
 
+fn smallest(symbol: &graphc::Symbol) -> i64 {
+    1.clamp(symbol.bounds().0, symbol.bounds().1)
+}
+
 fn smallest_shape(descriptor: &NDArrayDescriptor) -> Vec<usize> {
-    let smallest = |symbol: &graphc::Symbol| Some(1.clamp(symbol.bounds().0, symbol.bounds().1));
-    let size = |dim: &Dim| dim.evaluate(&smallest).unwrap_or(0).max(0) as usize;
+    let size = |dim: &Dim| dim.evaluate(&|x| Some(smallest(x))).unwrap_or(0).max(0) as usize;
     descriptor.shape().iter().map(size).collect()
 }
 

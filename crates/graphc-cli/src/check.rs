@@ -18,7 +18,8 @@ pub fn check(arguments: &Check, out: &mut dyn Write) -> Result<()> {
     if arguments.expected.is_none() {
         context.set_seed(seed);
     }
-    let outputs = progress::during("running", || context.run(session.inputs()))?;
+    let outputs = progress::during("running", || context.run(session.inputs()));
+    let outputs = session.arrays.blame(outputs)?;
     let results = session.results(outputs, &context)?;
     let expected = match &arguments.expected {
         Some(path) => {

@@ -10,7 +10,7 @@ use crate::arguments::{Dump, Explain, Format, Inspect};
 use crate::progress;
 use crate::session::open_with_inputs;
 
-/// The most nodes that one line lists.
+/// The most nodes that one line, or one reason, lists.
 const MOST_LISTED: usize = 4;
 
 pub fn inspect(arguments: &Inspect, out: &mut dyn Write) -> Result<()> {
@@ -52,6 +52,7 @@ pub fn dump(arguments: &Dump, out: &mut dyn Write) -> Result<()> {
     let text = || progress::during("compiling", || model.dump(after, &options, &inputs));
     Ok(match arguments.format {
         Format::Dot => write!(out, "{}", dot()?),
+        Format::Json => writeln!(out, "{}", text()?.to_json()?),
         Format::Text if arguments.brief => write!(out, "{:#}", text()?),
         Format::Text => write!(out, "{}", text()?),
     }?)
@@ -62,13 +63,30 @@ pub fn explain(arguments: &Explain, out: &mut dyn Write) -> Result<()> {
     let inputs: Vec<_> = arrays.views().collect();
     let mut all = progress::during("compiling", || model.explain(&options, &inputs))?;
     let (total, wanted) = (all.len(), arguments.node.as_deref().unwrap_or_default());
-    all.retain(|x| x.readers.iter().chain([&x.node]).any(|node| node.contains(wanted)));
-    for group in all.chunk_by(|a, b| a.function == b.function) {
-        writeln!(out, "function {}", printable(&group[0].function))?;
-        for Unfused { node, stored, readers, reason, .. } in group {
-            writeln!(out, "  {}: {}", printable(node), printable(stored))?;
-            writeln!(out, "    is not fused with {}", abridged(readers))?;
-            writeln!(out, "    because {reason}")?;
+    all.retain(|x| x.node.contains(wanted));
+    for function in all.chunk_by(|a, b| a.function == b.function) {
+        writeln!(out, "function {}", printable(&function[0].function))?;
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        function.iter().for_each(|x| by_reason.entry(x.reason).or_default().push(x));
+        let bytes = |values: &[&Unfused]| values.iter().map(|x| x.bytes as f64).sum::<f64>();
+        let mut groups = Vec::from_iter(by_reason);
+        groups.sort_by(|(_, a), (_, b)| bytes(b).total_cmp(&bytes(a)));
+        for (reason, mut values) in groups {
+            writeln!(
+                out,
+                "  because {reason}: {}, of {:.2} MB",
+                values.len(),
+                bytes(&values) / 1e6
+            )?;
+            values.sort_by_key(|x| std::cmp::Reverse(x.bytes));
+            let most = if arguments.node.is_some() { values.len() } else { MOST_LISTED };
+            for Unfused { node, stored, readers, .. } in values.iter().take(most) {
+                writeln!(out, "    {}: {}", printable(node), printable(stored))?;
+                writeln!(out, "      is not fused with {}", abridged(readers))?;
+            }
+            if values.len() > most {
+                writeln!(out, "    and {} more", values.len() - most)?;
+            }
         }
     }
     let shown = if all.len() < total { format!("{} of ", all.len()) } else { String::new() };
@@ -76,10 +94,12 @@ pub fn explain(arguments: &Explain, out: &mut dyn Write) -> Result<()> {
 }
 
 pub fn ops(out: &mut dyn Write) -> Result<()> {
-    for operator in graphc::onnx_operators() {
-        let joint = if operator.domain.is_empty() { "" } else { "." };
-        let name = format!("{}{joint}{}", operator.domain, operator.name);
-        writeln!(out, "{}", format!("{name:32} {}", operator.attributes.join(", ")).trim_end())?;
+    let onnx = graphc::onnx_operators().map(|x| (x.domain, x.name, x.attributes));
+    let core_ml =
+        graphc::core_ml_operators().map(|(name, parameters)| ("coreml", name, parameters));
+    for (domain, name, attributes) in onnx.chain(core_ml) {
+        let name = if domain.is_empty() { name.into() } else { format!("{domain}.{name}") };
+        writeln!(out, "{}", format!("{name:32} {}", attributes.join(", ")).trim_end())?;
     }
     Ok(())
 }

@@ -58,7 +58,7 @@ impl Session {
             let arrays = read(model.descriptor(name)?, &function)?;
             let options = arrays.apply(options.only_function(name), &function, call.inputs.dynamic);
             let options = options.perf_map(call.perf_map);
-            (progress::during("compiling", || model.compile(&options))?, arrays)
+            (arrays.blame(progress::during("compiling", || model.compile(&options)))?, arrays)
         };
         let mut function = program.function(function_name(source, program.functions())?)?;
         if let Some(timeout) = call.timeout {

@@ -21,7 +21,7 @@ const MAX_SAMPLES: usize = 1 << 16;
 pub fn bench(arguments: &Timing, out: &mut dyn Write) -> Result<()> {
     let session = Session::open(&arguments.call, WithoutInputs::MakeUp)?;
     let started = Instant::now();
-    let mut repeater = Repeater::after_first_run(&session)?;
+    let mut repeater = session.arrays.blame(Repeater::after_first_run(&session))?;
     let first_result_ms = (session.preparation + started.elapsed()).as_secs_f64() * 1e3;
     let (runs, mut micros) = progress::during("timing", || repeater.repeat(arguments.seconds))?;
     micros.sort_by(f64::total_cmp);

@@ -21,6 +21,7 @@ mod tests;
 mod weights;
 
 pub use model::CoreMlModel;
+pub use registry::operators;
 pub use signature::{DeclaredValue, Signature};
 
 /// Tells this build of the crate from any other, for stored machine code.

@@ -54,3 +54,8 @@ impl Operator {
 pub(crate) static BY_NAME: LazyLock<BTreeMap<Text, &Operator>> = LazyLock::new(|| {
     FAMILIES.iter().copied().flatten().map(|operator| (operator.name, operator)).collect()
 });
+
+/// Every supported operator and its parameters, by name.
+pub fn operators() -> impl Iterator<Item = (Text, Vec<Text>)> {
+    BY_NAME.values().map(|operator| (operator.name, operator.parameters.names().collect()))
+}

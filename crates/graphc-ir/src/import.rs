@@ -1,7 +1,7 @@
 //! What the importers of other tools' formats share: how a row of their tables of operators lists its
-//! attributes, and the survey of all that a model uses and graphc lacks.
+//! attributes, the survey of all that a model uses and graphc lacks, and a model's metadata.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
 use crate::{Error, Result};
@@ -59,4 +59,32 @@ impl Survey {
         let lines: String = self.missing.iter().flat_map(|what| ["\n  ", what]).collect();
         Err(Error::unsupported(format!("the model uses what graphc doesn't support:{lines}")))
     }
+}
+
+/// What a model's file says about itself. What it leaves out is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Metadata {
+    /// The tool that wrote the file.
+    pub producer_name: String,
+    /// The model's namespace.
+    pub domain: String,
+    /// The model's own version.
+    pub version: Option<i64>,
+    /// What the model is.
+    pub description: String,
+    /// The name of its graph.
+    pub graph_name: String,
+    /// What its graph is.
+    pub graph_description: String,
+    /// Further entries, such as a vocabulary.
+    pub custom: BTreeMap<String, String>,
+    /// The names that the file gives to dimensions of its inputs and outputs.
+    pub dimension_names: BTreeSet<String>,
+}
+
+/// The operator in an importer's origin of a node, which reads "Add `name`", after any calls that
+/// lead to it. The origins of arguments, weights and the text form have none.
+pub fn source_operator(origin: &str) -> Option<&str> {
+    let (operator, _) = origin.rsplit("` > ").next()?.split_once(" `")?;
+    operator.chars().all(|c| c.is_ascii_alphanumeric() || c == '_').then_some(operator)
 }

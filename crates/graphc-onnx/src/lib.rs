@@ -8,6 +8,7 @@
 
 mod expansion;
 mod import;
+mod labels;
 mod model;
 mod ops;
 mod order;

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use graphc_ir::import::Metadata;
 use graphc_ir::{Error, Imported, Result, Specialization};
-use graphc_tensor::Blob;
 use graphc_tensor::file::protobuf;
+use graphc_tensor::{Blob, NDArrayDescriptor};
 use rustc_hash::FxHashMap;
 
 use crate::proto::{
     FunctionProto, GraphProto, ModelProto, NodeProto, OperatorSetIdProto, canonical_domain,
 };
 use crate::weights::{Weights, open_external};
-use crate::{Signature, expansion, import, order, support};
+use crate::{Signature, expansion, import, labels, order, signature, support};
 
 /// Protocol buffers nest 100 deep. A subgraph takes three levels, and a declared shape five more.
 const MAX_SUBGRAPH_DEPTH: usize = 31;
@@ -37,6 +38,7 @@ pub struct OnnxModel {
     /// The model's own functions, by name.
     functions: FxHashMap<String, Vec<FunctionProto>>,
     signature: Signature,
+    metadata: Metadata,
     /// Why the model can't be imported, if it uses anything that is unsupported or is too large.
     refusal: Option<Error>,
 }
@@ -70,19 +72,31 @@ impl OnnxModel {
 
     fn decode(bytes: Blob, open: impl Fn(&str) -> Result<Blob>) -> Result<Self> {
         let proto = protobuf::decode(&bytes).map_err(|error| Error::invalid(error.to_string()))?;
-        let ModelProto { graph, opset_import: opsets, mut functions } =
-            proto.map_err(undecodable)?;
-        let mut graph = graph.ok_or_else(|| not_onnx("it has no graph"))?;
+        let proto: ModelProto = proto.map_err(undecodable)?;
+        let (opsets, mut functions) = (proto.opset_import, proto.functions);
+        let mut graph = proto.graph.ok_or_else(|| not_onnx("it has no graph"))?;
+        let metadata = Metadata {
+            producer_name: proto.producer_name,
+            domain: proto.domain,
+            version: proto.model_version,
+            description: proto.doc_string,
+            graph_name: graph.name.clone(),
+            graph_description: graph.doc_string.clone(),
+            custom: proto.metadata_props.into_iter().map(|x| (x.key, x.value)).collect(),
+            dimension_names: signature::dimension_names(&graph).collect(),
+        };
+        order::sort(&mut graph.node);
+        let labels =
+            if functions.is_empty() { labels::number(&mut graph) } else { BTreeMap::new() };
         let weights = Weights::gather(bytes, &mut graph, &mut functions, &open)?;
         let mut by_name: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        order::sort(&mut graph.node);
         for mut function in functions {
             order::sort(&mut function.node);
             by_name.entry(function.name.clone()).or_default().push(function);
         }
-        let signature = Signature::of(&graph);
+        let signature = Signature::of(&graph, labels);
         let mut model =
-            Self { graph, opsets, weights, functions: by_name, signature, refusal: None };
+            Self { graph, opsets, weights, functions: by_name, signature, metadata, refusal: None };
         model.refusal = support::check(&model).and_then(|()| expansion::check(&model)).err();
         Ok(model)
     }
@@ -102,18 +116,39 @@ impl OnnxModel {
         &self.signature
     }
 
+    /// What the file says about itself.
+    pub fn metadata(&self) -> &Metadata {
+        &self.metadata
+    }
+
+    /// The type and shape of each tensor that the file stores.
+    pub fn stored_tensors(&self) -> Vec<NDArrayDescriptor> {
+        let mut tensors: Vec<_> = self.graph.initializer.iter().collect();
+        for attribute in self.nodes().into_iter().flat_map(|node| &node.attribute) {
+            tensors.extend(attribute.t.as_deref());
+            tensors.extend(attribute.g.iter().flat_map(|graph| &graph.initializer));
+        }
+        let constants = tensors.into_iter().filter_map(|x| self.weights.constant(x).ok());
+        constants.map(|constant| constant.descriptor()).collect()
+    }
+
     /// How many nodes of each operator the model has, in subgraphs and in functions too.
     pub fn operator_counts(&self) -> BTreeMap<String, usize> {
         let mut counts = BTreeMap::new();
-        let mut pending = vec![&self.graph.node];
-        pending.extend(self.functions.values().flatten().map(|function| &function.node));
-        while let Some(nodes) = pending.pop() {
-            for node in nodes {
-                *counts.entry(node.operator_name()).or_default() += 1;
-                pending.extend(node.subgraphs().map(|graph| &graph.node));
-            }
+        for node in self.nodes() {
+            *counts.entry(node.operator_name()).or_default() += 1;
         }
         counts
+    }
+
+    fn nodes(&self) -> Vec<&NodeProto> {
+        let (mut all, mut pending) = (Vec::new(), vec![&self.graph.node]);
+        pending.extend(self.functions.values().flatten().map(|function| &function.node));
+        while let Some(nodes) = pending.pop() {
+            all.extend(nodes);
+            pending.extend(nodes.iter().flat_map(NodeProto::subgraphs).map(|graph| &graph.node));
+        }
+        all
     }
 
     /// Builds the module, whose one function is `main`, or says what it must be told first.

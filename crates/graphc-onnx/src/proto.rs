@@ -1,12 +1,23 @@
-//! The parts of ONNX's protobuf messages that bear on a model's meaning.
+//! The parts of ONNX's protobuf messages that graphc reads.
 
 use bytes::Bytes;
 use graphc_tensor::file::protobuf;
-pub(crate) use graphc_tensor::file::tensor_proto::TensorProto;
+pub(crate) use graphc_tensor::file::tensor_proto::{StringStringEntryProto, TensorProto};
 use prost::Message;
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct ModelProto {
+    #[prost(string, tag = "2")]
+    pub producer_name: String,
+    #[prost(string, tag = "4")]
+    pub domain: String,
+    #[prost(int64, optional, tag = "5")]
+    pub model_version: Option<i64>,
+    #[prost(string, tag = "6")]
+    pub doc_string: String,
+    #[prost(message, repeated, tag = "14")]
+    pub metadata_props: Vec<StringStringEntryProto>,
     #[prost(message, optional, tag = "7")]
     pub graph: Option<GraphProto>,
     #[prost(message, repeated, tag = "8")]
@@ -25,7 +36,12 @@ pub(crate) struct OperatorSetIdProto {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "protobuf")]
 pub(crate) struct GraphProto {
+    #[prost(string, tag = "2")]
+    pub name: String,
+    #[prost(string, tag = "10")]
+    pub doc_string: String,
     #[prost(message, repeated, tag = "1")]
     pub node: Vec<NodeProto>,
     #[prost(message, repeated, tag = "5")]

@@ -37,6 +37,9 @@ type Text = &'static str;
 /// The domain of ONNX Runtime's own operators.
 pub(crate) const MICROSOFT: Text = "com.microsoft";
 
+/// The domain of trees, linear models and the preparation of their features.
+pub(crate) const ML: Text = "ai.onnx.ml";
+
 /// An operator that gives one tensor.
 pub(crate) const fn one(name: Text, attributes: Text, build: Function<Value>) -> Operator {
     Operator { domain: "", name, attributes: Attributes(attributes), build: Build::One(build) }

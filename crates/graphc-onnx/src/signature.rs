@@ -1,7 +1,9 @@
 //! What a model declares of its inputs and outputs.
 
+use std::collections::BTreeMap;
+
 use graphc_tensor::file::tensor_proto;
-use graphc_tensor::{Dim, NDArrayDescriptor, ScalarType};
+use graphc_tensor::{Dim, Labels, NDArrayDescriptor, ScalarType};
 use rustc_hash::FxHashSet;
 
 use crate::proto::{DimensionProto, GraphProto, ValueInfoProto};
@@ -15,6 +17,8 @@ pub struct Signature {
     pub outputs: Vec<DeclaredValue>,
     /// The names of the outputs, as often as the file lists them.
     pub listed_outputs: Vec<String>,
+    /// For each output that the file declares as strings or as maps, what its numbers stand for.
+    pub labels: BTreeMap<String, Labels>,
 }
 
 /// An input or an output.
@@ -40,41 +44,49 @@ impl DeclaredValue {
 }
 
 impl Signature {
-    pub(crate) fn of(graph: &GraphProto) -> Self {
-        let all_dimensions = graph.input.iter().chain(&graph.output).filter_map(dimensions);
-        let mut labels: FxHashSet<_> =
-            all_dimensions.flatten().map(|dimension| dimension.dim_param.clone()).collect();
+    pub(crate) fn of(graph: &GraphProto, labels: BTreeMap<String, Labels>) -> Self {
+        let mut taken: FxHashSet<_> = dimension_names(graph).collect();
         let defaults: FxHashSet<_> = graph.initializer.iter().map(|tensor| &tensor.name).collect();
         let inputs = graph.input.iter();
-        let inputs = inputs.map(|info| declare(info, defaults.contains(&info.name), &mut labels));
+        let inputs = inputs.map(|info| declare(info, defaults.contains(&info.name), &mut taken));
         let (inputs, mut seen) = (inputs.collect(), FxHashSet::default());
         let outputs = graph.output.iter().filter(|info| seen.insert(&info.name));
         Self {
             inputs,
-            outputs: outputs.map(|info| declare(info, false, &mut labels)).collect(),
+            outputs: outputs.map(|info| declare(info, false, &mut taken)).collect(),
+            labels,
             listed_outputs: graph.output.iter().map(|info| info.name.clone()).collect(),
         }
     }
+}
+
+/// The names that the graph gives to dimensions of its inputs and outputs, with repeats.
+pub(crate) fn dimension_names(graph: &GraphProto) -> impl Iterator<Item = String> {
+    let all = graph.input.iter().chain(&graph.output).filter_map(dimensions).flatten();
+    all.map(|dimension| dimension.dim_param.clone()).filter(|name| is_name(name))
+}
+
+/// Exporters write the others for a size that they don't know.
+fn is_name(text: &str) -> bool {
+    !matches!(text, "" | "?" | "-1")
 }
 
 fn dimensions(info: &ValueInfoProto) -> Option<&[DimensionProto]> {
     Some(&info.tensor_type()?.shape.as_ref()?.dim)
 }
 
-/// `labels` holds the names of dimensions that are taken.
+/// `taken` holds the names of dimensions so far.
 fn declare(
     info: &ValueInfoProto,
     has_default: bool,
-    labels: &mut FxHashSet<String>,
+    taken: &mut FxHashSet<String>,
 ) -> DeclaredValue {
     let mut size = |(axis, dimension): (usize, &DimensionProto)| match dimension.dim_value {
         Some(size) if size >= 0 => Dim::from(size),
-        _ if !matches!(dimension.dim_param.as_str(), "" | "?" | "-1") => {
-            Dim::named(&dimension.dim_param)
-        }
+        _ if is_name(&dimension.dim_param) => Dim::named(&dimension.dim_param),
         _ => {
             let mut label = format!("{}_{axis}", info.name);
-            while !labels.insert(label.clone()) {
+            while !taken.insert(label.clone()) {
                 label.push('_');
             }
             Dim::named(&label)

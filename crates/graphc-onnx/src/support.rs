@@ -5,6 +5,7 @@ use graphc_ir::import::Survey;
 use graphc_tensor::file::tensor_proto;
 use rustc_hash::FxHashSet;
 
+use crate::labels::STRING;
 use crate::proto::{
     AttributeProto, AttributeType, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto,
     canonical_domain, opset_version,
@@ -42,6 +43,9 @@ impl<'a> Walk<'a> {
         for (side, infos) in [("input", &graph.input), ("output", &graph.output)] {
             for info in infos {
                 match info.tensor_type() {
+                    Some(declared) if declared.elem_type == STRING => self
+                        .survey
+                        .lacks(format!("the {side} `{}`, which holds strings", info.name)),
                     Some(declared) => self.data_type(declared.elem_type),
                     None if info.r#type.is_none() => {}
                     None => {

@@ -1,9 +1,9 @@
-//! The two ways to get a program. `graphc.compile` gathers the arguments of the first.
+//! The ways to get a program. `graphc.compile` gathers the arguments of `compile`.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 
-use graphc::{CompileOptions, Isa, Layout, Model, Precision};
+use graphc::{CompileOptions, Dim, Isa, Layout, Model, Precision};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -37,6 +37,9 @@ pub struct Options {
     direct_convolutions: Option<bool>,
     flush_denormals: Option<bool>,
     seed: Option<u64>,
+    /// As ONNX Runtime does: takes a file of an unknown extension for ONNX, and ignores the size of
+    /// a dimension that the model lacks.
+    is_lenient: bool,
 }
 
 #[derive(FromPyObject)]
@@ -46,16 +49,51 @@ enum Sizes {
 }
 
 #[pyfunction]
-pub fn compile(py: Python<'_>, source: Source, options: Options) -> PyResult<Program> {
+pub fn compile(py: Python<'_>, source: Source, mut options: Options) -> PyResult<Program> {
     let model = py.detach(|| match &source {
         Source::Onnx(bytes) => Model::from_onnx(bytes.to_vec()),
         Source::Text(text) => Model::parse(text),
+        Source::File(path) if options.is_lenient && !has_own_reader(path) => Model::load_onnx(path),
         Source::File(path) => Model::load(path),
     });
     let model = model.or_raise()?;
+    if options.is_lenient {
+        let known = dimensions_of(&model);
+        options.dims.retain(|name, _| known.contains(name));
+    }
     let chosen = options.over(model.saved_options().clone())?;
     let program = py.detach(|| model.compile(&chosen)).or_raise()?;
     Program::new(program, options.function.as_deref(), options.threads)
+}
+
+fn has_own_reader(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    let own = ["graph", "json", "gcx", "mlpackage", "mlmodel", "mlmodelc"];
+    own.iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// The names of the dimensions of a model's inputs.
+fn dimensions_of(model: &Model) -> BTreeSet<String> {
+    let inputs = model.functions().iter().flat_map(|function| {
+        let names = function.input_names().chain(function.optional_input_names());
+        names.filter_map(|name| function.input_descriptor(name))
+    });
+    let symbols = inputs.flat_map(|input| input.shape()).flat_map(Dim::symbols);
+    symbols.map(|symbol| symbol.name().into()).collect()
+}
+
+/// The program in a pickle.
+#[pyfunction]
+pub fn restore(
+    py: Python<'_>,
+    contents: &[u8],
+    function: &str,
+    threads: usize,
+) -> PyResult<Program> {
+    // SAFETY: a pickle can run any code as it is.
+    let program =
+        py.detach(|| unsafe { graphc::Program::from_trusted_bytes(contents) }).or_raise()?;
+    Program::new(program.with_threads(threads), Some(function), threads)
 }
 
 /// Map a .gcx file, and compile only if it is from another build or kind of CPU.

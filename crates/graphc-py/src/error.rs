@@ -10,6 +10,8 @@ use pyo3::prelude::*;
 create_exception!(graphc, Error, PyException, "A model could not be loaded, compiled or run.");
 create_exception!(graphc, UnsupportedError, Error, "graphc or this CPU can't run a valid model.");
 
+create_exception!(graphc, RunError, Error, "A run failed on its data, or was stopped.");
+
 pub trait OrRaise<T> {
     fn or_raise(self) -> PyResult<T>;
 }
@@ -29,6 +31,7 @@ fn exception(error: &graphc::Error) -> PyErr {
         graphc::Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
         graphc::Error::TimedOut { .. } => PyTimeoutError::new_err(message),
         graphc::Error::Unsupported(_) => UnsupportedError::new_err(message),
+        graphc::Error::Run(_) | graphc::Error::Cancelled => RunError::new_err(message),
         _ => Error::new_err(message),
     }
 }

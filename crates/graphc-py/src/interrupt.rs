@@ -1,6 +1,8 @@
 //! Runs without the GIL, and still heeds Ctrl-C.
 
 use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use graphc::RunOptions;
@@ -25,6 +27,35 @@ pub fn options(timeout: Option<f64>) -> PyResult<RunOptions> {
     let Some(seconds) = timeout else { return Ok(options) };
     let refuse = |_| PyValueError::new_err(format!("a timeout can't be {seconds} seconds"));
     Ok(options.timeout(Duration::try_from_secs_f64(seconds).map_err(refuse)?))
+}
+
+/// While it is set, from any thread, the runs that were given it stop.
+#[pyclass(module = "graphc._native", frozen)]
+#[derive(Default)]
+pub struct StopFlag(Arc<AtomicBool>);
+
+#[pymethods]
+impl StopFlag {
+    #[new]
+    fn new() -> Self {
+        Self::default()
+    }
+
+    #[getter]
+    fn is_set(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    fn set(&self, on: bool) {
+        self.0.store(on, Ordering::Relaxed);
+    }
+}
+
+impl StopFlag {
+    pub fn options(&self) -> RunOptions {
+        let flag = self.0.clone();
+        RunOptions::default().cancel_if(move || flag.load(Ordering::Relaxed) || is_interrupted())
+    }
 }
 
 pub fn run<T: Send>(

@@ -15,13 +15,15 @@ mod program;
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
-    use crate::compile::{compile, load_trusted};
+    use crate::compile::{compile, load_trusted, restore};
     #[pymodule_export]
     use crate::context::Context;
     #[pymodule_export]
     use crate::descriptor::Descriptor;
     #[pymodule_export]
-    use crate::error::{Error, UnsupportedError};
+    use crate::error::{Error, RunError, UnsupportedError};
+    #[pymodule_export]
+    use crate::interrupt::StopFlag;
     #[pymodule_export]
     use crate::program::Program;
 

@@ -1,10 +1,11 @@
 //! `graphc.Program`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use graphc::{Function, FunctionDescriptor};
+use graphc::{Function, FunctionDescriptor, Labels};
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyMapping, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyMapping, PyTuple};
 
 use crate::array::{Argument, check_apart};
 use crate::context::Context;
@@ -90,6 +91,12 @@ impl Program {
         Self::new(self.program.with_seed(seed), Some(self.name()), self.threads)
     }
 
+    /// The same program, whose runs stop while the flag is set.
+    fn _stopped_by(&self, flag: &interrupt::StopFlag) -> Self {
+        let function = self.function.with_options(flag.options());
+        Self { function, program: self.program.clone(), threads: self.threads }
+    }
+
     /// Write a .gcx file, whole or not at all.
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         py.detach(|| self.program.save(path)).or_raise()
@@ -147,8 +154,57 @@ impl Program {
         describe(py, all.state_names(), |name| all.state_descriptor(name))
     }
 
-    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
-        this.py().import("graphc._pickling")?.call_method1("reduce", (this, this.get().threads))
+    /// For each output of a classifier that stands for strings or for maps, its labels.
+    ///
+    /// An output of integers holds positions among them, and one of floats has a column for each.
+    #[getter]
+    fn labels<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let (function, all) = (self.function.descriptor(), PyDict::new(py));
+        for name in function.output_names() {
+            match function.labels(name) {
+                Some(Labels::NumberedColumns(numbers)) => all.set_item(name, numbers)?,
+                Some(labels) => all.set_item(name, labels.texts())?,
+                None => {}
+            }
+        }
+        Ok(all)
+    }
+
+    /// The outputs as the model declares them.
+    #[getter]
+    fn _declared_outputs<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        let all =
+            self.program.model().and_then(|model| model.descriptor(self.name())).or_raise()?;
+        describe(py, all.output_names(), |name| all.output_descriptor(name))
+    }
+
+    /// The outputs that stand for maps.
+    #[getter]
+    fn _map_outputs(&self) -> Vec<&str> {
+        let function = self.function.descriptor();
+        let holds_maps =
+            |name: &&str| !matches!(function.labels(name), None | Some(Labels::Elements(_)));
+        function.output_names().filter(holds_maps).collect()
+    }
+
+    /// The fields of ONNX Runtime's `ModelMetadata`, and the model's own names of dimensions.
+    #[getter]
+    fn _metadata<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyDict>, BTreeSet<String>)> {
+        let (metadata, fields) = (self.program.model().or_raise()?.metadata(), PyDict::new(py));
+        fields.set_item("producer_name", metadata.producer_name)?;
+        fields.set_item("domain", metadata.domain)?;
+        fields.set_item("version", metadata.version.unwrap_or(i64::MAX))?;
+        fields.set_item("description", metadata.description)?;
+        fields.set_item("graph_name", metadata.graph_name)?;
+        fields.set_item("graph_description", metadata.graph_description)?;
+        fields.set_item("custom_metadata_map", metadata.custom)?;
+        Ok((fields, metadata.dimension_names))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let contents = PyBytes::new(py, &py.detach(|| self.program.to_bytes()).or_raise()?);
+        let restore = py.import("graphc._pickling")?.getattr("restore")?;
+        (restore, (contents, self.name(), self.threads)).into_pyobject(py)
     }
 
     fn __repr__(&self) -> String {

@@ -12,6 +12,8 @@ use crate::{Array, Formula, Plan, Slot, Step};
 pub struct Work {
     /// The nodes of the user's model that it computes.
     pub sources: Vec<String>,
+    /// The one of those for which it does its main work.
+    pub origin: Box<str>,
     /// Its arithmetic operations.
     pub operations: Formula,
     /// The bytes that it must read and write.

@@ -1,8 +1,8 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use graphc_ir::{Graph, Value, split_dimensions};
-use graphc_tensor::{NDArrayDescriptor, ScalarType};
+use graphc_tensor::{Labels, NDArrayDescriptor, ScalarType};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,8 @@ pub struct FunctionDescriptor {
     /// The model's own list of outputs, if that has one of them more than once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) listed_outputs: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) labels: BTreeMap<String, Labels>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -86,6 +88,11 @@ impl FunctionDescriptor {
         descriptor(&self.outputs, name)
     }
 
+    /// What an output's numbers stand for, if the model declares it as strings or as maps.
+    pub fn labels(&self, output: &str) -> Option<&Labels> {
+        self.labels.get(output)
+    }
+
     /// What a state must be before a run.
     pub fn state_descriptor(&self, name: &str) -> Option<&NDArrayDescriptor> {
         descriptor(&self.states, name)
@@ -102,7 +109,7 @@ impl FunctionDescriptor {
             optional_inputs: Vec::new(),
             outputs: outputs.into_iter().map(output).collect(),
             states: graph.states().iter().map(|state| input(state.input)).collect(),
-            listed_outputs: None,
+            ..Self::default()
         }
     }
 
@@ -193,6 +200,9 @@ impl fmt::Display for FunctionDescriptor {
                     (Some(descriptor), _) => write!(f, ": {descriptor}")?,
                     (None, Some(scalar_type)) => write!(f, ": {scalar_type}, of any rank")?,
                     (None, None) => {}
+                }
+                if let Some(labels) = self.labels(name).filter(|_| role == "output") {
+                    write!(f, ", {labels}")?;
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use graphc_ir::Node;
 use graphc_schedule::fused::{Boundary, Drawn, dot};
-use graphc_tensor::NDArrayView;
+use graphc_tensor::{NDArrayDescriptor, NDArrayView};
 
 use crate::compile::{Job, declare};
 use crate::{CompileOptions, Error, Model, Result, Stage};
@@ -17,6 +17,8 @@ pub struct Unfused {
     pub node: String,
     /// The types and shapes of what it stores.
     pub stored: String,
+    /// The bytes of that, with a typical size for each dynamic dimension.
+    pub bytes: u64,
     /// The nodes that load that, described like `node`.
     pub readers: Vec<String>,
     /// Why they don't compute it themselves.
@@ -50,6 +52,7 @@ impl Model {
                     function: function.descriptor.name.clone(),
                     node: describe(node),
                     stored: stored.join(", "),
+                    bytes: node.results.iter().map(typical_bytes).fold(0, u64::saturating_add),
                     readers: readers.into_iter().map(describe).collect(),
                     reason,
                 }
@@ -80,6 +83,11 @@ impl Model {
         };
         Ok(dot(names.zip(graphs.iter().map(Drawn::from))))
     }
+}
+
+fn typical_bytes(stored: &NDArrayDescriptor) -> u64 {
+    let count = stored.count().typical().unwrap_or(0).unsigned_abs();
+    count.saturating_mul(stored.scalar_type().bits() as u64) / 8
 }
 
 fn describe(node: &Node) -> String {

@@ -85,7 +85,8 @@ pub struct Dump(Contents);
 
 #[derive(Debug)]
 enum Contents {
-    Graphs(Module),
+    /// The graphs after this stage.
+    Graphs(Module, Stage),
     Text(String),
 }
 
@@ -109,6 +110,14 @@ pub fn onnx_operators() -> impl Iterator<Item = OnnxOperator> {
     std::iter::empty()
 }
 
+/// Every supported Core ML operator and its parameters, by name: none without the feature `coreml`.
+pub fn core_ml_operators() -> impl Iterator<Item = (&'static str, Vec<&'static str>)> {
+    #[cfg(feature = "coreml")]
+    return graphc_coreml::operators();
+    #[cfg(not(feature = "coreml"))]
+    std::iter::empty()
+}
+
 impl Model {
     /// How many nodes of each operator the source has.
     pub fn operator_counts(&self) -> Result<BTreeMap<String, usize>> {
@@ -123,8 +132,13 @@ impl Model {
         Ok(counts)
     }
 
-    /// The type and shape of each distinct constant. Another tool's model is imported to find them.
+    /// The type and shape of each array that the model stores.
     pub fn weights(&self) -> Result<Vec<NDArrayDescriptor>> {
+        if let Source::Foreign(model) = self.source()?
+            && let Some(stored) = model.stored_weights()
+        {
+            return Ok(stored);
+        }
         let options = CompileOptions::default();
         let (graphs, _) = self.import_for(&options, &declare(self, &options)?, &[])?;
         let mut seen = HashSet::new();
@@ -152,7 +166,7 @@ impl Model {
         let job = Job { model: self, options, functions: &functions, key: &key };
         let names = || functions.iter().map(|function| function.descriptor.name.clone());
         let module = |graphs: Vec<Graph>| {
-            Contents::Graphs(Module { functions: names().zip(graphs).collect() })
+            Contents::Graphs(Module { functions: names().zip(graphs).collect() }, after)
         };
         let text = |parts: Vec<String>| {
             let parts = names().zip(parts).map(|(name, part)| format!("function {name}\n{part}"));
@@ -273,13 +287,27 @@ impl Model {
     }
 }
 
+impl Dump {
+    /// The JSON form, which the stages up to [`Stage::Simplify`] have.
+    pub fn to_json(&self) -> Result<String> {
+        match &self.0 {
+            Contents::Graphs(module, Stage::Import | Stage::Shapes | Stage::Simplify) => {
+                Ok(graphc_text::json::to_string(module))
+            }
+            _ => Err(Error::Unsupported(
+                "only the stages `import`, `shapes` and `simplify` have a JSON form".into(),
+            )),
+        }
+    }
+}
+
 impl fmt::Display for Dump {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Contents::Graphs(module) if f.alternate() => {
+            Contents::Graphs(module, _) if f.alternate() => {
                 write!(f, "{}", Printed::module(module).eliding_constants())
             }
-            Contents::Graphs(module) => write!(f, "{}", Printed::module(module)),
+            Contents::Graphs(module, _) => write!(f, "{}", Printed::module(module)),
             Contents::Text(text) => f.write_str(text),
         }
     }

@@ -43,13 +43,14 @@ pub use descriptor::FunctionDescriptor;
 pub use error::{Error, NameKind, Result};
 pub use explain::Unfused;
 pub use function::Function;
+pub use graphc_ir::import::Metadata;
 pub use graphc_ir::{Builder, Value};
 pub use graphc_schedule::Rewrite;
 pub use graphc_tensor::{
-    ArrayError, Dim, Element, InterleaveLayout, Layout, NDArray, NDArrayDescriptor, NDArrayView,
-    NDArrayViewMut, Number, ScalarType, Shape, StridedShape, Symbol, bf16, f16,
+    ArrayError, Dim, Element, InterleaveLayout, Labels, Layout, NDArray, NDArrayDescriptor,
+    NDArrayView, NDArrayViewMut, Number, ScalarType, Shape, StridedShape, Symbol, bf16, f16,
 };
-pub use inspect::{Dump, OnnxOperator, Stage, onnx_operators};
+pub use inspect::{Dump, OnnxOperator, Stage, core_ml_operators, onnx_operators};
 pub use model::Model;
 pub use object::Object;
 pub use options::{CompileOptions, Isa, Precision};

@@ -45,6 +45,15 @@ impl Model {
         Ok(Self::new(source, CompileOptions::default()))
     }
 
+    /// Opens an ONNX model, whatever its file's extension.
+    pub fn load_onnx(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        open_file(path)?;
+        let model =
+            Format::Onnx.load(path).map_err(|error| error.at(&path.display().to_string()))?;
+        Ok(Self::new(Source::Foreign(model), CompileOptions::default()))
+    }
+
     /// Reads the text form. Its `load` calls read from the current folder.
     pub fn parse(text: &str) -> Result<Self> {
         Ok(Self::new(Source::parse(text, None)?, CompileOptions::default()))

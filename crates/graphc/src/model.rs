@@ -5,7 +5,7 @@ use graphc_ir::{Builder, Constant, Graph, Module, Op};
 use graphc_tensor::Blob;
 
 use crate::frontend::Foreign;
-use crate::{CompileOptions, Error, FunctionDescriptor, NameKind, Result};
+use crate::{CompileOptions, Error, FunctionDescriptor, Metadata, NameKind, Result};
 
 /// Named functions and their weights, before compiling. It is cheap to clone.
 ///
@@ -65,6 +65,20 @@ impl Model {
         let all = || self.functions().iter();
         let unknown = || Error::unknown(NameKind::Function, function, all().map(|x| x.name()));
         all().find(|descriptor| descriptor.name() == function).ok_or_else(unknown)
+    }
+
+    /// What an ONNX model's file says about itself. Other models only name dimensions.
+    pub fn metadata(&self) -> Metadata {
+        let stated = match &self.0.source {
+            Source::Foreign(model) => model.metadata(),
+            Source::Module(_) => None,
+        };
+        stated.unwrap_or_else(|| {
+            let inputs = self.functions().iter().flat_map(FunctionDescriptor::sources);
+            let sizes = inputs.filter_map(|x| x.descriptor.as_ref()).flat_map(|x| x.shape());
+            let names = sizes.filter_map(|size| Some(size.as_symbol()?.name().to_owned()));
+            Metadata { dimension_names: names.collect(), ..Metadata::default() }
+        })
     }
 
     /// The options that a `.gcx` file was compiled with, and for any other model the defaults.

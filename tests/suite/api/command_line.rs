@@ -165,7 +165,8 @@ fn every_stage_dumps_and_the_first_read_back() {
     for stage in ["layout", "fuse", "kernels", "clif", "asm", "plan"] {
         assert!(shell.expect(0, &format!("dump scale.graph --after {stage}")).lines().count() > 2);
     }
-    assert!(shell.expect(0, "ops").lines().any(|line| line.starts_with("Softmax ")));
+    let operators = shell.expect(0, "ops");
+    assert!(operators.contains("\nSoftmax ") && operators.contains("\ncoreml.softmax "));
 }
 
 #[test]

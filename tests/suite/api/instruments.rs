@@ -124,6 +124,8 @@ fn the_profile_prints_as_a_table_and_as_json() {
         assert!((done - number(kernel, "operations")).abs() < 1e-6, "{kernel}");
     }
     let table = shell.expect(0, line);
+    assert!(table.starts_with("us per run  share  kernels  operator\n"), "{table}");
+    assert!(table.contains("of the time only moves data"), "{table}");
     assert!(table.contains("GFLOP/s") && table.contains("`p` at 3:"), "{table}");
 }
 
@@ -140,7 +142,7 @@ fn names_stay_text_in_a_page_and_on_a_terminal() {
     }
     let page = shell.read("page.html");
     assert!(page.contains("&lt;/title&gt;&lt;script&gt;a&lt;/script&gt;&amp;lt;"));
-    assert!(!page.contains("<script") && !page.contains("<b>"));
+    assert!(page.matches("<script").count() == 1 && !page.contains("<b>"));
     assert!(page.contains("class='point'") && page.contains("class='arc'"));
     assert!(page.split("href=").skip(1).all(|rest| rest.starts_with("'#")));
     assert!(!["src=", "url(", "@import", "NaN", "inf"].iter().any(|word| page.contains(word)));
@@ -182,12 +184,48 @@ fn explain_names_both_sides_and_the_reason() {
         "fn main(x: f32[9]) -> (y) {\n  p = pad(x, [[1, 1]])\n  e = exp(p)\n  y = argsort(e)\n}";
     shell.write("sort.graph", text);
     let printed = shell.expect(0, "explain sort.graph --node `p`");
-    let pad = "  pad (`p` at 2:7): f32[11]
-    is not fused with exp (`e` at 3:7)
-    because it is written piece by piece\n";
+    let pad = "  because it is written piece by piece: 1, of 0.00 MB
+    pad (`p` at 2:7): f32[11]
+      is not fused with exp (`e` at 3:7)\n";
     assert!(printed.contains(pad) && printed.contains(": 1 of "), "{printed}");
+    assert!(!shell.expect(0, "explain sort.graph --node `e`").contains("piece by piece"));
     assert!(shell.expect(0, "explain sort.graph").contains("needs it whole"));
     assert_eq!(shell.expect(0, "explain scale.graph"), "values that pass through memory: 0\n");
+}
+
+#[test]
+fn explain_puts_the_costliest_reason_first() {
+    let shell = Shell::new();
+    for (sorted, padded, first) in [(9, 9000, "piece by piece"), (9000, 9, "needs it whole")] {
+        let text = format!(
+            "fn main(a: f32[{sorted}], b: f32[{padded}]) -> (y, z) {{
+                y = argsort(exp(a)); z = exp(pad(b, [[1, 1]]))
+            }}"
+        );
+        shell.write("two.graph", text);
+        let printed = shell.expect(0, "explain two.graph");
+        assert!(printed.lines().nth(1).unwrap().contains(first), "{printed}");
+    }
+}
+
+#[test]
+fn a_dump_in_json_is_a_model() {
+    let shell = Shell::new();
+    shell.write("scale.json", shell.expect(0, "dump scale.graph --format json"));
+    let [json, text] =
+        ["json", "graph"].map(|x| shell.expect(0, &format!("run scale.{x} --inputs x.npy")));
+    assert_eq!(json, text);
+    assert!(shell.expect(1, "dump scale.graph --format json --after fuse").contains("`simplify`"));
+}
+
+#[test]
+fn a_failure_on_made_up_inputs_names_their_sizes() {
+    let shell = Shell::new();
+    shell.write("pairs.graph", "fn main(x: f32[n]) -> (y) { y = reshape(x, [2, -1]) }");
+    for command in ["bench", "profile", "check"] {
+        let message = shell.expect(1, &format!("{command} pairs.graph"));
+        assert!(message.contains("made up, with n=1; give other sizes with --dim"), "{message}");
+    }
 }
 
 #[test]

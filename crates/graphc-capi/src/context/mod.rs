@@ -20,6 +20,8 @@ pub struct Context {
     is_real_time: bool,
     /// For each role, the names that the caller is lent.
     names: [Vec<CString>; 3],
+    /// For each output, its labels.
+    labels: Vec<Vec<CString>>,
     /// These three are room that a run fills, so that it need not allocate.
     inputs: Vec<NDArrayView<'static>>,
     outputs: Vec<NDArrayViewMut<'static>>,
@@ -43,7 +45,12 @@ impl Context {
             c_names(descriptor.state_names())?,
         ];
         let (inputs, outputs) = (descriptor.input_names().len(), descriptor.output_names().len());
+        let labels = descriptor.output_names().map(|output| {
+            let texts = descriptor.labels(output).map(graphc::Labels::texts).unwrap_or_default();
+            c_names(texts.iter().map(String::as_str))
+        });
         Ok(Self {
+            labels: labels.collect::<Result<_>>()?,
             inner: function.context()?,
             is_real_time: function.is_real_time() && program.threads() == 1,
             inputs: Vec::with_capacity(inputs),
@@ -122,6 +129,24 @@ pub extern "C" fn graphc_context_get_name(
         let beyond = || format!("position {position} is past the {} that there are", names.len());
         let found = names.get(position).ok_or_else(|| Failure::argument(beyond()))?;
         *required(name, "name")? = found.as_ptr();
+        Ok(())
+    })
+}
+
+/// Gives the label that a position, or a column, of a classifier's output stands for. It is null
+/// past the last label, and so for an output that has none. It lasts as long as the context.
+#[unsafe(no_mangle)]
+pub extern "C" fn graphc_context_get_label(
+    context: Option<&Context>,
+    output: usize,
+    position: usize,
+    label: Option<&mut *const c_char>,
+) -> Status {
+    report(|| {
+        let labels = required(context, "context")?.labels.get(output);
+        let labels =
+            labels.ok_or_else(|| Failure::argument(format!("there is no output {output}")))?;
+        *required(label, "label")? = labels.get(position).map_or(std::ptr::null(), |x| x.as_ptr());
         Ok(())
     })
 }

@@ -2,6 +2,7 @@
 
 mod page;
 mod plots;
+mod totals;
 
 use std::io::{self, Write};
 
@@ -15,6 +16,9 @@ use crate::inspect::{abridged, printable};
 use crate::progress;
 use crate::session::{Session, WithoutInputs};
 use crate::timing::Repeater;
+
+/// The most lines of each kind of total that open the table.
+const MOST_TOTALS: usize = 10;
 
 struct Report {
     runs: usize,
@@ -52,7 +56,7 @@ pub fn profile(arguments: &Profile, out: &mut dyn Write) -> Result<()> {
 impl Report {
     fn measure(Profile { timing, .. }: &Profile) -> Result<Self> {
         let session = Session::open(&timing.call, WithoutInputs::MakeUp)?;
-        let mut repeater = Repeater::after_first_run(&session)?;
+        let mut repeater = session.arrays.blame(Repeater::after_first_run(&session))?;
         repeater.context.take_profile();
         let (runs, _) = progress::during("timing", || repeater.repeat(timing.seconds))?;
         let kernels = repeater.context.take_profile().into_iter().enumerate();
@@ -101,6 +105,7 @@ impl Report {
             let KernelTime { label, sources, feeders, .. } = &row.kernel;
             json!({
                 "position": row.position, "label": label, "sources": sources, "feeders": feeders,
+                "operator": row.operator(), "layer": row.layer(),
                 "calls": row.calls, "mean_us": row.micros, "operations": row.operations,
                 "bytes": row.bytes, "gflops": row.gflops(), "gbps": row.gbps(),
             })
@@ -113,6 +118,15 @@ impl Report {
     }
 
     fn write_table(&self, out: &mut dyn Write) -> io::Result<()> {
+        for (title, totals) in self.totals().iter().filter(|(_, totals)| !totals.is_empty()) {
+            writeln!(out, "us per run  share  kernels  {title}")?;
+            for totals::Total { name, kernels, micros, percent } in totals.iter().take(MOST_TOTALS)
+            {
+                writeln!(out, "{micros:10.2} {percent:5.1}% {kernels:8}  {}", printable(name))?;
+            }
+            writeln!(out)?;
+        }
+        writeln!(out, "{:.1}% of the time only moves data\n", self.moving_percent())?;
         let head = "us per run  share  calls  GFLOP/s  peak    GB/s  peak     #  ";
         writeln!(out, "{head}kernel")?;
         for row in self.slowest_first() {

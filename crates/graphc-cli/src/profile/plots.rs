@@ -1,4 +1,4 @@
-//! The page's two pictures, in SVG.
+//! The page's pictures, in SVG.
 
 use std::io::{Result, Write};
 use std::ops::{Range, RangeInclusive};
@@ -8,7 +8,7 @@ use graphc::Peaks;
 use super::page::escaped;
 use super::{Report, Row, ratio};
 
-/// The width of both pictures. All lengths here are in its units.
+/// The width of every picture. All lengths here are in its units.
 const WIDTH: f64 = 1100.0;
 
 const PLOT_HEIGHT: f64 = 460.0;
@@ -51,6 +51,30 @@ pub fn roofline(out: &mut dyn Write, report: &Report) -> Result<()> {
             y.at(row.gflops()),
             tooltip(row),
         )?;
+    }
+    writeln!(out, "</svg>")
+}
+
+/// The slowest kernels that only move data, each as a bar of its speed. The full length is the peak.
+pub fn copies(out: &mut dyn Write, report: &Report) -> Result<()> {
+    const MOST_ROWS: usize = 12;
+    let mut rows = report.slowest_first();
+    rows.retain(|row| row.only_moves() && row.micros > 0.0);
+    rows.truncate(MOST_ROWS);
+    writeln!(out, "<svg viewBox='0 0 {WIDTH} {}'>", rows.len().max(1) as f64 * ROW_HEIGHT)?;
+    for (line, row) in rows.into_iter().enumerate() {
+        let (top, [share, _, of_peak]) = (line as f64 * ROW_HEIGHT + 5.0, report.percentages(row));
+        let width = BARS_WIDTH * (of_peak / 100.0).min(1.0);
+        writeln!(out, "<a href='#kernel{}'>{}", row.position, tooltip(row))?;
+        writeln!(
+            out,
+            "<rect class='grid' fill='none' y='{top}' width='{BARS_WIDTH}' height='10'/>"
+        )?;
+        writeln!(out, "<rect class='bar' y='{top}' width='{width:.1}' height='10'/>")?;
+        let words =
+            format!("{:.1} GB/s, {share:.1}% of the time: {}", row.gbps(), row.kernel.label);
+        text(out, (BARS_WIDTH + 10.0, top + 9.0), "start", &words)?;
+        writeln!(out, "</a>")?;
     }
     writeln!(out, "</svg>")
 }

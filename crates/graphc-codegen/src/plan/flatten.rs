@@ -1,5 +1,6 @@
 //! Binds a fused kernel to memory: each access becomes an offset into a buffer.
 
+use graphc_ir::import::source_operator;
 use graphc_ir::{Graph, Op, Value};
 use graphc_runtime::{ALIGNMENT, Formula, KernelCall, Slot, Step};
 use graphc_schedule::flat::{Buffer, Element, FlatKernel, FlatLookup, FlatNest, Staging, Storage};
@@ -343,14 +344,21 @@ fn take_sizes(
     stand_ins
 }
 
-/// The kernel's result, and the nodes that do its main work.
+/// What the kernel computes, by the source's operators where it has some, and its main node.
 fn label(graph: &Graph, kernel: &Kernel) -> String {
+    const MOST_NAMES: usize = 6;
+    let (mut names, mut joint): (Vec<_>, _) =
+        (kernel.sources(graph).into_iter().filter_map(source_operator).collect(), " + ");
     let nodes = || kernel.nests.iter().flat_map(|nest| &nest.nodes).map(|&id| graph.node(id));
-    let mut names: Vec<_> = nodes().map(|node| node.op.name()).collect();
+    if names.is_empty() || nodes().all(|node| matches!(node.op, Op::Relayout { .. })) {
+        (names, joint) = (nodes().map(|node| node.op.name()).collect(), "+");
+    }
     names.dedup();
-    let ellipsis = if names.len() > 6 { "+…" } else { "" };
-    names.truncate(6);
-    let is_product = |op: &Op| matches!(op, Op::Contraction(_) | Op::Convolution(_));
-    let main = nodes().max_by_key(|node| is_product(&node.op)).expect("a nest has its root");
-    format!("{}{ellipsis} {} ({})", names.join("+"), main.results[0], main.origin)
+    if names.len() > MOST_NAMES {
+        names.splice(MOST_NAMES.., ["…"]);
+    }
+    let main = kernel.main_node(graph);
+    // A product in blocks has its sums' shape only after the nodes that follow its dot products.
+    let result = nodes().next_back().filter(|_| matches!(main.op, Op::Map(_))).unwrap_or(main);
+    format!("{} {} ({})", names.join(joint), result.results[0], main.origin)
 }

@@ -10,6 +10,7 @@ use super::writer::PlanWriter;
 pub(super) fn of(writer: &mut PlanWriter, scope: &Scope, kernel: &Kernel) -> Work {
     let stored = kernel.stored().filter(|value| !kernel.locals.contains(value));
     Work {
+        origin: kernel.main_node(scope.graph).origin.as_ref().into(),
         sources: kernel.sources(scope.graph).into_iter().map(String::from).collect(),
         operations: writer.formula(&kernel.operations()),
         bytes: writer.formula(&kernel.bytes(scope.graph)),

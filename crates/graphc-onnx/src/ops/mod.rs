@@ -24,6 +24,7 @@ mod microsoft_layers;
 mod microsoft_quantization;
 mod microsoft_rotary;
 mod microsoft_static;
+mod ml;
 mod normalization;
 mod packing;
 mod pooling;
@@ -70,6 +71,9 @@ pub(crate) const FAMILIES: &[&[Operator]] = &[
     microsoft_quantization::OPERATORS,
     microsoft_rotary::OPERATORS,
     microsoft_static::OPERATORS,
+    ml::ensembles::OPERATORS,
+    ml::features::OPERATORS,
+    ml::linear::OPERATORS,
     normalization::OPERATORS,
     packing::OPERATORS,
     pooling::OPERATORS,

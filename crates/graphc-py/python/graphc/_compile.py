@@ -47,18 +47,26 @@ def compile(
     """
     if isinstance(source, str) and not _TEXT_FORM.search(source):
         source = Path(source)
-    options = {
-        "function": function,
-        "threads": threads,
-        "dims": dict(dims or {}),
-        "shapes": dict(shapes or {}),
-        "layouts": dict(layouts or {}),
-        "states": dict(states or {}),
-        "last_rows": last_rows,
-        "isa": isa,
-        "precision": precision,
-        "direct_convolutions": direct_convolutions,
-        "flush_denormals": flush_denormals,
-        "seed": seed,
-    }
-    return _native.compile(source, options)
+    return compile_with(
+        source,
+        function=function,
+        threads=threads,
+        dims=dict(dims or {}),
+        shapes=dict(shapes or {}),
+        layouts=dict(layouts or {}),
+        states=dict(states or {}),
+        last_rows=last_rows,
+        isa=isa,
+        precision=precision,
+        direct_convolutions=direct_convolutions,
+        flush_denormals=flush_denormals,
+        seed=seed,
+    )
+
+
+def compile_with(source: str | bytes | os.PathLike[str], **options: object) -> _native.Program:
+    """The native function needs every option. It takes a `str` for the text form."""
+    defaults: dict[str, object] = {"threads": 0, "last_rows": (), "isa": "native"}
+    defaults |= {name: {} for name in ("dims", "shapes", "layouts", "states")}
+    defaults |= dict.fromkeys(["function", "precision", "direct_convolutions", "flush_denormals"])
+    return _native.compile(source, defaults | {"seed": None, "is_lenient": False} | options)

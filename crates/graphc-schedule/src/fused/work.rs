@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use graphc_ir::{Graph, MapFn};
+use graphc_ir::{Graph, MapFn, Node, Op};
 use graphc_tensor::{Dim, Symbol};
 use rustc_hash::FxHashSet;
 
@@ -16,6 +16,15 @@ impl Kernel {
         let mut seen = FxHashSet::default();
         let origins = nodes.into_iter().map(|&id| &*graph.node(id).origin);
         origins.filter(|origin| !origin.is_empty() && seen.insert(*origin)).collect()
+    }
+
+    /// The node that does its main work: a product, or else its last.
+    pub fn main_node<'a>(&self, graph: &'a Graph) -> &'a Node {
+        let nodes = self.nests.iter().flat_map(|nest| &nest.nodes).map(|&id| graph.node(id));
+        let is_product = |node: &&Node| {
+            matches!(node.op, Op::Contraction(_) | Op::Convolution(_) | Op::Map(MapFn::Dots(_)))
+        };
+        nodes.max_by_key(is_product).expect("a nest has its root")
     }
 
     /// 1 if it runs at the current sizes, and else 0.

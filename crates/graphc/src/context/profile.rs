@@ -14,8 +14,14 @@ pub struct KernelTime {
     pub label: String,
     /// The nodes of the model that it computes, all or in part.
     pub sources: Vec<String>,
+    /// The one of those for which it does its main work.
+    pub origin: String,
+    /// That node's operator in an ONNX or Core ML model.
+    pub operator: Option<String>,
     /// The positions in the profile of the earlier kernels whose results it reads.
     pub feeders: Vec<usize>,
+    /// Whether it is a routine, such as a sort, and no generated code.
+    pub is_routine: bool,
     /// How often it ran: once for each iteration in a loop, and never in a branch not taken.
     pub calls: u64,
     /// The time that it took.
@@ -50,17 +56,37 @@ impl Context {
         let plan = variant.plan();
         let tallied = plan.steps.iter().zip(frame.take_tallies(plan));
         let kernels = tallied.filter_map(|(step, tally)| match step {
-            Step::Kernel(call) => Some((call.label.clone(), call.work.sources.clone(), tally)),
+            Step::Kernel(call) => Some((
+                call.label.clone(),
+                call.work.sources.clone(),
+                call.work.origin.to_string(),
+                false,
+                tally,
+            )),
             Step::Routine(call) => {
                 let label = format!("{} ({})", call.routine.name(), call.origin);
-                Some((label, vec![call.origin.clone()], tally))
+                Some((label, vec![call.origin.clone()], call.origin.clone(), true, tally))
             }
             _ => None,
         });
-        let kernels = kernels.zip(plan.feeders()).map(|((label, sources, tally), feeders)| {
-            let Tally { calls, time, operations, bytes } = tally;
-            KernelTime { label, sources, feeders, calls, time, operations, bytes }
-        });
+        let kernels = kernels.zip(plan.feeders()).map(
+            |((label, sources, origin, is_routine, tally), feeders)| {
+                let operator = graphc_ir::import::source_operator(&origin).map(String::from);
+                let Tally { calls, time, operations, bytes } = tally;
+                KernelTime {
+                    label,
+                    sources,
+                    origin,
+                    operator,
+                    is_routine,
+                    feeders,
+                    calls,
+                    time,
+                    operations,
+                    bytes,
+                }
+            },
+        );
         kernels.collect()
     }
 }

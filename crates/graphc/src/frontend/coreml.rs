@@ -25,6 +25,7 @@ impl Foreign for CoreMlModel {
         };
         let describe = |signature: &Signature| FunctionDescriptor {
             listed_outputs: None,
+            labels: BTreeMap::new(),
             name: signature.name.clone(),
             inputs: signature.inputs.iter().map(parameter).collect(),
             optional_inputs: Vec::new(),

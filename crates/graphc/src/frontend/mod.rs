@@ -8,8 +8,9 @@ pub(crate) mod onnx;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use graphc_ir::import::Metadata;
 use graphc_ir::{Error, Imported, Result, Specialization};
-use graphc_tensor::Blob;
+use graphc_tensor::{Blob, NDArrayDescriptor};
 
 use crate::FunctionDescriptor;
 
@@ -26,6 +27,15 @@ pub(crate) trait Foreign: Send + Sync {
     fn functions(&self) -> Vec<FunctionDescriptor>;
 
     fn operator_counts(&self) -> BTreeMap<String, usize>;
+
+    fn metadata(&self) -> Option<Metadata> {
+        None
+    }
+
+    /// The arrays in the files, where those are not just the imported graph's constants.
+    fn stored_weights(&self) -> Option<Vec<NDArrayDescriptor>> {
+        None
+    }
 
     /// A module of this one function, or what must be known of its arguments first.
     fn import(&self, function: &str, specialization: &Specialization) -> Result<Imported>;

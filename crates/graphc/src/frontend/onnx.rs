@@ -1,8 +1,9 @@
 use std::collections::BTreeMap;
 
+use graphc_ir::import::Metadata;
 use graphc_ir::{Imported, Result, Specialization};
 use graphc_onnx::{DeclaredValue, OnnxModel};
-use graphc_tensor::Blob;
+use graphc_tensor::{Blob, NDArrayDescriptor};
 
 use super::{Files, Foreign, Format};
 use crate::descriptor::Parameter;
@@ -31,6 +32,7 @@ impl Foreign for OnnxModel {
             optional_inputs: inputs(true).map(parameter).collect(),
             outputs: signature.outputs.iter().map(parameter).collect(),
             states: Vec::new(),
+            labels: signature.labels.clone(),
             listed_outputs: (signature.listed_outputs.len() > signature.outputs.len())
                 .then(|| signature.listed_outputs.clone()),
         }]
@@ -38,6 +40,14 @@ impl Foreign for OnnxModel {
 
     fn operator_counts(&self) -> BTreeMap<String, usize> {
         self.operator_counts()
+    }
+
+    fn metadata(&self) -> Option<Metadata> {
+        Some(self.metadata().clone())
+    }
+
+    fn stored_weights(&self) -> Option<Vec<NDArrayDescriptor>> {
+        Some(self.stored_tensors())
     }
 
     fn import(&self, _: &str, specialization: &Specialization) -> Result<Imported> {

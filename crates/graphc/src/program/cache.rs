@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use graphc_runtime::{Artifact, Executable, Function, Plan, Pool};
+use graphc_tensor::Blob;
 use serde::{Deserialize, Serialize};
 
 use super::{Origin, Program, Shared};
@@ -81,13 +82,25 @@ impl Program {
         unsafe { load_cached(Archive::copy_of(bytes)?) }
     }
 
+    /// The bytes of a `.gcx` file without the cache, which hold the weights once. Loading them
+    /// always compiles.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let (model, mut bytes) = (self.model()?, Vec::new());
+        let written = Archive::write_to(&mut bytes, &self.lasting_sections()?);
+        let written = written.map_err(|cause| Error::System(cause.to_string()));
+        model.unless_changed(written.and(Ok(bytes)))
+    }
+
+    fn lasting_sections(&self) -> Result<Vec<(String, Blob)>> {
+        let options = CompileOptions { seed: self.sequence.seed, ..self.shared.options.clone() };
+        saved::encode_model(self.model()?, &options)
+    }
+
     /// Writes a `.gcx` file, whole or not at all: the model, which any later release opens on any
     /// CPU, and the compiled program as a cache.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let Shared { origin, options, declarations, general, .. } = &*self.shared;
-        let model = origin.model()?;
-        let options = CompileOptions { seed: self.sequence.seed, ..options.clone() };
-        let mut sections = saved::encode_model(model, &options)?;
+        let Shared { declarations, general, .. } = &*self.shared;
+        let (model, mut sections) = (self.model()?, self.lasting_sections()?);
         let format = match model.source()? {
             Source::Foreign(model) => Some(model.format()),
             Source::Module(_) => None,

@@ -98,6 +98,11 @@ impl Program {
         &self.shared.descriptors
     }
 
+    /// The model that was compiled. That of a trusted file is decoded now.
+    pub fn model(&self) -> Result<&Model> {
+        self.shared.origin.model()
+    }
+
     /// The function with this name.
     pub fn function(&self, name: &str) -> Result<Function> {
         let names = || self.functions().iter().map(FunctionDescriptor::name);

@@ -45,32 +45,30 @@ struct Section {
 
 impl Archive {
     pub fn write(path: &Path, sections: &[(String, Blob)]) -> Result<()> {
-        let unwritten = |cause| FileFault::from(cause).at(path);
+        Ok(write_atomically(path, |file| Ok(Self::write_to(file, sections)?))?)
+    }
+
+    pub fn write_to(file: &mut dyn Write, sections: &[(String, Blob)]) -> io::Result<()> {
         let (mut end, mut index) = (HEADER_BYTES, BTreeMap::new());
         for (name, data) in sections {
             let offset = end.next_multiple_of(ALIGNMENT);
-            index.insert(
-                name,
-                Section { offset, length: data.len(), crc: crc(data).map_err(unwritten)? },
-            );
+            index.insert(name, Section { offset, length: data.len(), crc: crc(data)? });
             end = offset + data.len();
         }
-        let listing = to_json(&index)?;
-        Ok(write_atomically(path, |file| {
-            file.write_all(&MAGIC)?;
-            file.write_all(&FORMAT.to_le_bytes())?;
-            file.write_all(&crc(&listing)?.to_le_bytes())?;
-            file.write_all(&(end as u64).to_le_bytes())?;
-            file.write_all(&((end + listing.len()) as u64).to_le_bytes())?;
-            let mut written = HEADER_BYTES;
-            for (name, data) in sections {
-                let section = &index[name];
-                file.write_all(&[0; ALIGNMENT][..section.offset - written])?;
-                data.parts(STEP_BYTES).try_for_each(|part| file.write_all(&part.read()?))?;
-                written = section.offset + section.length;
-            }
-            Ok(file.write_all(&listing)?)
-        })?)
+        let listing = serde_json::to_vec(&index)?;
+        file.write_all(&MAGIC)?;
+        file.write_all(&FORMAT.to_le_bytes())?;
+        file.write_all(&crc32fast::hash(&listing).to_le_bytes())?;
+        file.write_all(&(end as u64).to_le_bytes())?;
+        file.write_all(&((end + listing.len()) as u64).to_le_bytes())?;
+        let mut written = HEADER_BYTES;
+        for (name, data) in sections {
+            let section = &index[name];
+            file.write_all(&[0; ALIGNMENT][..section.offset - written])?;
+            data.parts(STEP_BYTES).try_for_each(|part| file.write_all(&part.read()?))?;
+            written = section.offset + section.length;
+        }
+        file.write_all(&listing)
     }
 
     pub fn open(path: &Path) -> Result<Self> {
