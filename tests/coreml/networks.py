@@ -141,6 +141,32 @@ SIDES = (ct.RangeDim(1, 4), 3, ct.RangeDim(8, 64), ct.RangeDim(8, 64))
 GROUP.add(network(Segmenter, [(1, 3, 16, 16), (3, 3, 10, 24)], SIDES), "segmenter_ranges")
 
 
+def exported(make: Any, shape: tuple[int, ...], has_dynamic_batch: bool = False) -> Any:
+    """A case that goes through `torch.export`, which gives other operators than a trace does."""
+
+    def build(package: Path) -> Case:
+        torch.manual_seed(0)
+        model = make().eval()
+        takes_tokens = isinstance(model, Encoder)
+        x = torch.randint(VOCABULARY, shape).int() if takes_tokens else torch.randn(shape)
+        axes = [{0: torch.export.Dim("batch", max=8)}] if has_dynamic_batch else None
+        program = torch.export.export(model, (x,), dynamic_shapes=axes).run_decompositions({})
+        options = {"compute_precision": F32, "minimum_deployment_target": ct.target.iOS18}
+        converted = ct.convert(program, skip_model_load=True, **options)
+        converted.save(package)
+        name = converted.get_spec().description.input[0].name
+        batches = [x, x[:1]] if has_dynamic_batch else [x]
+        return Case([Call({name: each.numpy()}, call(model, each).expected) for each in batches])
+
+    return build
+
+
+GROUP.add(exported(resnet18, (1, 3, 224, 224)), "exported_resnet18")
+GROUP.add(exported(separable, (3, 3, 64, 64), has_dynamic_batch=True), "exported_separable")
+GROUP.add(exported(Segmenter, (1, 3, 16, 16)), "exported_segmenter")
+GROUP.add(exported(lambda: Encoder(), (2, 12)), "exported_encoder")
+
+
 @GROUP.add
 def image_classifier(package: Path) -> Case:
     """Pixels in, and a label's position and the probabilities out."""
