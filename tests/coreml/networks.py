@@ -161,8 +161,8 @@ def exported(make: Any, shape: tuple[int, ...], has_dynamic_batch: bool = False)
     return build
 
 
-GROUP.add(exported(resnet18, (1, 3, 224, 224)), "exported_resnet18")
-GROUP.add(exported(separable, (3, 3, 64, 64), has_dynamic_batch=True), "exported_separable")
+GROUP.add(exported(resnet18, (3, 3, 64, 64), has_dynamic_batch=True), "exported_resnet18")
+GROUP.add(exported(separable, (3, 3, 64, 64)), "exported_separable")
 GROUP.add(exported(Segmenter, (1, 3, 16, 16)), "exported_segmenter")
 GROUP.add(exported(lambda: Encoder(), (2, 12)), "exported_encoder")
 

@@ -42,7 +42,8 @@ def quantized_experts() -> Case:
         operands += [octets(count, outputs, depth * bits // 8), real(count, *groups) / (2 << bits),
                      maybe(real(count, outputs))]  # fmt: skip
         zeros += [octets(count, *groups[:-1], -(-groups[-1] * bits // 8)) if has_zeros else None]
-    operands += [None] * 3 + zeros + [None, maybe(np.abs(real(*operands[1].shape)))]
+    optional: list[Any] = [None, None, None, *zeros, None, maybe(np.abs(real(*operands[1].shape)))]
+    operands += optional
     attributes |= {"expert_weight_bits": bits, "block_size": block} | some(accuracy_level=4)
     # Each side may round the rows to bytes.
     return microsoft("QMoE", operands, attributes, inputs=2, tolerance=Tolerance(share=3e-2))
