@@ -1,8 +1,8 @@
 //! Compiles one function ahead of time: to an object file that needs no library, and its declarations.
 //!
 //! The kernels are those that the JIT would run. What the runtime does around them is compiled too, by
-//! Cranelift: [`entry`] has the exported functions, [`steps`] the plan, [`launch`] the sharing between
-//! threads, and [`routines`] and [`math`] what kernels and plans call. The weights are packed here, by
+//! Cranelift: `entry` has the exported functions, `steps` the plan, `launch` the sharing between
+//! threads, and `routines` and `math` what kernels and plans call. The weights are packed here, by
 //! this machine, in the target's layouts.
 
 mod clif;
