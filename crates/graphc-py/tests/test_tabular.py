@@ -79,7 +79,7 @@ def test_random_ensembles(seed):
 
 @pytest.mark.parametrize(
     ("labels", "transform"),
-    itertools.product([["no", "yes"], [7, 5, 9], ["b", "c", "a"]], ["NONE", "LOGISTIC"]),
+    list(itertools.product([["no", "yes"], [7, 5, 9], ["b", "c", "a"]], ["NONE", "LOGISTIC"])),
 )
 def test_labels_come_as_strings_and_maps(labels, transform):
     rng, are_strings = np.random.default_rng(0), isinstance(labels[0], str)
