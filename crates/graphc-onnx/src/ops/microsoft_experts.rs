@@ -19,7 +19,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         "activation_alpha activation_beta activation_type=relu|gelu|silu|swiglu|identity k \
          normalize_routing_weights swiglu_fusion=0|1 swiglu_limit swiglu_limit_after_activation=0 \
          use_sparse_mixer=0",
-        |b, n| mixture(b, n, None, plain_layer),
+        |b, n| mixture(b, n, (None, is_on(n, "normalize_routing_weights")?), plain_layer),
     )
     .of(MICROSOFT),
     one(
@@ -33,7 +33,10 @@ pub(super) const OPERATORS: &[Operator] = &[
             // The CPU kernel knows one layout of the weights, and no third layer.
             n.ignore("weights_prepacked fc3_expert_weight_bits");
             n.choice("quant_type", &[("int", ())])?;
-            mixture(b, n, n.optional(14)?, quantized_layer)
+            // The kernel takes its softmax over the chosen experts alone, whatever the attribute says.
+            let stated = n.optional(14)?;
+            let normalizes = is_on(n, "normalize_routing_weights")? || stated.is_none();
+            mixture(b, n, (stated, normalizes), quantized_layer)
         },
     )
     .of(MICROSOFT),
@@ -42,8 +45,10 @@ pub(super) const OPERATORS: &[Operator] = &[
 /// The first or the second layer of an expert, applied to some rows.
 type Layer = fn(&mut Builder, &Node, (usize, usize), Value) -> Result<Value>;
 
-/// `stated` are weights to mix by, in place of the router's softmax.
-fn mixture(b: &mut Builder, n: &Node, stated: Option<Value>, layer: Layer) -> Result<Value> {
+/// Weights to mix by in place of the router's softmax, and whether the chosen ones are scaled to sum to 1.
+type Mixing = (Option<Value>, bool);
+
+fn mixture(b: &mut Builder, n: &Node, mixing: Mixing, layer: Layer) -> Result<Value> {
     let [x, logits, first_weights] = n.first()?;
     let (experts, k) = (n.fixed(b, &b.extent(first_weights, 0)?)?, n.required("k", Node::count)?);
     ensure!(k <= experts, "`k` is {k}, and there are {experts} experts");
@@ -55,7 +60,7 @@ fn mixture(b: &mut Builder, n: &Node, stated: Option<Value>, layer: Layer) -> Re
     {
         b.require(size, Relation::Equal, wanted, &why)?;
     }
-    let [chosen, weights] = route(b, n, logits, stated, k)?;
+    let [chosen, weights] = route(b, logits, mixing, k)?;
     let chosen = b.merge_axes(chosen, 0..2)?;
     let order = b.arg_sort(chosen, 0, false)?;
     let order = b.cast(order, I32)?;
@@ -93,9 +98,8 @@ fn mixture(b: &mut Builder, n: &Node, stated: Option<Value>, layer: Layer) -> Re
 /// Each token's `k` experts, as `i32`, and their weights. Of equal scores, the last wins.
 fn route(
     b: &mut Builder,
-    n: &Node,
     logits: Value,
-    stated: Option<Value>,
+    (stated, normalizes): Mixing,
     k: usize,
 ) -> Result<[Value; 2]> {
     let logits = b.widen(logits)?;
@@ -108,7 +112,7 @@ fn route(
         None => b.softmax(logits, 1)?,
     };
     let weights = b.take_along(all, 1, chosen)?;
-    if !is_on(n, "normalize_routing_weights")? {
+    if !normalizes {
         return Ok([chosen, weights]);
     }
     let total = b.reduce(Combine::Sum, weights, &[1])?;
