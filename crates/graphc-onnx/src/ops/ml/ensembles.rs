@@ -16,7 +16,8 @@ macro_rules! listed_nodes_and {
         concat!(
             "base_values base_values_as_tensor nodes_falsenodeids nodes_featureids nodes_hitrates \
              nodes_hitrates_as_tensor nodes_missing_value_tracks_true nodes_modes nodes_nodeids \
-             nodes_treeids nodes_truenodeids nodes_values nodes_values_as_tensor post_transform ",
+             nodes_treeids nodes_truenodeids nodes_values nodes_values_as_tensor \
+             post_transform=NONE|SOFTMAX|LOGISTIC|SOFTMAX_ZERO|PROBIT ",
             $more
         )
     };
@@ -27,7 +28,8 @@ const CLASSIFIER: &str = listed_nodes_and!(
      classlabels_int64s classlabels_strings"
 );
 const REGRESSOR: &str = listed_nodes_and!(
-    "aggregate_function n_targets target_ids target_nodeids target_treeids target_weights \
+    "aggregate_function=SUM|AVERAGE|MIN|MAX n_targets target_ids \
+     target_nodeids target_treeids target_weights \
      target_weights_as_tensor"
 );
 const ENSEMBLE: &str = "aggregate_function leaf_targetids leaf_weights membership_values n_targets \

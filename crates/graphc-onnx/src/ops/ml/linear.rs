@@ -10,17 +10,20 @@ use crate::Operator;
 use crate::import::Node;
 use crate::registry::{ML, many, one};
 
-const CLASSIFIER: &str =
-    "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform";
+const CLASSIFIER: &str = "classlabels_ints classlabels_strings coefficients intercepts multi_class \
+    post_transform=NONE|SOFTMAX|LOGISTIC|SOFTMAX_ZERO|PROBIT";
+const REGRESSOR: &str = "coefficients intercepts \
+    post_transform=NONE|SOFTMAX|LOGISTIC|SOFTMAX_ZERO|PROBIT targets";
 const SVM_CLASSIFIER: &str = "classlabels_ints classlabels_strings coefficients kernel_params \
-    kernel_type post_transform prob_a prob_b rho support_vectors vectors_per_class";
-const SVM_REGRESSOR: &str = "coefficients kernel_params kernel_type n_supports one_class \
-    post_transform rho support_vectors";
+    kernel_type=LINEAR|POLY|RBF|SIGMOID post_transform=NONE|SOFTMAX|LOGISTIC|SOFTMAX_ZERO|PROBIT \
+    prob_a prob_b rho support_vectors vectors_per_class";
+const SVM_REGRESSOR: &str = "coefficients kernel_params kernel_type=LINEAR|POLY|RBF|SIGMOID \
+    n_supports one_class post_transform=NONE|SOFTMAX|LOGISTIC|SOFTMAX_ZERO|PROBIT rho \
+    support_vectors";
 
 pub const OPERATORS: &[Operator] = &[
     many("LinearClassifier", CLASSIFIER, linear_classifier).of(ML),
-    one("LinearRegressor", "coefficients intercepts post_transform targets", linear_regressor)
-        .of(ML),
+    one("LinearRegressor", REGRESSOR, linear_regressor).of(ML),
     many("SVMClassifier", SVM_CLASSIFIER, svm_classifier).of(ML),
     one("SVMRegressor", SVM_REGRESSOR, svm_regressor).of(ML),
 ];
