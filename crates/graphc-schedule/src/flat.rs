@@ -195,6 +195,14 @@ impl Element {
     }
 }
 
+/// The size of the groups, if `offset` moves along `axis` as `axis / size * size` does and a vector holds
+/// several whole groups. A convolution with small groups reads its image so.
+pub fn group_size(offset: &Dim, axis: &Symbol, lanes: usize) -> Option<usize> {
+    let mut sizes = (1..lanes.ilog2()).map(|digits| 1 << digits);
+    let first_of_group = |size: usize| Dim::from(axis) / size * size;
+    sizes.find(|&size| offset.mentions(axis) && !(offset - first_of_group(size)).mentions(axis))
+}
+
 impl FlatNest {
     /// Every index expression.
     pub fn dims(&self) -> impl Iterator<Item = &Dim> {

@@ -14,6 +14,8 @@ use super::{
 pub(crate) enum Lanes {
     /// This many elements apart. 0 is one element for all lanes.
     Strided(i64),
+    /// In groups of this many lanes, each of which has the element that lies at its first lane's number.
+    Grouped(usize),
     /// At these `I32` offsets in elements, which are valid in a tail's idle lanes too.
     Scattered(Reg),
 }
@@ -69,6 +71,15 @@ impl Builder {
                     && (tail.is_none() || is_padded && self.ends_in_padding(element, stride)) =>
             {
                 self.pick_apart(element, address, stride)
+            }
+            (None, Lanes::Grouped(size)) if is_padded || self.machine.masks(element.bits()) => {
+                let count = tail.map_or_else(|| self.i64(self.machine.lanes as i64), |x| x.count);
+                let last = self.with(Binary::Add, count, -1);
+                let last = self.with(Binary::And, last, -(size as i32));
+                let needed = Tail { count: self.with(Binary::Add, last, 1) };
+                let span = if is_padded { Span::All } else { Span::Masked(self.mask(needed)) };
+                let vector = self.push_load(element, address, span);
+                self.shuffle_all(&[vector], |lane| lane / size * size)
             }
             (None, _) => {
                 let offsets = self.offsets(lanes, tail);
@@ -228,6 +239,10 @@ impl Builder {
     fn offsets(&mut self, lanes: Lanes, tail: Option<Tail>) -> Reg {
         match lanes {
             Lanes::Scattered(offsets) => offsets,
+            Lanes::Grouped(size) => {
+                let lanes = self.working_lanes(tail);
+                self.with(Binary::And, lanes, -(size as i32))
+            }
             Lanes::Strided(stride) => {
                 let (lanes, stride) =
                     (self.working_lanes(tail), self.constant(Type::I32, stride as u64));

@@ -1,6 +1,6 @@
 //! Turns index expressions into instructions.
 
-use graphc_schedule::flat::{Buffer, Element, FlatKernel, IndexPool, Storage};
+use graphc_schedule::flat::{Buffer, Element, FlatKernel, IndexPool, Storage, group_size};
 use graphc_schedule::tree::Tree;
 use graphc_tensor::dim::{Atom, Operator, Term};
 use graphc_tensor::{Dim, ScalarType, Symbol};
@@ -94,12 +94,16 @@ impl Code<'_> {
         tail: Option<Tail>,
     ) -> (Address, Lanes) {
         let (varying, uniform) = self.by_lanes(&element.offset);
+        let lane = &self.symbols.lane;
         let lanes = match varying.terms() {
             [] => Lanes::Strided(0),
-            [Term { factors, coefficient }]
-                if factors[..] == [Atom::Symbol(self.symbols.lane.clone())] =>
-            {
+            [Term { factors, coefficient }] if factors[..] == [Atom::Symbol(lane.clone())] => {
                 Lanes::Strided(*coefficient)
+            }
+            _ if let Some(size) = group_size(&varying, lane, self.b.machine.lanes)
+                && varying == Dim::from(lane) / size * size =>
+            {
+                Lanes::Grouped(size)
             }
             _ => Lanes::Scattered(self.in_lanes(&varying, tail)),
         };

@@ -9,7 +9,7 @@ use graphc_tensor::{Dim, Symbol};
 use super::indices::Code;
 use crate::kernel::Cache;
 
-const CACHE_LINE: usize = 64;
+pub(super) const CACHE_LINE: usize = 64;
 
 /// The CPU's own prefetcher stops at the end of a page.
 const PAGE: usize = 4096;

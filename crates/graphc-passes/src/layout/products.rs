@@ -128,7 +128,16 @@ impl Chooser {
         let rank = sizes.len();
         let groups = convolution.groups;
         let is_depthwise = groups > 1 && taps[1] == 1 && taps[0] == groups as i64;
-        let channels = if is_depthwise { taps[0].clone() } else { &taps[0] / groups };
+        // Each lane then takes its own group's elements from a vector of the image.
+        let has_small_groups = groups > 1
+            && taps[0] == &taps[1] * groups
+            && taps[1]
+                .as_size()
+                .is_some_and(|size| size.is_power_of_two() && size < self.target.lanes)
+            && b.scalar_type(image) == ScalarType::F32
+            && !self.target.bf16_dots;
+        let spans_groups = is_depthwise || has_small_groups;
+        let channels = if spans_groups { taps[0].clone() } else { &taps[0] / groups };
         // The last axis that tiles can run along. Taps of size 1 let rows run on into the next.
         let is_pointwise = taps[2..].iter().all(|size| *size == 1)
             && convolution.strides.iter().all(|&stride| stride == 1);
@@ -167,7 +176,7 @@ impl Chooser {
         let results = typical(&taps[0]) as f64 / typical(&sizes[1]) as f64;
         let to_planes = if is_planar { results * TRANSPOSITION_COST / lanes } else { 0.0 };
         let along_channels =
-            uses / self.lane_use(&channels) + conversion(is_depthwise.then_some(1)) + to_planes;
+            uses / self.lane_use(&channels) + conversion(spans_groups.then_some(1)) + to_planes;
         let speed = if b.scalar_type(image) == ScalarType::I32 && !is_depthwise {
             WITHOUT_DOTS
         } else if is_pointwise && is_planar {
@@ -193,7 +202,7 @@ impl Chooser {
         let (order, vector_axis) = if let Some(vectors) = vectors {
             let (plan, factor) = (product.plan_of_width(vectors), vectors * self.target.lanes);
             // Each group's channels must start a panel.
-            let fits = groups == 1 || is_depthwise || &channels % factor == 0;
+            let fits = groups == 1 || spans_groups || &channels % factor == 0;
             let packed = match fits {
                 true => panels(channels_last.clone(), 0, factor),
                 false => Layout::ordered((2..rank).chain([1, 0]).collect()),
@@ -221,7 +230,7 @@ impl Chooser {
             ([image, weights], prepared) = (ready.operands, Some(ready));
             let gathers_channels = typical(&taps[1]) >= self.target.lanes
                 && conversion(Some(1)) < AFFORDABLE_SHARE * uses / skipped;
-            (channels_last, (is_depthwise || gathers_channels).then_some(1))
+            (channels_last, (spans_groups || gathers_channels).then_some(1))
         } else {
             ((0..rank).collect(), last)
         };

@@ -371,8 +371,9 @@ impl Placer<'_> {
             route.keeps_tiles && inside == outside
         };
         match &node.op {
-            Op::Map(_) if from == to => route,
-            Op::Relayout(_) => Route { keeps_tiles: keeps_lanes(), ..route },
+            Op::Map(_) | Op::Relayout(_) if from == to => {
+                Route { keeps_tiles: keeps_lanes(), ..route }
+            }
             Op::Map(_) | Op::Broadcast(_) => {
                 let keeps_tiles = route.keeps_tiles && !grows;
                 Route { repeats: route.repeats || grows, keeps_tiles, ..remapped }

@@ -6,6 +6,9 @@ use graphc_tensor::Dim;
 use crate::fused::extent;
 use crate::tree::{Loop, Node, Order, Piece, Tree, VectorTail, rewrite};
 
+/// A tail of up to this many rows is one tile. Half of it would have too few sums to hide their latency.
+const WHOLE_TAIL: usize = 4;
+
 pub(super) fn apply(tree: &mut Tree) {
     let lanes = tree.lanes;
     rewrite(&mut tree.body, &mut |mut node| {
@@ -51,14 +54,25 @@ fn tail(each: &Loop, lanes: usize) -> Vec<Loop> {
         (None, Piece::Vector) => vec![part(start, rest, lanes)],
         // The last of several blocks has a tail of a known size, and the others have none.
         (None, Piece::Unrolled) if &rest % most == 0 => vec![part(start, rest, most)],
-        // One unrolled piece for each binary digit of the rest, which runs once or not at all.
         (None, Piece::Unrolled) => {
-            let sizes = (0..=(step - 1).ilog2()).rev().map(|digit| 1usize << digit);
-            let piece = |size: usize| {
-                part(&start + &rest / (2 * size) * (2 * size), &rest / size % 2 * size, size)
-            };
-            sizes.map(piece).collect()
+            let piece = |(skipped, count, size)| part(&start + skipped, count, size);
+            even_pieces(&rest, step).into_iter().map(piece).collect()
         }
     };
     parts.into_iter().filter(|part| part.length() != 0).collect()
+}
+
+/// The loops that cover `rest` positions, fewer than `step`, with one unrolled piece or two nearly equal
+/// ones. Each loop has pieces of one size, and comes as its start, its length and that size.
+fn even_pieces(rest: &Dim, step: usize) -> Vec<(Dim, Dim, usize)> {
+    let largest = (step / 2).max(WHOLE_TAIL).min(step - 1);
+    // `count` where `excess` is positive, and else 0. No count reaches `step`.
+    let if_positive = |excess: Dim, count: &Dim| count.lesser(excess.greater(0) * step);
+    let short = if_positive(rest - largest, &(rest / 2));
+    let long = rest - &short;
+    let pieces_of = |size: usize| {
+        let has_size = |count: &Dim| (count - size + 1).lesser(-count + size + 1).greater(0);
+        (if_positive(&long - size, &long), (has_size(&long) + has_size(&short)) * size, size)
+    };
+    (1..=largest).rev().map(pieces_of).collect()
 }

@@ -5,7 +5,7 @@ use graphc_tensor::dim::{Atom, Operator};
 use graphc_tensor::{Dim, Symbol};
 
 use super::dots;
-use crate::flat::{Element, FlatNest, IndexPool};
+use crate::flat::{Element, FlatNest, IndexPool, group_size};
 use crate::fused::extent;
 use crate::tree::{Node, Tree, rewrite_nests};
 use crate::typical;
@@ -15,16 +15,16 @@ const LONG_AXIS: usize = 8;
 
 pub(super) fn apply(tree: &mut Tree) {
     rewrite_nests(&mut tree.body, |nest| {
-        let nest = straightened(nest, &mut tree.indices);
+        let nest = straightened(nest, tree.lanes, &mut tree.indices);
         vec![Node::Nest(dots::in_words(&nest).unwrap_or(nest))]
     });
 }
 
-fn straightened(mut nest: FlatNest, indices: &mut IndexPool) -> FlatNest {
+fn straightened(mut nest: FlatNest, lanes: usize, indices: &mut IndexPool) -> FlatNest {
     // Merging first lets a panel's width divide an axis that a reshape had cut up.
     while merge(&mut nest, indices) {}
-    if split(&mut nest, indices) {
-        while split(&mut nest, indices) {}
+    if split(&mut nest, lanes, indices) {
+        while split(&mut nest, lanes, indices) {}
         while merge(&mut nest, indices) {}
     }
     nest
@@ -53,7 +53,7 @@ fn merge(nest: &mut FlatNest, indices: &mut IndexPool) -> bool {
 }
 
 /// Cuts an axis in two where an offset divides it evenly.
-fn split(nest: &mut FlatNest, indices: &mut IndexPool) -> bool {
+fn split(nest: &mut FlatNest, lanes: usize, indices: &mut IndexPool) -> bool {
     let divisions = divisions(nest);
     let whole = &*nest;
     let candidates = divisions.iter().flat_map(|(dividend, divisor)| {
@@ -62,7 +62,12 @@ fn split(nest: &mut FlatNest, indices: &mut IndexPool) -> bool {
             let factor = divisor / &slope;
             let is_even = divisor % &slope == 0 && factor != 0 && extent(axis) % &factor == 0;
             let is_proper = is_even && factor != 1 && factor != *extent(axis);
-            (is_proper && !is_transposed_into(whole, axis)).then_some((axis, factor))
+            let is_group = |x: &Element| {
+                group_size(&x.offset, axis, lanes).is_some_and(|x| factor == x as i64)
+            };
+            let is_in_lanes = whole.product.is_some() && whole.elements().any(is_group);
+            (is_proper && !is_in_lanes && !is_transposed_into(whole, axis))
+                .then_some((axis, factor))
         })
     });
     let split = candidates.into_iter().find_map(|(axis, factor)| {

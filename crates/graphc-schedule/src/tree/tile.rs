@@ -74,6 +74,9 @@ pub struct Prefetch {
     /// An operand whose rows follow each other, and are each read along the reduction by few others.
     /// Each of its loads asks for what lies a page further.
     pub long_operand: Option<Stream>,
+    /// What the epilogue loads and stores, with the size of an element. A tile asks for its own part of
+    /// each before it starts its reduction.
+    pub epilogue: Vec<(Element, usize)>,
 }
 
 /// The operand of a product that is packed in panels one tile wide.

@@ -20,6 +20,7 @@ pub(super) fn write(code: &mut Code, node: &tree::Tile, at: &[Window]) {
     let analysis = Analysis::of(&node.plan);
     let mut tile = Tile::new(code, &analysis, at.to_vec());
     let Some((id, ..)) = analysis.nest.reduction() else { return tile.store(code) };
+    tile.prefetch_epilogue(code);
     let sums = tile.reduce(code, id, node);
     if node.plan.shuffle == Some(Shuffle::FoldRows) && tile.rows > 1 {
         let (vector, row, shuffle) = (node.plan.row.clone(), None, None);

@@ -1,15 +1,16 @@
 //! The reduction of a tile: its accumulators, and the loops that feed them.
 
 use graphc_ir::{Combine, MapFn};
+use graphc_schedule::flat::Element;
 use graphc_schedule::fused::{Expr, ExprId};
 use graphc_schedule::tree::{self, Node};
 use graphc_tensor::{Dim, ScalarType};
 
 use super::{Analysis, Point, Tile};
-use crate::kernel::{Binary, Compare, Reg};
+use crate::kernel::{Binary, Cache, Compare, Reg};
 use crate::lower::indices::Code;
 use crate::lower::loops::Window;
-use crate::lower::prefetch::{Site, page_ahead};
+use crate::lower::prefetch::{CACHE_LINE, Site, page_ahead};
 
 /// The registers of a reduction, row by row.
 pub(super) struct Accumulators {
@@ -122,13 +123,8 @@ impl Tile<'_> {
                 tile.prefetch(code, (step == 0).then_some(count));
             }
             if let Some(operand) = &tile.analysis.plan.prefetch.long_operand {
-                let (offset, lane) =
-                    (tile.resolve(code, &operand.element.offset, point), code.symbols.lane.clone());
-                page_ahead(
-                    code,
-                    operand,
-                    offset.substitute(&|x| (*x == lane).then_some(Dim::ZERO)),
-                );
+                let offset = tile.in_first_lane(code, &operand.element.offset, point);
+                page_ahead(code, operand, offset);
             }
             tile.check_idle_lookups(code, point, true);
             let mut next = tile.accumulate(code, sums.reducer, sum, body, point);
@@ -193,16 +189,31 @@ impl Tile<'_> {
         reducer.join(code, sum, term)
     }
 
+    /// Asks for the lines that the tile will load and store after its reduction.
+    pub(super) fn prefetch_epilogue(&mut self, code: &mut Code) {
+        for (Element { buffer, offset }, bytes) in &self.analysis.plan.prefetch.epilogue {
+            let vectors_in_a_line = CACHE_LINE.div_ceil(bytes * code.b.machine.lanes);
+            for point in self.points().filter(|point| point.column % vectors_in_a_line == 0) {
+                let offset = self.in_first_lane(code, offset, point);
+                let address = code.address(*buffer, &offset, *bytes as i64);
+                code.b.prefetch(address, Cache::Second);
+            }
+        }
+    }
+
+    /// `dim` in the first lane of the point.
+    fn in_first_lane(&mut self, code: &mut Code, dim: &Dim, point: Point) -> Dim {
+        let dim = self.resolve(code, dim, point);
+        dim.substitute(&|symbol| (*symbol == code.symbols.lane).then_some(Dim::ZERO))
+    }
+
     /// Writes one step's prefetches. The first of the steps in a turn of the loop has their count.
     fn prefetch(&mut self, code: &mut Code, count: Option<usize>) {
-        let (Analysis { nest, plan, .. }, lane) = (self.analysis, code.symbols.lane.clone());
+        let Analysis { nest, plan, .. } = self.analysis;
         let site = &mut Site {
             steps: nest.inner_axes(),
             height: self.rows,
-            resolve: &mut |code, dim| {
-                let dim = self.resolve(code, dim, Point::FIRST);
-                dim.substitute(&|symbol| (*symbol == lane).then_some(Dim::ZERO))
-            },
+            resolve: &mut |code, dim| self.in_first_lane(code, dim, Point::FIRST),
         };
         plan.prefetch.panel.iter().for_each(|panel| site.panel(code, panel));
         if let Some(count) = count {

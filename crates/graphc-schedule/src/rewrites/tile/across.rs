@@ -22,8 +22,10 @@ const WORDS_IN_A_LINE: usize = 16;
 /// A tile of fewer rows is short of time for loads, and so for prefetches.
 const FEWEST_ROWS_TO_FETCH: usize = 4;
 
+/// A shorter reduction ends before the lines that its epilogue needs could come.
+const FEWEST_STEPS_TO_FETCH: usize = 32;
 /// The rows in a block of a product. With fewer, reading all panels again for each block takes longer
-/// than reading the rows from L3. With more, the pages of their results outnumber the TLB's entries.
+/// than reading the rows from L3, unless the rows are the larger operand. With more, the pages of their results outnumber the TLB's entries.
 const FEWEST_BLOCKED_ROWS: usize = 48;
 const MOST_BLOCKED_ROWS: usize = 256;
 
@@ -225,8 +227,12 @@ impl Tiler<'_> {
         // A block of rows stays in L2 while all panels pass over it, and so do its results' lines.
         let block =
             self.target.l2_bytes / 2 / self.element_bytes(columns).max(4) / depth / rows * rows;
-        if let ([row], true) = (&row_axes[..], columns_first && block >= FEWEST_BLOCKED_ROWS) {
-            let block = block.min(MOST_BLOCKED_ROWS / rows * rows);
+        let row_stride = |load: &&Element| Some(typical(&load.offset.slope(row_axes.first()?)?));
+        let streamed =
+            others.iter().filter_map(row_stride).max().unwrap_or(0).saturating_mul(count(&is_row));
+        let pays = block >= FEWEST_BLOCKED_ROWS || streamed > elements;
+        if let ([row], true) = (&row_axes[..], columns_first && pays) {
+            let block = block.clamp(FEWEST_BLOCKED_ROWS, MOST_BLOCKED_ROWS) / rows * rows;
             let first_column = schedule.loops.iter().find(|each| is_column(&each.index));
             let first_column = first_column.map_or(vector, |each| &each.index).clone();
             schedule.block(indices, (row, block), &first_column);
@@ -256,7 +262,25 @@ impl Tiler<'_> {
             let all = others.iter().map(|&load| (load, depth)).chain(sides);
             let stream = |(element, widest)| self.stream(element, row, (count(&is_row), widest));
             schedule.plan.prefetch.streams = all.filter_map(stream).collect();
+        } else if steps >= FEWEST_STEPS_TO_FETCH {
+            schedule.plan.prefetch.epilogue =
+                self.distant_sides(schedule.plan.row.as_ref(), vector);
         }
+    }
+
+    /// The arrays that a product's epilogue loads and stores in vectors, if they are too large for L2.
+    /// A tile touches a few lines in each of their rows, which the CPU's prefetcher doesn't foresee.
+    fn distant_sides(&self, row: Option<&Symbol>, vector: &Symbol) -> Vec<(Element, usize)> {
+        let results = typical(&self.nest.axes.iter().map(extent).product());
+        let is_distant = |side: &&Element| {
+            results > resident(self.target.l2_bytes)
+                && matches!(self.buffers[side.buffer].storage, Storage::Argument(_))
+                && self.nest.lookups_in(&side.offset).next().is_none()
+                && self.stride(side, vector) == Some(1)
+                && row.is_some_and(|row| self.depends(side, row))
+        };
+        let sides = self.loads(&self.outer).chain(self.nest.stores.iter().map(|(to, _)| to));
+        sides.filter(is_distant).map(|side| (side.clone(), self.element_bytes(side))).collect()
     }
 
     /// The array of `element` as a stream, if it has this many `rows` that are too many for the

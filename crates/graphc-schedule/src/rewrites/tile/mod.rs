@@ -8,7 +8,7 @@ use std::sync::Arc;
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
 use super::straighten;
-use crate::flat::{Buffer, Element, FlatNest, IndexPool};
+use crate::flat::{Buffer, Element, FlatNest, IndexPool, group_size};
 use crate::fused::{Expr, ExprId, extent};
 use crate::tree::{
     Loop, Node, Order, Piece, Prefetch, Shuffle, Tile, TilePlan, Tree, VectorTail, rewrite_nests,
@@ -379,6 +379,11 @@ impl Tiler<'_> {
                 if direction == Direction::Store && self.interleaved_with(axis).is_some() =>
             {
                 2.0 * stride as f64
+            }
+            None if direction == Direction::Load
+                && group_size(&element.offset, axis, lanes).is_some() =>
+            {
+                2.0
             }
             _ if direction == Direction::Load => GATHER_COST * lanes as f64 / 16.0,
             _ => SCATTER_COST * lanes as f64 / 16.0,
