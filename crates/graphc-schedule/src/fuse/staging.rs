@@ -2,7 +2,8 @@
 //!
 //! Where a product's epilogue writes into the padded array, there is no copy. Otherwise the nests that
 //! would make one join their reader's kernel, and fill only the band of rows that it is about to read,
-//! in the scratch. The same goes for a copy into another layout.
+//! in the scratch. The same goes for a copy into another layout, and for a shallow convolution with a
+//! large result, such as the one that expands the channels for a depthwise convolution.
 
 use graphc_ir::{Graph, Op, Value};
 use graphc_tensor::{Dim, Symbol};
@@ -26,6 +27,14 @@ const BAND_ELEMENTS: usize = 16 << 10;
 /// so that at most a third of the copying is done twice.
 const FEWEST_ROWS: usize = 8;
 
+/// A convolution's result is staged if it has this many elements, which no L2 holds beside its operands.
+const FEWEST_COMPUTED_ELEMENTS: usize = 384 << 10;
+/// The most elements in a band of such a result, which must stay in L2.
+const LARGEST_COMPUTED_BAND: usize = 128 << 10;
+/// The rows that two bands share are computed twice. That may cost this many multiply-adds for each
+/// element, which is under half of what its trip through L3 takes.
+const MOST_REPEATED_WORK: usize = 4;
+
 pub(super) fn stage_copies(graph: &Graph, placement: &Placement, steps: Vec<Step>) -> Vec<Step> {
     let readers = super::count_readers(&steps);
     let (mut copies, mut staged) = (FxHashMap::<Value, Writers>::default(), Vec::new());
@@ -36,8 +45,8 @@ pub(super) fn stage_copies(graph: &Graph, placement: &Placement, steps: Vec<Step
             Step::Kernel(kernel) if !kernel.stored().any(|x| placement.is_in_place(x.node())) => {
                 let staging = kernel.nests[0].loads().find_map(|load| {
                     let writers = copies.get(&load.value).filter(|_| readers[&load.value] == 1)?;
-                    let may_move = writers.only_copy && writers.steps[0] >= first_movable;
-                    Some((load.value, bands(graph, kernel, load).filter(|_| may_move)?))
+                    let depth = writers.depth.filter(|_| writers.steps[0] >= first_movable)?;
+                    Some((load.value, bands(graph, kernel, load, depth)?))
                 });
                 if let Some((copy, axes)) = staging {
                     let steps =
@@ -47,9 +56,9 @@ pub(super) fn stage_copies(graph: &Graph, placement: &Placement, steps: Vec<Step
                 for value in kernel.stored().filter(|&value| !placement.is_pinned(value)) {
                     let writers = copies
                         .entry(value)
-                        .or_insert(Writers { steps: Vec::new(), only_copy: true });
+                        .or_insert(Writers { steps: Vec::new(), depth: Some(0) });
                     writers.steps.push(staged.len());
-                    writers.only_copy &= is_copy(graph, kernel);
+                    writers.depth = writers.depth.zip(depth(graph, kernel)).map(|(a, b)| a.max(b));
                 }
             }
             _ => first_movable = staged.len(),
@@ -62,24 +71,32 @@ pub(super) fn stage_copies(graph: &Graph, placement: &Placement, steps: Vec<Step
 /// The kernels that store one value.
 struct Writers {
     steps: Vec<usize>,
-    /// Whether each is a [copy](is_copy).
-    only_copy: bool,
+    /// The greatest [`depth`] among them, if each has one.
+    depth: Option<usize>,
 }
 
-/// Whether the kernel fills a padded or a rearranged array, or a part of one, with no reduction.
-fn is_copy(graph: &Graph, kernel: &Kernel) -> bool {
-    let [nest] = &kernel.nests[..] else { return false };
-    let [(store, _)] = &nest.stores[..] else { return false };
-    matches!(graph.producer(store.value).op, Op::Pad(_) | Op::Relayout(_))
-        && graph.descriptor(store.value).interleave_layout().is_none()
+/// The multiply-adds for each element that the kernel stores, if it can be computed in bands. That is 0 if
+/// it fills a padded or a rearranged array, or a part of one, with no reduction.
+fn depth(graph: &Graph, kernel: &Kernel) -> Option<usize> {
+    let [nest] = &kernel.nests[..] else { return None };
+    let [(store, _)] = &nest.stores[..] else { return None };
+    let is_copy = matches!(graph.producer(store.value).op, Op::Pad(_) | Op::Relayout(_));
+    let is_convolution =
+        nest.nodes.iter().any(|&id| matches!(graph.node(id).op, Op::Convolution(_)));
+    let depth = match nest.reduction_axes() {
+        [] if is_copy => 0,
+        axes if is_convolution => axes.iter().map(extent).product::<Dim>().as_size()?,
+        _ => return None,
+    };
+    let suits = graph.descriptor(store.value).interleave_layout().is_none()
         && !kernel.is_invariant
-        && nest.lookups.is_empty()
-        && nest.reduction_axes().is_empty()
+        && nest.lookups.is_empty();
+    suits.then_some(depth)
 }
 
 /// How to cut the array of `load` into bands, if that pays: one position at a time along its outer
-/// axes, down to the first along which a window slides.
-fn bands(graph: &Graph, kernel: &Kernel, load: &Access) -> Option<Vec<StagedAxis>> {
+/// axes, down to the first along which a window slides. Its writers have this [`depth`].
+fn bands(graph: &Graph, kernel: &Kernel, load: &Access, depth: usize) -> Option<Vec<StagedAxis>> {
     let ([reader], array) = (&kernel.nests[..], graph.descriptor(load.value)) else { return None };
     let weights = reader.loads().filter(|x| graph.producer(x.value).is_invariant);
     let weights: usize = weights.map(|x| typical(&graph.descriptor(x.value).count())).sum();
@@ -94,15 +111,31 @@ fn bands(graph: &Graph, kernel: &Kernel, load: &Access) -> Option<Vec<StagedAxis
             let is_whole =
                 |other: &usize| *other != dimension && axes.iter().all(|x| x.dimension != *other);
             let row: Dim = (0..array.rank()).filter(is_whole).map(|x| &array.shape()[x]).product();
-            let rows = BAND_ELEMENTS / typical(&row).saturating_mul(axis.stride);
-            axis.block =
-                rows.max(FEWEST_ROWS).max(2 * axis.reach / axis.stride).next_power_of_two();
+            axis.block = match depth {
+                0 => copied_rows(&axis, typical(&row)),
+                _ if typical(&array.count()) < FEWEST_COMPUTED_ELEMENTS => return None,
+                _ => computed_rows(&axis, typical(&row), depth)?,
+            };
             axes.push(axis);
             return Some(axes);
         }
         axes.push(axis);
     }
     None
+}
+
+/// The rows of results for a band that is copied, and whose own rows have this many `elements`.
+fn copied_rows(axis: &StagedAxis, elements: usize) -> usize {
+    let rows = BAND_ELEMENTS / elements.saturating_mul(axis.stride);
+    rows.max(FEWEST_ROWS).max(2 * axis.reach / axis.stride).next_power_of_two()
+}
+
+/// The same for a band that is computed with `depth` multiply-adds for each element, if one fits.
+fn computed_rows(axis: &StagedAxis, elements: usize, depth: usize) -> Option<usize> {
+    let shared = (axis.reach + 1).saturating_sub(axis.stride);
+    let rows = depth.saturating_mul(shared).div_ceil(MOST_REPEATED_WORK * axis.stride).max(1);
+    let band = typical(&axis.span(&rows.into())).saturating_mul(elements);
+    (band <= LARGEST_COMPUTED_BAND).then_some(rows)
 }
 
 /// The window that `index` takes of one dimension, if that moves with one of the reader's axes alone,
