@@ -105,7 +105,9 @@ impl Pass {
                 crate::lift_denormals(graph)
             }
             // The transforms would magnify the rounding to `bf16`.
-            Self::Winograd if !direct_convolutions && !target.bf16_dots => crate::winograd(graph),
+            Self::Winograd if !direct_convolutions && !target.bf16_dots => {
+                crate::winograd(graph, target)
+            }
             Self::Layout => {
                 crate::layout(graph, target, &settings.layouts, &mut settings.packings.borrow_mut())
                     .map(Some)

@@ -20,6 +20,9 @@ use crate::{
 /// the data that moves between cores costs more than that.
 pub const PARALLEL_CYCLES: usize = 30_000;
 
+/// A kernel that goes backwards is called on this many ranges of its items.
+const BACKWARD_PIECES: usize = 16;
+
 /// The addresses and sizes with which one caller runs one plan.
 ///
 /// Set the inputs' symbols, [`check`](Frame::check) them, [`place`](Frame::place) the workspace,
@@ -32,6 +35,9 @@ pub struct Frame {
     heaps: Vec<ScratchBuffer>,
     /// What each step has cost, while profiling.
     tallies: Option<Vec<Tally>>,
+    /// Whether large kernels take their items from the last to the first, as they do in every second turn
+    /// of a loop. Weights that overflow the cache are then read starting with the part that is still in it.
+    goes_backwards: bool,
 }
 
 impl Frame {
@@ -47,6 +53,7 @@ impl Frame {
             arguments: vec![0; most_arguments.unwrap_or(0)],
             heaps: (0..plan.heap_count).map(|_| ScratchBuffer::default()).collect(),
             tallies: None,
+            goes_backwards: false,
         };
         frame.set_address(Slot::MATH, math::TABLE.as_ptr().cast());
         frame.set(Slot::THREADS, pool.threads() as i64);
@@ -136,6 +143,7 @@ impl Frame {
         mut watch: Option<&mut Watch>,
     ) -> Result<(), Error> {
         let mut next = 0;
+        self.goes_backwards = false;
         while let Some(step) = plan.steps.get(next) {
             let (position, started) = (next, self.tallies.is_some().then(Instant::now));
             next += 1;
@@ -176,6 +184,7 @@ impl Frame {
                 }
                 Step::JumpUnless { condition, to } => {
                     if condition.evaluate(&self.slots) <= 0 {
+                        self.goes_backwards ^= *to < position;
                         next = *to;
                     }
                 }
@@ -253,6 +262,10 @@ impl Frame {
                 status => _ = worst.fetch_max(status, Ordering::Relaxed),
             });
             worst.into_inner()
+        } else if self.goes_backwards && !call.is_serial && is_large() {
+            let length = items.len().div_ceil(BACKWARD_PIECES);
+            let starts = items.clone().step_by(length).rev();
+            starts.map(|start| run(0, start..items.end.min(start + length))).fold(0, u32::max)
         } else {
             run(0, items)
         };

@@ -3,6 +3,7 @@
 use graphc_ir::{If, Loop, NodeId, Op, Requirement, Routine};
 use graphc_runtime::{Array, Formula, RoutineCall, Slot, Step};
 use graphc_schedule::fused::{Fused, Kernel};
+use graphc_schedule::typical;
 use graphc_tensor::{Dim, Symbol};
 
 use super::writer::PlanWriter;
@@ -11,6 +12,10 @@ use super::{Allocation, Owner, Place, Planner, Scope, bounds_of, byte_count, fla
 /// A loop is one kernel, on one thread, if a step has fewer operations than this. That is about where
 /// the runtime starts to share a kernel between threads.
 const MOST_FUSED_OPERATIONS: usize = 1 << 20;
+
+/// Nor is it if its weights have more bytes than this. They then overflow one core's L2, where threads
+/// would each keep a share in their own.
+const MOST_FUSED_WEIGHT_BYTES: usize = 768 << 10;
 
 impl Planner<'_> {
     pub(super) fn node(
@@ -145,6 +150,7 @@ impl Planner<'_> {
         if let Some(recurrence) = body.as_recurrence(repeat)
             && let spare_operations = Dim::from(MOST_FUSED_OPERATIONS) - body.operations()
             && spare_operations.bounds().1 > 0
+            && typical(&recurrence.0.weight_bytes(&body.graph)) <= MOST_FUSED_WEIGHT_BYTES
         {
             let is_small =
                 (spare_operations.bounds().0 <= 0).then(|| writer.formula(&spare_operations));

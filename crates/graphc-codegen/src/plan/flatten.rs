@@ -22,6 +22,9 @@ const BLOCK_ELEMENTS: usize = 2048;
 /// and 8 fill whole tiles. One that divides the axis is preferred, as it needs no code for a short block.
 const PRODUCT_BLOCKS: [usize; 6] = [24, 32, 36, 30, 28, 20];
 
+/// How quickly a core reads weights from L3. A product of few rows takes longer for that than to multiply.
+const WEIGHT_BYTES_PER_CYCLE: usize = 32;
+
 /// Writes the step that calls `kernel`.
 pub(super) fn call(
     library: &mut Library,
@@ -67,8 +70,9 @@ pub(super) fn call(
         (allocation.slot, writer.formula(&bytes))
     });
     arrays.iter().chain(scratch.iter().map(|(slot, _)| slot)).for_each(|&slot| writer.touch(slot));
-    let [mut items, cycles] =
-        [&lowered.items, &lowered.cycles].map(|x| stand_ins.formula(writer, x));
+    let reading = kernel.weight_bytes(graph) / WEIGHT_BYTES_PER_CYCLE;
+    let cycles = &lowered.cycles + reading.as_size().unwrap_or(0);
+    let [mut items, cycles] = [&lowered.items, &cycles].map(|x| stand_ins.formula(writer, x));
     if kernel.version.is_some() {
         items = Formula::Product(vec![writer.formula(&kernel.calls()), items]);
     }

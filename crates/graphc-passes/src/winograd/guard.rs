@@ -8,8 +8,6 @@
 use graphc_ir::{Builder, Combine, MapFn, Op, Result, Value};
 use graphc_tensor::ScalarType;
 
-use super::OUTPUTS;
-
 /// A window must be as large as this many of the tile's largest element. One element that outweighs
 /// all others may meet a small weight, and then its error is large beside the result's terms.
 const FEWEST_TERMS: f64 = 4.0;
@@ -26,7 +24,9 @@ pub(super) struct Reach {
     pub(super) axis: usize,
     /// How many inputs each result reads.
     pub(super) taps: usize,
-    /// How many inputs the transforms mix into the [`OUTPUTS`] results of a tile.
+    /// How many results a tile has.
+    pub(super) results: usize,
+    /// How many inputs the transforms mix into those.
     pub(super) tile: usize,
 }
 
@@ -47,12 +47,12 @@ pub(super) fn suits_results(
     });
     let (mut own, peaks) = (own?, b.scale(peaks?, FEWEST_TERMS)?);
     let mut largest = b.max(own, peaks)?;
-    for &Reach { axis, taps, tile } in reaches {
+    for &Reach { axis, taps, results, tile } in reaches {
         own = slide(b, own, axis, (taps, 1), Combine::Sum)?;
-        largest = slide(b, largest, axis, (tile, OUTPUTS), Combine::Max)?;
+        largest = slide(b, largest, axis, (tile, results), Combine::Max)?;
     }
-    for &Reach { axis, .. } in reaches {
-        largest = b.repeat_each(largest, axis, &OUTPUTS.into())?;
+    for &Reach { axis, results, .. } in reaches {
+        largest = b.repeat_each(largest, axis, &results.into())?;
         own = b.slice(own, axis, 0, &b.shape(largest)[axis])?;
     }
     // Twice this limit lets the error reach the promised 2e-5. NaN fails the comparison too.

@@ -9,8 +9,11 @@ use graphc_schedule::typical;
 use graphc_tensor::Dim;
 
 use super::guard::{self, Reach};
-use super::transforms::MOST_TAPS;
-use super::{FEWEST_TILES, Form, OUTPUTS, contract, either, extended, matrix, tiles};
+use super::transforms::MOST_POINTS;
+use super::{FEWEST_TILES, Form, contract, either, extended, matrix, tiles};
+
+/// The results in a tile.
+const RESULTS: usize = 4;
 
 /// What it costs to transform one element of the image or the result, in multiply-adds. Most of it
 /// is the trip through memory.
@@ -32,13 +35,16 @@ impl Line {
         let mut long = (2..weights.len()).filter(|&axis| weights[axis] != 1 || result[axis] != 1);
         let (Some(axis), None) = (long.next(), long.next()) else { return None };
         let (outputs, inputs, taps) = (weights[0], weights[1], weights[axis]);
-        let form = Form { taps: if taps <= MOST_TAPS { taps } else { OUTPUTS } };
+        let form = Form {
+            taps: if taps + RESULTS - 1 <= MOST_POINTS { taps } else { RESULTS },
+            results: RESULTS,
+        };
         let (phases, groups) = (dilations[axis - 2], taps.div_ceil(form.taps.max(1)));
 
         let length = typical(&result[axis]);
-        let tiles = length.div_ceil(phases.checked_mul(OUTPUTS)?) * phases;
+        let tiles = length.div_ceil(phases.checked_mul(RESULTS)?) * phases;
         let products = |count: usize, each: usize| count as f64 * (each * inputs * outputs) as f64;
-        let transforms = (tiles * OUTPUTS) as f64 * (TRANSFORM_COST * (inputs + outputs)) as f64;
+        let transforms = (tiles * RESULTS) as f64 * (TRANSFORM_COST * (inputs + outputs)) as f64;
         let pays = products(tiles, groups * form.points()) + transforms < products(length, taps);
         (pays && tiles >= FEWEST_TILES).then_some(Self { axis, phases, groups, form })
     }
@@ -52,12 +58,13 @@ impl Line {
     ) -> Result<Value> {
         let Self { axis, phases, groups, form } = *self;
         let (batch, outputs, inputs) = (&shape[0], &shape[1], &b.shape(weights)[1]);
-        let whole = shape[axis].div_ceil(phases * OUTPUTS) * OUTPUTS;
+        let whole = shape[axis].div_ceil(phases * RESULTS) * RESULTS;
         let steps = &whole + groups * form.taps - 1;
         let image = extended(b, image, &[(axis, &steps * phases)])?;
         let image = b.reshape(image, &[batch.clone(), inputs.clone(), steps, phases.into()])?;
         let taps = b.shape(weights)[axis].as_size().expect("weights have a fixed shape");
-        let reach = Reach { axis: 2, taps, tile: OUTPUTS + groups * form.taps - 1 };
+        let reach =
+            Reach { axis: 2, taps, results: RESULTS, tile: RESULTS + groups * form.taps - 1 };
         let suits = guard::suits_results(b, image, weights, &[reach])?;
         let suits = b.merge_axes(suits, 2..4)?;
         let suits = b.slice(suits, 2, 0, &shape[axis])?;
@@ -75,7 +82,7 @@ impl Line {
             let y = super::convolve(b, [image, weights], &[phases])?;
             b.transpose(y, &[0, 2, 1])
         };
-        let y = either(b, (suits, weights), fast, direct)?;
+        let y = either(b, (suits, weights), RESULTS, fast, direct)?;
         let y = b.slice(y, 1, 0, &shape[axis])?;
         let y = b.transpose(y, &[0, 2, 1])?;
         b.reshape(y, shape)

@@ -13,10 +13,12 @@ use graphc_ir::{
     Builder, Constant, Contraction, Convolution, Graph, MapFn, NodeId, Op, Result, Rule, Value,
     rewrite,
 };
+use graphc_schedule::Target;
 use graphc_tensor::{Dim, ScalarType};
 
 use self::line::Line;
-use self::transforms::{Form, Matrix, OUTPUTS};
+use self::square::Square;
+use self::transforms::{Form, Matrix};
 
 /// With fewer tiles, reading the larger weights takes longer than the arithmetic that is saved.
 const FEWEST_TILES: usize = 16;
@@ -26,18 +28,18 @@ const FEWEST_TILES: usize = 16;
 const UNCACHED_WEIGHTS: usize = 512 << 10;
 
 /// Rewrites the convolutions for which it pays, and returns `None` if there are none.
-pub fn winograd(graph: &Graph) -> Result<Option<Graph>> {
-    let any = graph.nodes().any(|(id, _)| choice(graph, id).is_some());
-    any.then(|| rewrite(graph, Builder::new(), Default::default(), &mut Winograd)).transpose()
+pub fn winograd(graph: &Graph, target: Target) -> Result<Option<Graph>> {
+    let any = graph.nodes().any(|(id, _)| choice(graph, id, target).is_some());
+    any.then(|| rewrite(graph, Builder::new(), Default::default(), &mut Winograd(target)))
+        .transpose()
 }
 
 enum Choice {
     Line(Line),
-    /// With its dilations.
-    Square(Vec<usize>),
+    Square(Square),
 }
 
-fn choice(graph: &Graph, id: NodeId) -> Option<Choice> {
+fn choice(graph: &Graph, id: NodeId, target: Target) -> Option<Choice> {
     let node = graph.node(id);
     let Op::Convolution(convolution) = &node.op else { return None };
     let (weights, result) = (node.operands[1], node.results[0].shape());
@@ -47,13 +49,11 @@ fn choice(graph: &Graph, id: NodeId) -> Option<Choice> {
         && graph.producer(weights).is_invariant;
     let weights = graph.descriptor(weights).fixed_shape().filter(|_| is_plain)?;
     let (weights, dilations) = (weights.dimensions(), &convolution.dilations[..]);
-    match square::pays(weights, dilations, result) {
-        true => Some(Choice::Square(dilations.into())),
-        false => Line::if_it_pays(weights, dilations, result).map(Choice::Line),
-    }
+    let line = || Line::if_it_pays(weights, dilations, result).map(Choice::Line);
+    Square::if_it_pays(weights, dilations, result, target).map(Choice::Square).or_else(line)
 }
 
-struct Winograd;
+struct Winograd(Target);
 
 impl Rule for Winograd {
     fn node(
@@ -63,33 +63,41 @@ impl Rule for Winograd {
         op: Op,
         operands: &[Value],
     ) -> Result<Vec<Value>> {
-        let Some(choice) = choice(old, id) else { return b.add_node(op, operands) };
+        let Some(choice) = choice(old, id, self.0) else { return b.add_node(op, operands) };
         let (image, weights, shape) = (operands[0], operands[1], old.shape(id.result(0)));
         Ok(vec![match choice {
             Choice::Line(line) => line.convolve(b, image, weights, shape)?,
-            Choice::Square(phases) => square::convolve(b, [image, weights], &phases, shape)?,
+            Choice::Square(square) => square.convolve(b, image, weights, shape)?,
         }])
     }
 }
 
 /// The result of `fast` if it is accurate, as `suits` says of each element, and else that of `direct`.
+/// A tile has this many `results`.
 fn either(
     b: &mut Builder,
     (suits, weights): (Value, Value),
+    results: usize,
     fast: impl FnOnce(&mut Builder) -> Result<Value>,
     direct: impl FnOnce(&mut Builder) -> Result<Value>,
 ) -> Result<Value> {
     let (image_suits, weights_suit) = (guard::all(b, suits)?, guard::suits_weights(b, weights)?);
     let mut is_accurate = b.and(image_suits, weights_suit)?;
-    if b.descriptor(weights).count().as_size() >= Some(UNCACHED_WEIGHTS) {
-        let tiles = b.size(ScalarType::I32, &b.descriptor(suits).count())?;
-        let least = b.scalar(ScalarType::I32, FEWEST_TILES as i64 / 2)?;
-        let pays = b.map(MapFn::Le, &[least, tiles])?;
+    if may_have_too_few_tiles(b, suits, weights) {
+        let count = b.size(ScalarType::I32, &b.descriptor(suits).count())?;
+        let least = b.scalar(ScalarType::I32, (FEWEST_TILES / 2 * results) as i64)?;
+        let pays = b.map(MapFn::Le, &[least, count])?;
         is_accurate = b.and(is_accurate, pays)?;
     }
     let fast = b.body(|b| fast(b).map(|y| vec![y]))?;
     let direct = b.body(|b| direct(b).map(|y| vec![y]))?;
     Ok(b.branch(is_accurate, fast, direct)?[0])
+}
+
+/// Whether only a run can tell if `image` has enough tiles for weights that come from memory.
+fn may_have_too_few_tiles(b: &Builder, image: Value, weights: Value) -> bool {
+    b.descriptor(image).fixed_shape().is_none()
+        && b.descriptor(weights).count().as_size() >= Some(UNCACHED_WEIGHTS)
 }
 
 /// A convolution with these dilations, no stride and one group.
@@ -120,7 +128,7 @@ fn extended(b: &mut Builder, x: Value, sizes: &[(usize, Dim)]) -> Result<Value> 
 
 /// The inputs of each tile along `axis`, as a new last axis.
 fn tiles(b: &mut Builder, x: Value, axis: usize, form: Form) -> Result<Value> {
-    b.node(Op::Window { axis, size: form.points().into(), stride: OUTPUTS, dilation: 1 }, &[x])
+    b.node(Op::Window { axis, size: form.points().into(), stride: form.results, dilation: 1 }, &[x])
 }
 
 fn matrix(b: &mut Builder, rows: Matrix) -> Result<Value> {

@@ -1,14 +1,11 @@
 //! The matrices of Winograd's form, which follow from the points at which it evaluates polynomials.
 
-/// The results along one side of a tile.
-pub(super) const OUTPUTS: usize = 4;
-
 /// A form takes as many of these as it needs, and infinity. Small numbers, with their negatives and
 /// reciprocals, round least.
 const FINITE_POINTS: [f64; 7] = [0.0, 1.0, -1.0, 0.5, -2.0, 2.0, -0.5];
 
-/// The most taps that one transform can take.
-pub(super) const MOST_TAPS: usize = FINITE_POINTS.len() + 2 - OUTPUTS;
+/// The most points that a form can have.
+pub(super) const MOST_POINTS: usize = FINITE_POINTS.len() + 1;
 
 pub(super) type Matrix = Vec<Vec<f64>>;
 
@@ -16,12 +13,14 @@ pub(super) type Matrix = Vec<Vec<f64>>;
 #[derive(Clone, Copy)]
 pub(super) struct Form {
     pub(super) taps: usize,
+    /// The results along one side of a tile.
+    pub(super) results: usize,
 }
 
 impl Form {
     /// How many points there are, which is also how many inputs a tile reads.
     pub(super) fn points(self) -> usize {
-        OUTPUTS + self.taps - 1
+        self.results + self.taps - 1
     }
 
     /// From a tile's inputs to the points.
@@ -52,8 +51,9 @@ impl Form {
 
     /// From the points to a tile's results.
     pub(super) fn result(self) -> Matrix {
-        let row = |at| (0..self.points()).map(|point| self.power(point, at, OUTPUTS)).collect();
-        (0..OUTPUTS).map(row).collect()
+        let row =
+            |at| (0..self.points()).map(|point| self.power(point, at, self.results)).collect();
+        (0..self.results).map(row).collect()
     }
 
     fn finite(self) -> &'static [f64] {

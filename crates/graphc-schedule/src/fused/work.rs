@@ -46,6 +46,17 @@ impl Kernel {
         operations.sum()
     }
 
+    /// The size of the weights that its products read.
+    pub fn weight_bytes(&self, graph: &Graph) -> Dim {
+        let products = self.nests.iter().filter(|nest| nest.product.is_some());
+        let read: FxHashSet<_> = products.flat_map(Nest::loads).map(|load| load.value).collect();
+        let weights = read
+            .into_iter()
+            .filter(|&x| graph.producer(x).is_invariant)
+            .map(|x| graph.descriptor(x));
+        weights.map(|x| x.count() * (x.scalar_type().bits() / 8)).sum()
+    }
+
     /// The bytes that it must read and write, if each element moves once and locals not at all.
     pub fn bytes(&self, graph: &Graph) -> Dim {
         let mut elements = BTreeMap::<_, Dim>::new();
