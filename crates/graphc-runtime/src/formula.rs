@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Frame, Slot};
 
 /// A [`Dim`] whose symbols are slots, so that it is quick to evaluate.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Formula {
     /// A number.
     Constant(i64),
@@ -59,11 +59,22 @@ impl Formula {
         if parts.len() == 1 { parts.remove(0) } else { all(parts) }
     }
 
+    /// Whether `test` holds of every slot that it reads.
+    pub fn reads_only(&self, test: &impl Fn(Slot) -> bool) -> bool {
+        match self {
+            Self::Constant(_) => true,
+            Self::Slot(slot) => test(*slot),
+            Self::Sum(all) | Self::Product(all) => all.iter().all(|x| x.reads_only(test)),
+            Self::Apply(_, sides) => sides.iter().all(|x| x.reads_only(test)),
+        }
+    }
+
     /// The value, saturating on overflow.
     #[inline]
     pub fn evaluate(&self, slots: &[i64]) -> i64 {
         match self {
             Self::Constant(constant) => *constant,
+            Self::Slot(slot) => slots[slot.index()],
             _ => self.evaluate_variable(slots),
         }
     }

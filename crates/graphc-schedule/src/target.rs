@@ -49,6 +49,8 @@ pub struct Target {
     pub unrolls_products: bool,
     /// Whether multiplying a denormal is left to microcode.
     pub slow_denormals: bool,
+    /// Whether L1 can wait for enough lines at a time to keep memory busy. On Intel's CPUs only L2 can.
+    pub streams_into_l1: bool,
 }
 
 impl Target {
@@ -68,6 +70,7 @@ impl Target {
         bf16_dots: false,
         unrolls_products: true,
         slow_denormals: false,
+        streams_into_l1: false,
     };
 
     /// One with AVX-VNNI too, such as an Alder Lake.

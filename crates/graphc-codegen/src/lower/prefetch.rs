@@ -11,9 +11,9 @@ use crate::kernel::Cache;
 
 pub(super) const CACHE_LINE: usize = 64;
 
-/// The CPU's own prefetcher stops at the end of a page.
-const PAGE: usize = 4096;
-
+/// How far ahead of its use an array is asked for, where tiles wait for nothing else. This covers the
+/// latency of memory, and the CPU's own prefetcher stops at the end of a page.
+const LEAD_BYTES: usize = 4096;
 /// How many steps of the reduction cover the latency of L2 several times over.
 const STEPS_AHEAD: usize = 8;
 
@@ -21,7 +21,7 @@ const STEPS_AHEAD: usize = 8;
 const MOST_LINES: usize = 8;
 
 /// The same for a stream that is asked for whole. It only bounds the code: a tile loads fewer.
-const MOST_LINES_OF_WEIGHTS: usize = 64;
+const MOST_PACED_LINES: usize = 64;
 
 /// Where in a product the prefetches are written.
 pub(super) struct Site<'a> {
@@ -37,6 +37,10 @@ impl Site<'_> {
     /// Writes one step's share of a packed operand.
     pub(super) fn panel(&mut self, code: &mut Code, panel: &Panel) {
         let (Panel { element, width, .. }, array) = (panel, (&panel.element, panel.element_bytes));
+        if panel.is_read_once {
+            let ahead = (self.resolve)(code, &element.offset) + LEAD_BYTES / panel.element_bytes;
+            return fetch(code, array, (&ahead, &width.into()), *width, stream_cache(code));
+        }
         if panel.next_steps {
             let ahead = (self.resolve)(code, &element.offset) + STEPS_AHEAD * width;
             fetch(code, array, (&ahead, &width.into()), *width, Cache::First);
@@ -58,15 +62,28 @@ impl Site<'_> {
     pub(super) fn stream(&mut self, code: &mut Code, stream: &Stream, count: usize) {
         let (step, all_steps) = flattened(self.steps);
         let Some(all_steps @ 1..) = all_steps.as_size() else { return };
-        let (Stream { element, element_bytes, stride, is_whole }, height) = (stream, self.height);
-        let share = (height * stride).div_ceil(all_steps);
-        let ahead =
-            self.offset_at(element, |axis| extent(axis) - 1) + height * stride + step * share;
-        let ahead = (self.resolve)(code, &ahead);
-        let lines = if *is_whole { MOST_LINES_OF_WEIGHTS } else { MOST_LINES };
+        let (Stream { element, element_bytes, stride, pace }, height) = (stream, self.height);
+        let (turn, turns) = pace.as_ref().map_or((Dim::ZERO, 1), |pace| pace.turn.clone());
+        let share = (height * stride).div_ceil(all_steps * turns);
+        let (start, lines, cache) = match pace {
+            Some(_) => {
+                let lead =
+                    LEAD_BYTES / element_bytes + if height > 1 { height * stride } else { 0 };
+                (
+                    self.offset_at(element, |_| Dim::ZERO) + lead,
+                    MOST_PACED_LINES,
+                    stream_cache(code),
+                )
+            }
+            None => (
+                self.offset_at(element, |axis| extent(axis) - 1) + height * stride,
+                MOST_LINES,
+                Cache::Second,
+            ),
+        };
+        let ahead = (self.resolve)(code, &(start + (turn * all_steps + step) * share));
         let most = (share * count).min(lines * CACHE_LINE / element_bytes);
-        let span = (&ahead, &(share * count).into());
-        fetch(code, (element, *element_bytes), span, most, Cache::Second);
+        fetch(code, (element, *element_bytes), (&ahead, &(share * count).into()), most, cache);
     }
 
     /// The element's offset with each axis of the reduction at its `position`.
@@ -75,11 +92,9 @@ impl Site<'_> {
     }
 }
 
-/// Asks for the line of an operand that lies a page after `offset`.
-pub(super) fn page_ahead(code: &mut Code, operand: &Stream, offset: Dim) {
-    let (ahead, bytes) = (offset + PAGE / operand.element_bytes, operand.element_bytes as i64);
-    let address = code.address(operand.element.buffer, &ahead, bytes);
-    code.b.prefetch(address, Cache::Second);
+/// Where an array that tiles wait for is brought.
+fn stream_cache(code: &Code) -> Cache {
+    if code.b.machine.streams_into_l1 { Cache::First } else { Cache::Second }
 }
 
 /// Asks for as many lines as `elements` fill, spread over `count` elements from `start`.

@@ -67,7 +67,8 @@ pub(super) fn call(
         let for_all_threads = &bytes * &writer.sizes.threads;
         let allocation = writer.allocate(&for_all_threads);
         writer.reserve(allocation, &for_all_threads);
-        (allocation.slot, writer.formula(&bytes))
+        let bytes = writer.formula(&bytes);
+        (allocation.slot, writer.hoisted(bytes))
     });
     arrays.iter().chain(scratch.iter().map(|(slot, _)| slot)).for_each(|&slot| writer.touch(slot));
     let reading = kernel.weight_bytes(graph) / WEIGHT_BYTES_PER_CYCLE;
@@ -76,6 +77,7 @@ pub(super) fn call(
     if kernel.version.is_some() {
         items = Formula::Product(vec![writer.formula(&kernel.calls()), items]);
     }
+    let [items, cycles] = [items, cycles].map(|formula| writer.hoisted(formula));
     let work = super::work::of(writer, scope, kernel);
     writer.push(Step::Kernel(KernelCall {
         kernel: number,

@@ -27,6 +27,10 @@ pub(super) struct Sizes {
     is_at_entry: FxHashMap<Symbol, bool>,
     /// The named sizes that steps have computed and that still have their values, oldest first.
     computed: Vec<Symbol>,
+    /// The slots of the sizes that have a value before the first step.
+    entry_slots: FxHashSet<Slot>,
+    /// The slot of each formula that has been [hoisted](PlanWriter::hoisted).
+    hoisted: FxHashMap<Formula, Slot>,
     pub(super) threads: Symbol,
 }
 
@@ -38,6 +42,8 @@ impl Default for Sizes {
             positions: FxHashMap::default(),
             is_at_entry: [(threads.clone(), true)].into_iter().collect(),
             computed: Vec::new(),
+            entry_slots: FxHashSet::default(),
+            hoisted: FxHashMap::default(),
             threads,
         }
     }
@@ -67,7 +73,8 @@ impl PlanWriter {
 
     /// Takes a symbol's value from the caller.
     pub(super) fn take_symbol(&mut self, symbol: &Symbol) {
-        self.bind(symbol);
+        let slot = self.bind(symbol);
+        self.sizes.entry_slots.insert(slot);
         self.sizes.is_at_entry.insert(symbol.clone(), true);
     }
 
@@ -100,6 +107,7 @@ impl PlanWriter {
             let definition = symbol.definition().filter(|dim| is_known(&self.sizes, dim));
             if let Some(definition) = definition {
                 let size = (self.bind(&symbol), self.sizes.formula(definition));
+                self.sizes.entry_slots.insert(size.0);
                 self.plan.sizes.0.push(size);
             }
             self.sizes.is_at_entry.insert(symbol.clone(), definition.is_some());
@@ -117,6 +125,22 @@ impl PlanWriter {
     pub(super) fn formula(&mut self, dim: &Dim) -> Formula {
         self.compute_named(dim);
         self.sizes.formula(dim)
+    }
+
+    /// `formula` as a slot that is filled when the inputs' shapes are bound, if it follows from those.
+    /// A model's layers repeat a few long formulas, which a run would otherwise fetch from memory in
+    /// hundreds of copies.
+    pub(super) fn hoisted(&mut self, formula: Formula) -> Formula {
+        let is_plain = matches!(formula, Formula::Constant(_) | Formula::Slot(_));
+        if is_plain || !formula.reads_only(&|slot| self.sizes.entry_slots.contains(&slot)) {
+            return formula;
+        }
+        Formula::Slot(self.sizes.hoisted.get(&formula).copied().unwrap_or_else(|| {
+            let slot = self.slot();
+            self.plan.sizes.0.push((slot, formula.clone()));
+            self.sizes.hoisted.insert(formula, slot);
+            slot
+        }))
     }
 
     /// Writes steps that a run may skip or repeat, so later ones can't use the sizes they compute.

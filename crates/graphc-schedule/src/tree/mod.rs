@@ -18,7 +18,7 @@ mod verify;
 
 use graphc_tensor::{Dim, Symbol};
 
-pub use self::tile::{Panel, Prefetch, Shuffle, Stream, Tile, TilePlan, VectorTail};
+pub use self::tile::{Pace, Panel, Prefetch, Shuffle, Stream, Tile, TilePlan, VectorTail};
 use crate::flat::{Buffer, Element, FlatNest, IndexPool};
 
 /// One kernel.

@@ -71,9 +71,6 @@ pub struct Prefetch {
     pub panel: Option<Panel>,
     /// Arrays that are too large for the cache.
     pub streams: Vec<Stream>,
-    /// An operand whose rows follow each other, and are each read along the reduction by few others.
-    /// Each of its loads asks for what lies a page further.
-    pub long_operand: Option<Stream>,
     /// What the epilogue loads and stores, with the size of an element. A tile asks for its own part of
     /// each before it starts its reduction.
     pub epilogue: Vec<(Element, usize)>,
@@ -88,6 +85,9 @@ pub struct Panel {
     pub element_bytes: usize,
     /// Its elements for each step of the reduction.
     pub width: usize,
+    /// Whether one tile takes all the rows, and so waits for the panel. It then only asks for what lies a
+    /// little further.
+    pub is_read_once: bool,
     /// Whether what a later step reads is brought into L1.
     pub next_steps: bool,
     /// If the next panel is brought into L2 while rows pass over this one: the current row's position
@@ -95,7 +95,7 @@ pub struct Panel {
     pub next_panel: Option<(Dim, Dim)>,
 }
 
-/// An array that tiles pass through from end to end. Each brings the next one's rows into L2.
+/// An array that tiles pass through from end to end. Each asks for as many rows as it has itself.
 #[derive(Clone, Debug)]
 pub struct Stream {
     /// Its load or its store.
@@ -104,6 +104,15 @@ pub struct Stream {
     pub element_bytes: usize,
     /// The elements from row to row.
     pub stride: usize,
-    /// Whether every line is asked for, however many a step has, since the tile waits for nothing else.
-    pub is_whole: bool,
+    /// If the tiles wait for nothing but this array, how they ask for every line of it. Otherwise each
+    /// brings a few lines of the next one's rows into L2.
+    pub pace: Option<Pace>,
+}
+
+/// How tiles that wait for memory keep it busy, with requests in order and at an even rate.
+#[derive(Clone, Debug)]
+pub struct Pace {
+    /// Among the tiles that read the same rows one after another, and share the requests: this one's
+    /// position, and their number.
+    pub turn: (Dim, usize),
 }

@@ -10,7 +10,7 @@ use super::{Analysis, Point, Tile};
 use crate::kernel::{Binary, Cache, Compare, Reg};
 use crate::lower::indices::Code;
 use crate::lower::loops::Window;
-use crate::lower::prefetch::{CACHE_LINE, Site, page_ahead};
+use crate::lower::prefetch::{CACHE_LINE, Site};
 
 /// The registers of a reduction, row by row.
 pub(super) struct Accumulators {
@@ -114,17 +114,17 @@ impl Tile<'_> {
 
     /// Joins the terms of one turn of the reduction's loops.
     fn take_steps(code: &mut Code, steps: &mut [Self], sums: &Accumulators, body: ExprId) {
-        let (slide, count) = (steps[0].analysis.plan.slide, steps.len());
+        let (first, slide) = (&steps[0], steps[0].analysis.plan.slide);
+        let count = match first.has_lanes_along_reduction() {
+            true => first.columns * code.b.machine.lanes,
+            false => steps.len(),
+        };
         for (step, point) in terms(steps, slide) {
             let (tile, sum) =
                 (&mut steps[step], sums.partials[point.row * sums.columns + point.column]);
             if slide.is_none() && point == Point::FIRST {
                 code.b.forget_loads();
                 tile.prefetch(code, (step == 0).then_some(count));
-            }
-            if let Some(operand) = &tile.analysis.plan.prefetch.long_operand {
-                let offset = tile.in_first_lane(code, &operand.element.offset, point);
-                page_ahead(code, operand, offset);
             }
             tile.check_idle_lookups(code, point, true);
             let mut next = tile.accumulate(code, sums.reducer, sum, body, point);

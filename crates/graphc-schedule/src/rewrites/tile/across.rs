@@ -7,7 +7,7 @@ use super::{CHAINS, Schedule, Tiler, size};
 use crate::flat::{Element, IndexPool, Storage};
 use crate::fused::{Expr, extent, flattened};
 use crate::product::{Product, even_share, tile_rows};
-use crate::tree::{Panel, Piece, Stream};
+use crate::tree::{Pace, Panel, Piece, Stream};
 use crate::typical;
 
 /// Weights of fewer elements than this are not worth prefetching.
@@ -16,7 +16,7 @@ const PREFETCHED_ELEMENTS: usize = 16 << 10;
 /// An array of this many times the size of L2 is sure to come from beyond it.
 const STREAMED_CACHES: usize = 3;
 
-/// Where one vector is a whole cache line, the hardware's prefetcher can't keep up with a panel.
+/// The 32-bit words in a cache line.
 const WORDS_IN_A_LINE: usize = 16;
 
 /// A tile of fewer rows is short of time for loads, and so for prefetches.
@@ -65,10 +65,14 @@ impl Tiler<'_> {
             (None, None) => self.panel(vector).unwrap_or(held / 4),
         };
         let vectors = self.set_vectors(schedule, vector, vectors);
-        let mut rows = 1;
+        let streams = row
+            .filter(|_| shared.is_none() && self.nest.block_dots().is_some())
+            .map_or(Vec::new(), |row| self.panels_read_once(&vector_loads, row));
+        let (mut rows, is_one_stream) = (1, !streams.is_empty());
         if let Some(row) = row {
             rows = match plan {
                 Some(plan) => tile_rows(&plan, extent(row)),
+                None if is_one_stream => size(row).min(WORDS_IN_A_LINE / self.target.lanes),
                 // Each row has two sums and unpacks codes of its own.
                 None if self.nest.block_dots().is_some() => even_share(size(row), held / 8),
                 // Each row loads vectors of its own, which need half the registers.
@@ -83,8 +87,8 @@ impl Tiler<'_> {
         self.unroll(schedule, last, shared.map(|_| rows * vectors));
         if let Some(shared) = shared {
             self.order_product(schedule, shared, vector, (rows, vectors), indices);
-        } else if let Some(row) = row.filter(|_| self.nest.block_dots().is_some()) {
-            schedule.plan.prefetch.streams = self.panels_read_once(&vector_loads, row);
+        } else if is_one_stream {
+            schedule.plan.prefetch.streams = streams;
         } else if let Some(row) = row.filter(|_| sliding.is_some()) {
             self.order_window(schedule, &vector_loads, row, rows);
         }
@@ -112,17 +116,20 @@ impl Tiler<'_> {
         }
     }
 
-    /// The quantised weights of a product of one row, whose tile has a panel for each `row`. Side by side those are
-    /// too short for the CPU's own prefetcher to follow, although together they are one stream. Wider
-    /// weights have longer panels, and only lose by this.
+    /// The quantised weights of a product of one row, which have a panel for each `row`.
+    /// Memory is quickest as one stream, so the tile then takes only as many as fill a cache line.
     fn panels_read_once(&self, loads: &[&Element], row: &Symbol) -> Vec<Stream> {
         let stream = |&load: &&Element| {
             let stride = load.offset.slope(row)?.as_size()?;
             let is_far = self.buffers[load.buffer].is_weight
-                && size(row).saturating_mul(stride) >= PREFETCHED_ELEMENTS
                 && self.nest.lookups_in(&load.offset).next().is_none();
             let element_bytes = self.element_bytes(load);
-            is_far.then(|| Stream { element: load.clone(), element_bytes, stride, is_whole: true })
+            is_far.then(|| Stream {
+                element: load.clone(),
+                element_bytes,
+                stride,
+                pace: Some(Pace { turn: (Dim::ZERO, 1) }),
+            })
         };
         let mut streams: Vec<_> = loads.iter().filter_map(stream).collect();
         streams.dedup_by_key(|stream| stream.element.buffer);
@@ -242,17 +249,19 @@ impl Tiler<'_> {
             schedule.block(indices, (vector, group), row);
         }
         if columns.offset.slope(self.last_step()) == Some((width * column_words).into()) {
-            // As a cache of values is by a step's few queries.
-            let is_read_once = !is_weight && count(&is_row) <= rows;
             let is_far = columns_first && is_weight && elements >= PREFETCHED_ELEMENTS;
+            // As a cache of values is by a step's few queries, or weights by one token.
+            let is_read_once =
+                count(&is_row) <= rows && (!is_weight || is_far && passing.as_size().is_some());
             schedule.plan.prefetch.panel = Some(Panel {
                 element: columns.clone(),
                 element_bytes: self.element_bytes(columns),
                 width: width * column_words,
+                // Where a vector is a whole line, the CPU's own prefetcher can't keep up.
                 next_steps: self.target.lanes >= WORDS_IN_A_LINE
                     && rows >= FEWEST_ROWS_TO_FETCH
-                    && depth.saturating_mul(width) > resident(self.target.l1_bytes)
-                    || is_read_once,
+                    && depth.saturating_mul(width) > resident(self.target.l1_bytes),
+                is_read_once,
                 next_panel: is_far.then_some((position, passing)),
             });
         }
@@ -298,7 +307,7 @@ impl Tiler<'_> {
             element: element.clone(),
             element_bytes: self.element_bytes(element),
             stride,
-            is_whole: false,
+            pace: None,
         })
     }
 
@@ -318,11 +327,14 @@ impl Tiler<'_> {
             && extent(row)
                 .as_size()
                 .is_none_or(|rows| rows * stride > resident(self.target.l2_bytes));
+        let others = self.nest.axes.iter().filter(|axis| !self.depends(operand, axis));
+        let (position, count) = flattened(&others.cloned().collect::<Vec<_>>());
+        let turn = count.as_size().map_or((Dim::ZERO, 1), |count| (position, count));
         suits.then(|| Stream {
             element: operand.clone(),
             element_bytes: self.element_bytes(operand),
             stride,
-            is_whole: false,
+            pace: Some(Pace { turn }),
         })
     }
 

@@ -293,7 +293,7 @@ impl Tiler<'_> {
             // What the rows load stays in L1 while the other operand's axes pass over it.
             if let Some(own) = self.loads(&self.inner).find(|load| self.depends(load, axis)) {
                 schedule.loops.sort_by_key(|each| !self.depends(own, &each.index));
-                schedule.plan.prefetch.long_operand = self.long_operand(own, axis, vector);
+                schedule.plan.prefetch.streams.extend(self.long_operand(own, axis, vector));
             }
         }
         let is_light = self.nest.instructions(&self.inner) <= LIGHT_STEP;
