@@ -174,7 +174,7 @@ fn quantised_weights_stay_packed() {
     for (ty, packed) in
         [(ScalarType::U4, "u8[300, 16, 16, 1] {order"), (ScalarType::I8, "i8[300, 16, 32] {order")]
     {
-        for rows in [1, 11] {
+        for rows in [1, 11, 50, 300] {
             let product =
                 Product::new(text, floats(&[rows, 512], |x| x), &random_bits(ty, &[300, 16, 32]));
             let layout = product.dump(Stage::Layout, CompileOptions::default());
@@ -426,5 +426,108 @@ fn a_max_pool_of_dequantised_bytes_compares_the_bytes() {
             main.run([("x", x.view())]).unwrap()["y"].to_vec::<f32>().unwrap()
         });
         assert_eq!(found, expected);
+    }
+}
+
+#[test]
+fn every_short_tail_of_rows_is_covered() {
+    let text = "fn main(x: f32[n, 40]) -> (y) { y = x @ load(WEIGHTS) }";
+    for (rows, columns) in (1..26).flat_map(|rows| [(rows, 16), (rows, 100)]) {
+        let product =
+            Product::new(text, floats(&[rows, 40], |x| x), &floats(&[40, columns], |x| x));
+        product.agrees(&CompileOptions::default(), 2e-6);
+    }
+}
+
+#[test]
+fn a_vector_spans_several_small_groups() {
+    for (size, groups, padding) in [(2, 21, 1), (4, 13, 0), (4, 32, 1), (8, 7, 0), (8, 12, 1)] {
+        let channels = size * groups;
+        let text = format!(
+            "fn main(x: f32[n, 6, 7, {channels}]) -> (y) {{
+                image = transpose(x, [0, 3, 1, 2])
+                y = transpose(conv(image, load(WEIGHTS), groups = {groups}, padding = {padding}), [0, 2, 3, 1])
+            }}"
+        );
+        let (x, weights) =
+            (floats(&[2, 6, 7, channels], |x| x), floats(&[channels, size, 3, 3], |x| x));
+        let product = Product::new(&text, x, &weights);
+        let loops = product.dump(Stage::Loops, CompileOptions::default());
+        assert_eq!(loops.contains(&format!(" / {size})")), size < 8, "{loops}");
+        product.agrees(&CompileOptions::default(), 2e-6);
+    }
+}
+
+#[test]
+fn an_expanding_convolution_is_computed_in_the_bands_of_a_depthwise_one() {
+    for stride in [1, 2] {
+        let text = format!(
+            "fn main(x: f32[1, 8, 101, 83]) -> (y) {{
+                wide = relu(conv(x, load(WEIGHTS)))
+                taps = sin(reshape(iota(432, f32), [48, 1, 3, 3]))
+                y = sum(conv(wide, taps, groups = 48, padding = 1, strides = {stride}), 1)
+            }}"
+        );
+        let product =
+            Product::new(&text, floats(&[1, 8, 101, 83], |x| x), &floats(&[48, 8, 1, 1], |x| x));
+        let fused = product.dump(Stage::Fuse, CompileOptions::default());
+        let has_both =
+            |kernel: &str| kernel.contains("staged") && kernel.matches("sum(mul(").count() == 2;
+        assert!(fused.split("kernel").any(has_both), "{fused}");
+        product.agrees(&CompileOptions::default(), 2e-6);
+    }
+}
+
+#[test]
+fn a_small_image_takes_winograds_small_tiles() {
+    let text = "fn main(x: f32[1, 128, 11, 10]) -> (y) { y = conv(x, load(WEIGHTS), padding = 1) }";
+    let product =
+        Product::new(text, floats(&[1, 128, 11, 10], |x| x), &floats(&[128, 128, 3, 3], |x| x));
+    assert!(
+        product.dump(Stage::Winograd, CompileOptions::default()).contains("f32[30, 2, 2, 128]")
+    );
+    product.agrees(&CompileOptions::default(), 4e-6);
+}
+
+#[test]
+fn large_weights_take_the_direct_form_on_an_image_that_turns_out_small() {
+    let text = "fn main(x: f32[1, 256, h, w]) -> (y) { y = conv(x, load(WEIGHTS), padding = 1) }";
+    let product = Product::new(
+        text,
+        floats(&[1, 256, 3, 5], |x| x.signum()),
+        &floats(&[256, 256, 3, 3], |x| (x * 64.0).round() / 64.0),
+    );
+    assert!(product.is_transformed(CompileOptions::default()));
+    // Only the direct form is exact on these numbers.
+    product.agrees(&CompileOptions::default(), 0.0);
+}
+
+#[test]
+fn a_photograph_is_quantised_into_the_words_of_its_band() {
+    let text = "fn main(x: f32[1, 3, 150, 131]) -> (y) {
+        image = f32(i32(u8(round(x / 0.004) + 128)) - 128) * 0.004
+        y = conv(image, f32(load(WEIGHTS)) * 0.01, padding = 1, strides = 2)
+    }";
+    let weights = random_bits(ScalarType::I8, &[16, 3, 3, 3]).to_vec::<i8>().unwrap();
+    let weights = Vec::from_iter(weights.into_iter().map(|weight| weight / 2));
+    let weights = NDArray::from_elements(&weights, [16, 3, 3, 3]).unwrap();
+    let product = Product::new(text, floats(&[1, 3, 150, 131], |x| x), &weights);
+    assert!(product.dump(Stage::Fuse, CompileOptions::default()).contains("staged"));
+    product.agrees(&CompileOptions::default(), 2e-6);
+}
+
+#[test]
+fn a_loop_with_large_weights_gives_the_same_in_either_direction() {
+    let text = "fn main(x: f32[t, 600]) -> (y) {
+        w = load(WEIGHTS) / 8
+        last, y = for i in 0..t with (h = sum(x, 0)) {
+            next = tanh(h @ w + reshape(slice(x, 0, i, 1), [600]))
+            yield next, next
+        }
+    }";
+    let product = Product::new(text, floats(&[4, 600], |x| x), &floats(&[600, 600], |x| x));
+    assert!(!product.dump(Stage::Loops, CompileOptions::default()).contains("resumable"));
+    for threads in [1, 2] {
+        product.agrees(&CompileOptions::default().threads(threads), 2e-5);
     }
 }

@@ -81,6 +81,15 @@ fn straighten() {
 }
 
 #[test]
+fn decode_panels() {
+    let source = "fn main(x: f32[m, 256]) -> (y) {
+    codes = reshape(i8(iota(65536, i32)), [256, 256])
+    y = x @ (f32(codes) * (iota(256, f32) + 1))
+}";
+    assert_snapshot!(effect_of(Rewrite::DecodePanels, source));
+}
+
+#[test]
 fn stream_rows() {
     let source = "fn main(x: f32[n, 1024]) -> (y) { y = sum(x, 0) }";
     assert_snapshot!(effect_of(Rewrite::StreamRows, source));

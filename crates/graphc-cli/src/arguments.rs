@@ -35,6 +35,7 @@ const STAGES: &[(&str, Stage)] = &[
     ("stage-operand", Stage::Rewrite(Rewrite::StageOperand)),
     ("block-products", Stage::Rewrite(Rewrite::BlockProducts)),
     ("straighten", Stage::Rewrite(Rewrite::Straighten)),
+    ("decode-panels", Stage::Rewrite(Rewrite::DecodePanels)),
     ("stream-rows", Stage::Rewrite(Rewrite::StreamRows)),
     ("versions", Stage::Rewrite(Rewrite::Versions)),
     ("tile", Stage::Rewrite(Rewrite::Tile)),

@@ -187,12 +187,6 @@ impl Element {
         let stride = self.offset.slope(axis)?.as_constant()?;
         (1..=LARGEST_PICKED_STRIDE).contains(&stride).then_some(stride)
     }
-
-    /// Whether the positions along `row` fill the gaps between those along `vector`.
-    pub(crate) fn interleaves(&self, row: &Symbol, vector: &Symbol) -> bool {
-        self.offset.slope(row) == Some(Dim::ONE)
-            && self.offset.slope(vector).as_ref() == Some(extent(row))
-    }
 }
 
 /// The size of the groups, if `offset` moves along `axis` as `axis / size * size` does and a vector holds

@@ -43,13 +43,18 @@ impl Product {
     pub fn plan(&self) -> ProductPlan {
         let (rows, all) =
             (typical_rows(&self.rows), typical(&self.columns).div_ceil(self.target.lanes));
-        let cycles = |vectors: usize| {
+        // A symbolic count leaves a tail of any length.
+        let counts =
+            if self.rows.as_size().is_some() { rows..=rows } else { rows.div_ceil(2)..=rows };
+        let cycles = |vectors: usize| -> f64 {
             let height = even_share(rows, self.most_rows(vectors, 0));
-            let column = |width| {
+            let column = |rows: usize, width| {
                 (rows / height) as f64 * self.tile_cycles(height, width)
                     + self.tile_cycles(rows % height, width)
             };
-            (all / vectors) as f64 * column(vectors) + column(all % vectors)
+            let each =
+                |rows| (all / vectors) as f64 * column(rows, vectors) + column(rows, all % vectors);
+            counts.clone().map(each).sum()
         };
         let widths = 1..=all.min(self.registers() / 4);
         self.plan_of_width(widths.min_by(|&a, &b| cycles(a).total_cmp(&cycles(b))).unwrap_or(1))

@@ -23,12 +23,15 @@ const MOST_WEIGHTS: usize = 64 << 10;
 /// About how many elements a band should have, to stay in L1 or close to it.
 const BAND_ELEMENTS: usize = 16 << 10;
 
+/// A row of a symbolic length counts as this many times its typical one. An image may be a thousand pixels
+/// wide, and a band that is too high loses more than one that is too low.
+const SYMBOLIC_ROW_FACTOR: usize = 8;
 /// A band has at least this many rows of results, and twice as many as it shares with the next band,
 /// so that at most a third of the copying is done twice.
 const FEWEST_ROWS: usize = 8;
 
-/// A convolution's result is staged if it has this many elements, which no L2 holds beside its operands.
-const FEWEST_COMPUTED_ELEMENTS: usize = 384 << 10;
+/// A convolution's result is staged if it has this many bytes, which no L2 holds beside its operands.
+const FEWEST_COMPUTED_BYTES: usize = 1536 << 10;
 /// The most elements in a band of such a result, which must stay in L2.
 const LARGEST_COMPUTED_BAND: usize = 128 << 10;
 /// The rows that two bands share are computed twice. That may cost this many multiply-adds for each
@@ -112,8 +115,15 @@ fn bands(graph: &Graph, kernel: &Kernel, load: &Access, depth: usize) -> Option<
                 |other: &usize| *other != dimension && axes.iter().all(|x| x.dimension != *other);
             let row: Dim = (0..array.rank()).filter(is_whole).map(|x| &array.shape()[x]).product();
             axis.block = match depth {
+                0 if row.as_size().is_none() => {
+                    copied_rows(&axis, typical(&row).saturating_mul(SYMBOLIC_ROW_FACTOR))
+                }
                 0 => copied_rows(&axis, typical(&row)),
-                _ if typical(&array.count()) < FEWEST_COMPUTED_ELEMENTS => return None,
+                _ if typical(&array.count())
+                    < FEWEST_COMPUTED_BYTES * 8 / array.scalar_type().bits() =>
+                {
+                    return None;
+                }
                 _ => computed_rows(&axis, typical(&row), depth)?,
             };
             axes.push(axis);

@@ -20,10 +20,10 @@ const DEEPEST_UNBLOCKED: usize = 4096;
 /// With fewer rows, a panel is read too few times to gain from the cache.
 const FEWEST_ROWS: usize = 12;
 
-/// A block of the result. Its operands take 176 KB for each block of the sum, and each of their
-/// elements is then used at least 48 times. That is a multiple of every tile's height.
-const BLOCK_ROWS: usize = 48;
-const BLOCK_COLUMNS: usize = 128;
+/// A block of the result. Its operands take 256 KB for each block of the sum, and each of their
+/// elements is then used at least 64 times. The rows are a multiple of every usual tile's height.
+const BLOCK_ROWS: usize = 192;
+const BLOCK_COLUMNS: usize = 64;
 
 pub(super) fn apply(tree: &mut Tree) {
     let [Node::Nest(nest)] = &tree.body[..] else { return };

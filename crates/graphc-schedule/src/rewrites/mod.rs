@@ -2,6 +2,7 @@
 
 mod block_products;
 mod block_sums;
+mod decode_panels;
 mod dots;
 mod draft;
 mod masks;
@@ -35,6 +36,8 @@ pub enum Rewrite {
     BlockProducts,
     /// Merges and splits each nest's axes until its offsets are linear.
     Straighten,
+    /// Dequantises a panel of weights once, in the scratch, if many rows read it.
+    DecodePanels,
     /// Lets a reduction down the columns of a wide array read it row by row.
     StreamRows,
     /// Gives a product whose rows are symbolic a version for a single row.
@@ -56,6 +59,7 @@ impl Rewrite {
         Self::StageOperand,
         Self::BlockProducts,
         Self::Straighten,
+        Self::DecodePanels,
         Self::StreamRows,
         Self::Versions,
         Self::Tile,
@@ -85,6 +89,7 @@ pub fn schedule(kernel: &FlatKernel, target: Target, last: Rewrite) -> Tree {
             Rewrite::StageOperand => stage_operand::apply(&mut tree, kernel),
             Rewrite::BlockProducts => block_products::apply(&mut tree),
             Rewrite::Straighten => straighten::apply(&mut tree),
+            Rewrite::DecodePanels => decode_panels::apply(&mut tree),
             Rewrite::StreamRows => stream_rows::apply(&mut tree),
             Rewrite::Versions => versions::apply(&mut tree),
             Rewrite::Tile => tile::apply(&mut tree, target),

@@ -11,7 +11,7 @@ use crate::tree::{Node, Tree};
 
 pub(super) fn apply(tree: &mut Tree) {
     let Tree { body, buffers, .. } = tree;
-    // A product that is blocked has many rows, so only its plain version counts.
+    // A product that is blocked or staged has many rows, so only its plain version counts.
     let plain = match &mut body[..] {
         [Node::Choice(choice)] => &mut choice.no,
         _ => body,

@@ -113,6 +113,11 @@ impl Selector<'_> {
             };
             return self.emit(code, &[to.write(), x.read(), y.read()]);
         }
+        if let Some((count, opcode)) =
+            self.number(b).zip(opcodes::shift_by_constant(op, ty.element))
+        {
+            return self.emit_either(opcode, &[to.write(), x.read(), Operand::Byte(count as u8)]);
+        }
         let operands = [to.write(), x.read(), y.read_or_load()];
         match opcodes::binary(op, ty.element) {
             Some(opcode) => self.emit_either(opcode, &operands),

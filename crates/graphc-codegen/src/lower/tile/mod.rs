@@ -181,9 +181,17 @@ impl<'a> Tile<'a> {
             self.points().map(|point| self.value(code, id, point)).collect()
         };
         let values: Vec<_> = nest.stores.iter().map(rows_of).collect();
-        for ((element, id), rows) in nest.stores.iter().zip(values) {
+        for ((element, id), mut rows) in nest.stores.iter().zip(values) {
             let (ty, lane) = (nest.exprs[id.0].1, code.symbols.lane.clone());
             let first = self.resolve(code, &element.offset, Point::FIRST);
+            if first.slope(&lane) != Some(rows.len().into()) {
+                let gap = code.locate(
+                    &Element { offset: &first + rows.len(), ..*element },
+                    ty.bits() as i64 / 8,
+                    None,
+                );
+                rows.push(code.b.with_volatile_loads(|b| b.load(ty, gap, None, true)));
+            }
             let first = first.substitute(&|symbol| (*symbol == lane).then_some(Dim::ZERO));
             for (position, vector) in code.b.interleave(&rows).into_iter().enumerate() {
                 let offset = &first + position * lanes + &lane;

@@ -60,6 +60,10 @@ impl Tiler<'_> {
         let plan = shared.map(|_| self.product_plan(row, vector));
         let vectors = match (plan, row) {
             (Some(plan), _) => plan.vectors,
+            // A row of a symbolic length is often short, and a wider tile would mostly run its tail.
+            (None, Some(_)) if extent(vector).as_size().is_none() => {
+                self.panel(vector).unwrap_or(1)
+            }
             (None, Some(_)) => self.panel(vector).unwrap_or(2),
             // A quarter of the registers.
             (None, None) => self.panel(vector).unwrap_or(held / 4),
@@ -271,18 +275,21 @@ impl Tiler<'_> {
             let all = others.iter().map(|&load| (load, depth)).chain(sides);
             let stream = |(element, widest)| self.stream(element, row, (count(&is_row), widest));
             schedule.plan.prefetch.streams = all.filter_map(stream).collect();
-        } else if steps >= FEWEST_STEPS_TO_FETCH {
-            schedule.plan.prefetch.epilogue =
-                self.distant_sides(schedule.plan.row.as_ref(), vector);
+        }
+        if depth >= FEWEST_STEPS_TO_FETCH {
+            let mut sides = self.distant_sides(schedule.plan.row.as_ref(), vector);
+            let prefetch = &mut schedule.plan.prefetch;
+            sides.retain(|(side, _)| prefetch.streams.iter().all(|stream| stream.element != *side));
+            prefetch.epilogue = sides;
         }
     }
 
-    /// The arrays that a product's epilogue loads and stores in vectors, if they are too large for L2.
+    /// The arrays that a product's epilogue loads and stores in vectors, if they may be too large for L2.
     /// A tile touches a few lines in each of their rows, which the CPU's prefetcher doesn't foresee.
     fn distant_sides(&self, row: Option<&Symbol>, vector: &Symbol) -> Vec<(Element, usize)> {
-        let results = typical(&self.nest.axes.iter().map(extent).product());
+        let results: Dim = self.nest.axes.iter().map(extent).product();
         let is_distant = |side: &&Element| {
-            results > resident(self.target.l2_bytes)
+            results.as_size().is_none_or(|results| results > resident(self.target.l2_bytes))
                 && matches!(self.buffers[side.buffer].storage, Storage::Argument(_))
                 && self.nest.lookups_in(&side.offset).next().is_none()
                 && self.stride(side, vector) == Some(1)

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
 use super::straighten;
-use crate::flat::{Buffer, Element, FlatNest, IndexPool, group_size};
+use crate::flat::{Buffer, Element, FlatNest, IndexPool, Storage, group_size};
 use crate::fused::{Expr, ExprId, extent};
 use crate::tree::{
     Loop, Node, Order, Piece, Prefetch, Shuffle, Tile, TilePlan, Tree, VectorTail, rewrite_nests,
@@ -258,11 +258,15 @@ impl Tiler<'_> {
         let nest = self.nest;
         let is_map = nest.inner_axes().is_empty() && !nest.is_serial() && self.target.lanes > 1;
         let fills_gaps = |row: &&Symbol| {
-            let count = extent(row).as_constant();
-            count.is_some_and(|count| (2..=LARGEST_PICKED_STRIDE).contains(&count))
-                && nest.stores.iter().all(|(store, id)| {
-                    store.interleaves(row, vector) && nest.exprs[id.0].1 != ScalarType::Bool
-                })
+            let Some(count @ 2..) = extent(row).as_constant() else { return false };
+            nest.stores.iter().all(|(store, id)| {
+                // What no row fills is loaded and stored again, which only a thread's own memory allows.
+                let is_own = matches!(self.buffers[store.buffer].storage, Storage::Scratch(_));
+                let fits = |stride| stride == count || is_own && stride == count + 1;
+                store.offset.slope(row) == Some(Dim::ONE)
+                    && store.near_stride(vector).is_some_and(fits)
+                    && nest.exprs[id.0].1 != ScalarType::Bool
+            })
         };
         nest.axes.iter().find(fills_gaps).filter(|_| is_map)
     }

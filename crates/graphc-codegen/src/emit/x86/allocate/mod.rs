@@ -15,6 +15,10 @@ use super::{Class, Function, Item, Memory, Operand, Use, Virtual};
 /// be large enough for a use inside a loop to outweigh the few outside it.
 const LOOP_WEIGHT: f64 = 16.0;
 
+/// A spilled constant costs a load, which is often part of its instruction. A spilled accumulator also costs
+/// a store, and each step then waits for both. So a constant's uses count for this much.
+const CONSTANT_WEIGHT: f64 = 0.25;
+
 /// The numbers of all general registers but `rsp`, and `rax` and `rdx`, which division overwrites.
 const GENERAL: [u8; 13] = [1, 6, 7, 8, 9, 10, 11, 3, 5, 12, 13, 14, 15];
 
@@ -88,7 +92,10 @@ fn live_ranges(function: &mut Function) -> Vec<LiveRange> {
 fn assign(function: &Function, ranges: &[LiveRange]) -> Vec<Option<u8>> {
     let priority = |index: usize| match &ranges[index] {
         _ if function.virtuals[index].is_reload => f64::INFINITY,
-        range => range.weight / (range.end - range.start + 1) as f64,
+        range => {
+            let cost = if function.virtuals[index].home.is_some() { CONSTANT_WEIGHT } else { 1.0 };
+            cost * range.weight / (range.end - range.start + 1) as f64
+        }
     };
     let mut order: Vec<_> = (0..ranges.len()).filter(|&index| ranges[index].weight > 0.0).collect();
     // The bits of positive floats are in the order of their values.
