@@ -56,13 +56,17 @@ impl Machine {
         self.lanes == 1 || self.isa == Isa::Avx512
     }
 
-    /// Whether data of 8 or 16 bits that is only moved stays packed. AVX-512 has no need: it extends
-    /// and truncates lanes as part of a load or a store.
-    pub(crate) fn copies_packed(self) -> bool {
-        self.lanes > 1 && self.isa != Isa::Avx512
+    /// Whether integers with this many bits stay packed if they are only moved. They must fit in 128 bits.
+    pub(crate) fn copies_packed(self, bits: usize) -> bool {
+        self.lanes > 1 && bits < 32 && self.lanes * bits <= 128
     }
 
-    /// Whether packed data can be shuffled too.
+    /// Whether two packed vectors can be interleaved.
+    pub(crate) fn interleaves_packed(self) -> bool {
+        self.isa != Isa::Portable
+    }
+
+    /// Whether they can be shuffled in any way. With AVX-512 that is quicker in lanes of 32 bits.
     pub(crate) fn shuffles_packed(self) -> bool {
         self.isa == Isa::Avx2
     }

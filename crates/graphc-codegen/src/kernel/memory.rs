@@ -135,7 +135,7 @@ impl Builder {
     fn push_load(&mut self, element: ScalarType, address: Address, span: Span) -> Reg {
         let load = Inst::Load(element, address, span);
         let value = self.push(Type::of(element), load.clone());
-        if element.bits() >= 32 || span != Span::All || !self.machine.copies_packed() {
+        if span != Span::All || !self.machine.copies_packed(element.bits()) {
             return value;
         }
         let packed = self.push(Type::packed(element), load);

@@ -153,7 +153,7 @@ pub(crate) enum Unary {
     /// integer's range. An `INDEX` is made from the first lane, and fills all lanes. Between vectors,
     /// the lanes keep their size.
     Convert,
-    /// Packed integers of this type as `I32`s, if [`Machine::shuffles_packed`].
+    /// Packed integers of this type as `I32`s, if [`Machine::interleaves_packed`].
     Extend(ScalarType),
     /// The `F32` for the bits of an `f16` in an `I32`, if [`Machine::converts_f16`].
     DecodeF16,

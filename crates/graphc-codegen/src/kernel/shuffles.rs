@@ -21,10 +21,11 @@ impl Builder {
     pub(super) fn shuffle_all(&mut self, vectors: &[Reg], source: impl Fn(usize) -> usize) -> Reg {
         let ty = self.ty(vectors[0]);
         let pattern: Vec<_> = (0..self.machine.lanes).map(|lane| source(lane) as u8).collect();
-        if let Some((element, packed)) = self.all_packed(vectors) {
+        if let Some((element, packed)) =
+            self.all_packed(vectors).filter(|_| self.machine.shuffles_packed())
+        {
             let packed = self.shuffle_registers(&packed, &pattern);
-            let extended = self.push(Type::I32, Inst::Unary(Unary::Extend(element), packed));
-            return self.note_packed(extended, element, packed);
+            return self.extended(element, packed);
         }
         if !self.is_pair(ty) {
             return self.shuffle_registers(vectors, &pattern);
@@ -35,10 +36,15 @@ impl Builder {
         self.join_halves(ty, halves)
     }
 
-    /// The type and the packed form of the `vectors`, if they can be shuffled as that.
+    fn extended(&mut self, element: ScalarType, packed: Reg) -> Reg {
+        let extended = self.push(Type::I32, Inst::Unary(Unary::Extend(element), packed));
+        self.note_packed(extended, element, packed)
+    }
+
+    /// The type and the packed form of the `vectors`, if they can be interleaved as that.
     fn all_packed(&self, vectors: &[Reg]) -> Option<(ScalarType, Vec<Reg>)> {
         let (element, _) =
-            self.known_packed(vectors[0]).filter(|_| self.machine.shuffles_packed())?;
+            self.known_packed(vectors[0]).filter(|_| self.machine.interleaves_packed())?;
         let packed = |&vector| self.known_packed(vector).filter(|&(own, _)| own == element);
         Some((element, vectors.iter().map(|x| Some(packed(x)?.1)).collect::<Option<_>>()?))
     }
@@ -77,8 +83,9 @@ impl Builder {
     /// Each round [exchanges](Builder::exchange) one bit of the lane's number with that bit of the
     /// vector's.
     pub(crate) fn transpose(&mut self, mut vectors: Vec<Reg>) -> Vec<Reg> {
-        if self.all_packed(&vectors).is_some() {
-            return self.transpose_packed(vectors);
+        if let Some((element, packed)) = self.all_packed(&vectors) {
+            let transposed = self.transpose_packed(packed);
+            return transposed.into_iter().map(|packed| self.extended(element, packed)).collect();
         }
         let lanes = self.machine.lanes;
         for bit in (0..lanes.ilog2()).map(|digit| 1 << digit) {
@@ -122,7 +129,9 @@ impl Builder {
         for _ in 0..lanes.ilog2() {
             let interleaved = |result: usize| {
                 let (a, b) = (vectors[result / 2], vectors[(result + lanes) / 2]);
-                self.shuffle(a, b, |lane| lane % 2 * lanes + (result % 2 * lanes + lane) / 2)
+                let source =
+                    |lane: usize| (lane % 2 * lanes + (result % 2 * lanes + lane) / 2) as u8;
+                self.shuffle_registers(&[a, b], &(0..lanes).map(source).collect::<Vec<_>>())
             };
             vectors = (0..lanes).map(interleaved).collect();
         }

@@ -36,12 +36,19 @@ impl Selector<'_> {
     }
 
     pub(super) fn load_packed(&mut self, to: Virtual, ty: Type, address: Address) {
-        let code = if ty.lane_bits() == 8 { VEX_Vmovq_xmm_xmmm64 } else { VEX_Vmovups_xmm_xmmm128 };
         let from = self.memory(address);
+        if self.function.is_avx512 {
+            return self.emit(EVEX_Vbroadcasti32x4_zmm_k1z_m128, &[to.write(), from]);
+        }
+        let code = if ty.lane_bits() == 8 { VEX_Vmovq_xmm_xmmm64 } else { VEX_Vmovups_xmm_xmmm128 };
         self.emit(code, &[to.write().low(16), from]);
     }
 
     fn store_packed(&mut self, to: Operand, packed: Virtual, bytes: usize) {
+        if self.function.is_avx512 {
+            let operands = [to, packed.read(), Operand::Byte(0)];
+            return self.emit(EVEX_Vextracti32x4_xmmm128_k1z_zmm_imm8, &operands);
+        }
         let code = if bytes == 1 { VEX_Vmovq_xmmm64_xmm } else { VEX_Vmovups_xmmm128_xmm };
         self.emit(code, &[to, packed.read().low(16)]);
     }

@@ -101,7 +101,8 @@ impl Selector<'_> {
         self.blend(to, placed, choice);
     }
 
-    /// A shuffle of AVX2's eight lanes of 8 or 16 bits, which lie in the first quad.
+    /// A shuffle of lanes of 8 or 16 bits, which lie in the first quad. With AVX-512 they are bytes, whose low
+    /// or high halves are interleaved.
     pub(super) fn shuffle_packed(
         &mut self,
         to: Virtual,
@@ -109,6 +110,14 @@ impl Selector<'_> {
         [x, y]: [Virtual; 2],
         pattern: &[u8],
     ) {
+        if self.function.is_avx512 {
+            let code = if pattern[0] == 0 {
+                EVEX_Vpunpcklbw_zmm_k1z_zmm_zmmm512
+            } else {
+                EVEX_Vpunpckhbw_zmm_k1z_zmm_zmmm512
+            };
+            return self.emit(code, &[to.write(), x.read(), y.read()]);
+        }
         let interleaves_from =
             |first: u8| (0..).zip(pattern).all(|(lane, &at)| at == first + lane / 2 + lane % 2 * 8);
         let size = ty.lane_bits() as u8 / 8;

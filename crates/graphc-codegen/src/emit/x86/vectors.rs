@@ -88,7 +88,7 @@ impl Selector<'_> {
             }
             Unary::Extend(element) => {
                 return self
-                    .emit(opcodes::load(element).0, &[to.write(), x.read_or_load().low(16)]);
+                    .emit_either(opcodes::load(element), &[to.write(), x.read_or_load().low(16)]);
             }
             Unary::DecodeF16 => return self.decode_f16(to, x),
             Unary::EncodeF16 => return self.by_way_of_f16(to, x, LOAD_U16),
