@@ -16,7 +16,7 @@ pub use fuse::fuse;
 pub use product::{Product, block_plan};
 pub use rewrites::{Rewrite, schedule};
 pub use target::{Isa, Target};
-pub use typical::typical;
+pub use typical::{typical, typical_side};
 
 /// Tells this build of the crate from any other, for stored machine code.
 pub const SOURCE_DIGEST: u64 = graphc_digest::of_sources!();

@@ -190,6 +190,8 @@ impl PlanWriter {
     ) {
         for fact in facts {
             let (left, right) = (self.formula(&fact.left), self.formula(&fact.right));
+            let [left, right] =
+                if is_at_entry { [left, right] } else { [left, right].map(|x| self.hoisted(x)) };
             let symbols = explaining_symbols(&fact);
             let check = Check {
                 follows_from_shapes: self.is_known_at_entry(&fact.left)

@@ -76,11 +76,13 @@ impl PlanWriter {
 
     pub(super) fn set(&mut self, slot: Slot, value: &Dim) {
         let value = self.formula(value);
+        let value = self.hoisted(value);
         self.push(Step::Set { slot, value });
     }
 
     /// Writes a jump, taken unless `condition` is positive, for [`PlanWriter::land`] to complete.
     pub(super) fn jump_unless(&mut self, condition: Formula) -> usize {
+        let condition = self.hoisted(condition);
         self.push(Step::JumpUnless { condition, to: 0 });
         self.position() - 1
     }

@@ -4,7 +4,7 @@
 //! have the tile as their first axis, so fusion can take a few tiles at a time through all five steps.
 
 use graphc_ir::{Builder, Constant, Op, Result, Value};
-use graphc_schedule::{Target, typical};
+use graphc_schedule::{Target, typical_side};
 use graphc_tensor::{Dim, Layout, ScalarType};
 
 use super::guard::{self, Reach};
@@ -50,7 +50,7 @@ impl Square {
         let cost = |form: Form| {
             let across = |(size, &phases): (&Dim, &usize)| {
                 let is_known = size.as_constant().is_some() || phases <= MOST_PHASES;
-                let tiles = typical(size).div_ceil(phases.checked_mul(form.results)?) * phases;
+                let tiles = typical_side(size).div_ceil(phases.checked_mul(form.results)?) * phases;
                 is_known.then_some(tiles as f64)
             };
             let tiles: f64 =
@@ -61,7 +61,9 @@ impl Square {
             (tiles >= FEWEST_TILES as f64).then_some((cost, form))
         };
         let (cost, form) = FORMS.into_iter().filter_map(cost).min_by(|a, b| a.0.total_cmp(&b.0))?;
-        let direct = typical(height) as f64 * typical(width) as f64 * (9 * inputs * outputs) as f64;
+        let direct = typical_side(height) as f64
+            * typical_side(width) as f64
+            * (9 * inputs * outputs) as f64;
         (cost < direct).then(|| Self { form, phases: dilations.into() })
     }
 
