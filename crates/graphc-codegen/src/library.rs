@@ -1,12 +1,14 @@
 //! The distinct kernels of a module, and their machine code.
 
 use std::fmt::Write;
+use std::sync::Arc;
 use std::thread;
 
 use cranelift_codegen::isa::OwnedTargetIsa;
 use graphc_ir::Result;
 use graphc_runtime::{ALIGNMENT, Artifact, Function, Plan};
 use graphc_schedule::flat::FlatKernel;
+use graphc_schedule::tree::Tree;
 use graphc_schedule::{Isa, Rewrite, Target, schedule};
 use graphc_tensor::Dim;
 use rustc_hash::FxHashMap;
@@ -20,8 +22,11 @@ use crate::{Listing, Options};
 const KERNELS_PER_THREAD: usize = 4;
 
 /// A kernel, and what a plan must know to call it.
-pub(crate) struct Lowered {
-    kernel: Kernel,
+pub(crate) struct Scheduled {
+    flat: Arc<FlatKernel>,
+    tree: Tree,
+    /// That of its first use.
+    label: String,
     /// The number of items of work.
     pub(crate) items: Dim,
     /// About how long they take together.
@@ -37,9 +42,8 @@ pub(crate) struct Library {
     /// Whether products were planned for another CPU, whose dot products this one may lack.
     has_foreign_plans: bool,
     cranelift: OwnedTargetIsa,
-    numbers: FxHashMap<FlatKernel, usize>,
-    /// Each kernel, with the label of its first use.
-    kernels: Vec<(Lowered, String)>,
+    numbers: FxHashMap<Arc<FlatKernel>, usize>,
+    kernels: Vec<Scheduled>,
 }
 
 impl Library {
@@ -63,36 +67,46 @@ impl Library {
     }
 
     /// The kernel's number, which an equal one may have had before.
-    pub(crate) fn add(&mut self, mut flat: FlatKernel, label: &str) -> (usize, &Lowered) {
+    pub(crate) fn add(&mut self, mut flat: FlatKernel, label: &str) -> (usize, &Scheduled) {
         if self.has_foreign_plans {
             flat.nests
                 .iter_mut()
                 .flat_map(|nest| &mut nest.product)
                 .for_each(|plan| plan.dot = None);
         }
-        let number = *self.numbers.entry(flat).or_insert_with_key(|flat| {
+        let number = *self.numbers.entry(Arc::new(flat)).or_insert_with_key(|flat| {
             let tree = schedule(flat, self.target, Rewrite::LAST);
-            let lowered = Lowered {
-                kernel: lower(&tree, flat, Machine::new(self.target, tree.lanes)),
+            self.kernels.push(Scheduled {
+                flat: flat.clone(),
+                label: label.into(),
                 items: tree.items(),
                 cycles: flat.cycles(tree.lanes),
-                scratch_bytes: tree.scratch_bytes,
-            };
-            self.kernels.push((lowered, label.into()));
+                scratch_bytes: tree.scratch_bytes.clone(),
+                tree,
+            });
             self.kernels.len() - 1
         });
-        (number, &self.kernels[number].0)
+        (number, &self.kernels[number])
     }
 
-    /// The label of each kernel that calls the runtime's function of this name.
-    pub(crate) fn callers(&self, name: &str) -> impl Iterator<Item = &str> {
-        let callers = self.kernels.iter().filter(move |(x, _)| x.kernel.callees.contains(name));
-        callers.map(|(_, label)| label.as_str())
+    /// Each function of the runtime that a kernel calls, with the kernel's label.
+    pub(crate) fn calls(&self) -> Vec<(String, &str)> {
+        let mut calls = Vec::new();
+        for kernel in &self.kernels {
+            calls.extend(
+                self.lowered(kernel).callees.into_iter().map(|name| (name, &*kernel.label)),
+            );
+        }
+        calls
+    }
+
+    fn lowered(&self, Scheduled { flat, tree, .. }: &Scheduled) -> Kernel {
+        lower(tree, flat, Machine::new(self.target, tree.lanes))
     }
 
     /// The machine code of all kernels, with the `plans` that call them.
     pub(crate) fn artifact(&self, plans: Vec<Plan>) -> Result<Artifact> {
-        let labels = self.kernels.iter().map(|(_, label)| label.as_str());
+        let labels = self.kernels.iter().map(|kernel| kernel.label.as_str());
         let wrapper =
             self.flush_denormals.then(|| denormals::wrapper(&*self.cranelift)).transpose()?;
         let (mut code, mut functions) = (Vec::new(), Vec::new());
@@ -118,8 +132,8 @@ impl Library {
 
     /// The machine code of each kernel, by number.
     fn emit(&self) -> Result<Vec<MachineCode>> {
-        let emit_all = |kernels: &[(Lowered, String)]| -> Result<Vec<_>> {
-            kernels.iter().map(|(lowered, _)| self.emit_one(&lowered.kernel)).collect()
+        let emit_all = |kernels: &[Scheduled]| -> Result<Vec<_>> {
+            kernels.iter().map(|kernel| self.emit_one(&self.lowered(kernel))).collect()
         };
         let mut shares = self
             .kernels
@@ -156,10 +170,8 @@ impl Library {
 
     pub(crate) fn listing(&self, listing: Listing) -> Result<String> {
         let mut text = String::new();
-        let mut flat: Vec<_> = self.numbers.iter().collect();
-        flat.sort_unstable_by_key(|(_, number)| **number);
-        for ((flat, number), (Lowered { kernel, .. }, label)) in flat.into_iter().zip(&self.kernels)
-        {
+        for (number, scheduled @ Scheduled { flat, label, .. }) in self.kernels.iter().enumerate() {
+            let kernel = &self.lowered(scheduled);
             let body = match listing {
                 Listing::Loops(last) => schedule(flat, self.target, last).to_string(),
                 Listing::Kernels => kernel.to_string(),

@@ -1,7 +1,7 @@
 //! Writes the loops, choices and definitions of a loop tree.
 
 use graphc_schedule::fused;
-use graphc_schedule::tree::{Choice, Definition, Loop, Node};
+use graphc_schedule::tree::{Choice, Definition, Loop, Node, Piece};
 use graphc_tensor::{Dim, ScalarType, Symbol};
 
 use super::indices::Code;
@@ -37,6 +37,16 @@ impl Position<'_> {
     }
 }
 
+/// Whether the loop takes whole unrolled pieces between two symbolic positions, as those in a tail of rows do.
+fn is_symbolic_rest(each: &Loop) -> bool {
+    let length = each.length();
+    each.piece == Piece::Unrolled
+        && !each.has_items()
+        && each.tail.is_empty()
+        && [&each.start, &length].iter().all(|dim| dim.as_constant().is_none())
+        && length % each.step == 0
+}
+
 impl Code<'_> {
     /// Writes `nodes`, which lie inside loops with these `windows`.
     pub(super) fn walk(&mut self, nodes: &[Node], windows: &[Window], leaf: &mut Leaf) {
@@ -49,6 +59,7 @@ impl Code<'_> {
                 Node::Loop(each) if each.has_items() && at.shares.is_empty() => {
                     self.items(each, at, leaf)
                 }
+                Node::Loop(each) if is_symbolic_rest(each) => self.rest(each, at, leaf),
                 Node::Loop(each) => self.pieces(each, at, leaf),
                 Node::Choice(Choice { left, right, yes, no }) => {
                     let (left, right) = (at.resolve(left), at.resolve(right));
@@ -147,6 +158,29 @@ impl Code<'_> {
         self.when_less(first, &whole_end, &mut |code| body(code, &range, &whole));
         let inside = Position { shares, ..at };
         self.when_less(&whole, end, &mut |code| code.block(&each.tail, inside, leaf));
+    }
+
+    /// Writes a loop for which [`is_symbolic_rest`] holds. Its bounds are long formulas from which the
+    /// algebra would learn nothing, so they go straight into registers.
+    fn rest(&mut self, each: &Loop, at: Position, leaf: &mut Leaf) {
+        let is_needed = |x: &&Window| each.start.mentions(&x.axis) || each.end.mentions(&x.axis);
+        for Window { axis, start, .. } in at.windows.iter().filter(is_needed) {
+            let position = self.uniform(start);
+            self.bind(axis, position);
+        }
+        let (zero, pieces) = (self.b.i64(0), self.uniform(&(each.length() / each.step)));
+        let first = self.uniform(&each.start);
+        self.b.if_less(zero, pieces, |b| {
+            b.repeat(zero, pieces, |b, piece| {
+                let done = b.with(Binary::Mul, piece, each.step as i32);
+                let start = b.binary(Binary::Add, first, done);
+                let mut code = Code { b, symbols: self.symbols };
+                let start = code.name(start, fused::extent(&each.index));
+                let window = Window { axis: each.index.clone(), start, count: each.step.into() };
+                let windows = &[at.windows, &[window]].concat();
+                code.block(&each.body, Position { windows, ..at }, leaf);
+            });
+        });
     }
 
     /// A loop over a range that is not empty and lies under `extent`.

@@ -61,12 +61,13 @@ impl Draft {
         let existing = Catalog::new();
         let planner = Planner::new(&mut library, Some(&mut on_host), &existing);
         let (plans, setup) = crate::plan(&[function], planner)?;
-        refuse_what_needs_the_runtime(&plans[0], &library)?;
+        let calls = library.calls();
+        refuse_what_needs_the_runtime(&plans[0], &calls)?;
         let names = graphc_runtime::math::NAMES.iter().copied();
         Ok(Self {
             setup_code: on_host.artifact(Vec::new())?,
             setup,
-            callees: names.filter(|name| library.callers(name).next().is_some()).collect(),
+            callees: names.filter(|name| calls.iter().any(|(own, _)| own == name)).collect(),
             artifact: library.artifact(plans)?,
             platform: options.platform.clone(),
         })
@@ -99,7 +100,7 @@ impl Draft {
 }
 
 /// One message for all the nodes that only the library can run, with what to do about each kind.
-fn refuse_what_needs_the_runtime(plan: &Plan, library: &Library) -> Result<()> {
+fn refuse_what_needs_the_runtime(plan: &Plan, calls: &[(String, &str)]) -> Result<()> {
     let mut obstacles: Vec<(&str, &str)> = Vec::new();
     let mut needs_heap = false;
     for step in &plan.steps {
@@ -119,7 +120,8 @@ fn refuse_what_needs_the_runtime(plan: &Plan, library: &Library) -> Result<()> {
         }
     }
     obstacles.extend(needs_heap.then_some((UNBOUNDED, "an output")));
-    obstacles.extend(library.callers("pow").map(|label| (POWER_WITHOUT_FMA, label)));
+    let powers = calls.iter().filter(|(name, _)| name == "pow");
+    obstacles.extend(powers.map(|&(_, label)| (POWER_WITHOUT_FMA, label)));
     obstacles.sort_by_key(|(why, _)| *why);
     obstacles.dedup();
     let describe = |group: &[(&str, &str)]| {

@@ -61,9 +61,9 @@ pub(super) fn call(
     };
     let (arrays, label) = (arguments.clone(), label(graph, kernel));
     let stand_ins = take_sizes(writer, &mut flat, &mut arguments);
-    let (number, lowered) = library.add(flat, &label);
-    let scratch = (lowered.scratch_bytes != 0).then(|| {
-        let bytes = stand_ins.restored(&lowered.scratch_bytes);
+    let (number, scheduled) = library.add(flat, &label);
+    let scratch = (scheduled.scratch_bytes != 0).then(|| {
+        let bytes = stand_ins.restored(&scheduled.scratch_bytes);
         let for_all_threads = &bytes * &writer.sizes.threads;
         let allocation = writer.allocate(&for_all_threads);
         writer.reserve(allocation, &for_all_threads);
@@ -72,8 +72,8 @@ pub(super) fn call(
     });
     arrays.iter().chain(scratch.iter().map(|(slot, _)| slot)).for_each(|&slot| writer.touch(slot));
     let reading = kernel.weight_bytes(graph) / WEIGHT_BYTES_PER_CYCLE;
-    let cycles = &lowered.cycles + reading.as_size().unwrap_or(0);
-    let [mut items, cycles] = [&lowered.items, &cycles].map(|x| stand_ins.formula(writer, x));
+    let cycles = &scheduled.cycles + reading.as_size().unwrap_or(0);
+    let [mut items, cycles] = [&scheduled.items, &cycles].map(|x| stand_ins.formula(writer, x));
     if kernel.version.is_some() {
         items = Formula::Product(vec![writer.formula(&kernel.calls()), items]);
     }
