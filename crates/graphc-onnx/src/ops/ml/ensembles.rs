@@ -135,7 +135,7 @@ fn evaluate(
         }
         Aggregate::Of(extreme) => {
             let extremes = tree_walk::combine(b, &forest, keys, extreme)?;
-            let is_unscored = b.map_with(MapFn::Eq, extremes, tree_walk::neutral(extreme))?;
+            let is_unscored = b.map_with(MapFn::Eq, extremes, super::targets::neutral(extreme))?;
             let zero = b.scalar(ty, 0)?;
             b.select(is_unscored, zero, extremes)
         }

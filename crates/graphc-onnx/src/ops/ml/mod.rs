@@ -9,6 +9,7 @@ pub(super) mod features;
 mod forest;
 pub(super) mod linear;
 mod scores;
+mod targets;
 mod tree_scan;
 mod tree_walk;
 

@@ -10,6 +10,7 @@ use graphc_tensor::{Dim, Number, ScalarType};
 use rustc_hash::FxHashMap;
 
 use super::forest::{Forest, Test, TreeNode};
+use super::targets::by_target;
 use super::{list, tree_walk};
 
 /// The most tests, and the most leaves, of a group: the bits of a word.
@@ -157,7 +158,7 @@ fn scan(b: &mut Builder, forest: &Forest, groups: &[Group], keys: Value) -> Resu
 
     let targets = list(b, I32, groups.iter().map(|group| group.target as i64))?;
     let targets = b.along_axis(targets, 1, 3)?;
-    let totals = tree_walk::by_target(b, forest, [sums, targets], Combine::Sum)?;
+    let totals = by_target(b, forest, [sums, targets], Combine::Sum)?;
     let totals = b.swap_axes(totals, 1, 2)?;
     let totals = b.reshape(totals, &[padded_rows, forest.targets.into()])?;
     b.slice(totals, 0, 0, rows)
