@@ -55,17 +55,18 @@ fn tail(each: &Loop, lanes: usize) -> Vec<Loop> {
         // The last of several blocks has a tail of a known size, and the others have none.
         (None, Piece::Unrolled) if &rest % most == 0 => vec![part(start, rest, most)],
         (None, Piece::Unrolled) => {
+            let is_whole = each.tile().is_some_and(|tile| tile.plan.has_whole_tails);
+            let largest = if is_whole { step } else { (step / 2).max(WHOLE_TAIL) };
             let piece = |(skipped, count, size)| part(&start + skipped, count, size);
-            even_pieces(&rest, step).into_iter().map(piece).collect()
+            even_pieces(&rest, step, largest.min(step - 1)).into_iter().map(piece).collect()
         }
     };
     parts.into_iter().filter(|part| part.length() != 0).collect()
 }
 
-/// The loops that cover `rest` positions, fewer than `step`, with one unrolled piece or two nearly equal
-/// ones. Each loop has pieces of one size, and comes as its start, its length and that size.
-fn even_pieces(rest: &Dim, step: usize) -> Vec<(Dim, Dim, usize)> {
-    let largest = (step / 2).max(WHOLE_TAIL).min(step - 1);
+/// The loops that cover `rest` positions, fewer than `step`, with one unrolled piece or, beyond `largest`,
+/// two nearly equal ones. Each loop has pieces of one size, and comes as its start, its length and that size.
+fn even_pieces(rest: &Dim, step: usize, largest: usize) -> Vec<(Dim, Dim, usize)> {
     // `count` where `excess` is positive, and else 0. No count reaches `step`.
     let if_positive = |excess: Dim, count: &Dim| count.lesser(excess.greater(0) * step);
     let short = if_positive(rest - largest, &(rest / 2));

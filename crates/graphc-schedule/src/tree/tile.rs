@@ -34,6 +34,9 @@ pub struct TilePlan {
     pub shuffle: Option<Shuffle>,
     /// How the last positions of the vector axis are done, if they don't fill a piece.
     pub tail: VectorTail,
+    /// Whether every number of last rows has a tile of its own. That takes more code, and is worth it where
+    /// a few rows wait for their weights, which two tiles would read twice.
+    pub has_whole_tails: bool,
     /// For a sliding window: by how many steps of the reduction the elements that a row reads lie
     /// after those of the row before.
     pub slide: Option<usize>,

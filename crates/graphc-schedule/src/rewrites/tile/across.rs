@@ -60,8 +60,10 @@ impl Tiler<'_> {
         let plan = shared.map(|_| self.product_plan(row, vector));
         let vectors = match (plan, row) {
             (Some(plan), _) => plan.vectors,
-            // A row of a symbolic length is often short, and a wider tile would mostly run its tail.
-            (None, Some(_)) if extent(vector).as_size().is_none() => {
+            // A window's row of a symbolic length is often short, and a wider tile would mostly run its tail.
+            (None, Some(_))
+                if extent(vector).as_size().is_none() && self.nest.lookups.is_empty() =>
+            {
                 self.panel(vector).unwrap_or(1)
             }
             (None, Some(_)) => self.panel(vector).unwrap_or(2),
@@ -233,6 +235,8 @@ impl Tiler<'_> {
             (_, true) => 1,
             _ => 0,
         });
+        schedule.plan.has_whole_tails =
+            is_weight && elements > STREAMED_CACHES * resident(self.target.l2_bytes);
         let row_axes: Vec<_> = self.nest.axes.iter().filter(|axis| is_row(axis)).cloned().collect();
         let (mut position, mut passing) = flattened(&row_axes);
         // A block of rows stays in L2 while all panels pass over it, and so do its results' lines.

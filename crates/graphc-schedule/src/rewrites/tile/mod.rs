@@ -80,6 +80,7 @@ impl Schedule {
             row: None,
             shuffle: None,
             tail: VectorTail::Masked,
+            has_whole_tails: false,
             slide: None,
             prefetch: Prefetch::default(),
         };
