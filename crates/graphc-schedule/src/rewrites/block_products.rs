@@ -9,10 +9,10 @@ use graphc_tensor::{Dim, ScalarType, Symbol};
 use super::block_sums::MOST_PLAIN_BLOCKS;
 use super::partials::Partials;
 use super::straighten::divisions;
-use crate::LONGEST_CHAIN;
 use crate::flat::FlatNest;
 use crate::fused::extent;
 use crate::tree::{Node, Tree};
+use crate::{LONGEST_CHAIN, typical};
 
 /// Up to this depth, a panel of 16 columns takes at most half of a 512 KB L2.
 const DEEPEST_UNBLOCKED: usize = 4096;
@@ -20,10 +20,12 @@ const DEEPEST_UNBLOCKED: usize = 4096;
 /// With fewer rows, a panel is read too few times to gain from the cache.
 const FEWEST_ROWS: usize = 12;
 
-/// A block of the result. Its operands take 256 KB for each block of the sum, and each of their
-/// elements is then used at least 64 times. The rows are a multiple of every usual tile's height.
-const BLOCK_ROWS: usize = 192;
-const BLOCK_COLUMNS: usize = 64;
+/// The rows and the columns in a block of the result. Its operands take 256 KB for each block of the sum, and
+/// each of their elements is then used at least 64 times. The rows are a multiple of every usual tile's height.
+const BLOCK: [usize; 2] = [192, 64];
+/// A result with fewer such blocks than this gets lower ones, so that threads can share it.
+const FEWEST_BLOCKS: usize = 6;
+const LOW_BLOCK: [usize; 2] = [48, 128];
 
 pub(super) fn apply(tree: &mut Tree) {
     let [Node::Nest(nest)] = &tree.body[..] else { return };
@@ -55,7 +57,10 @@ fn axes(nest: &FlatNest) -> Option<[Symbol; 3]> {
 fn blocked(tree: &mut Tree, nest: &FlatNest, [row, column, step]: [&Symbol; 3]) -> Vec<Node> {
     let panels = divisions(nest).into_iter().find(|(x, _)| x.as_symbol() == Some(column));
     let panel_width = panels.and_then(|(_, width)| width.as_size()).unwrap_or(1);
-    let (rows, columns) = (BLOCK_ROWS, BLOCK_COLUMNS.next_multiple_of(panel_width));
+    let blocks = |axis: &Symbol, size: usize| typical(extent(axis)).div_ceil(size);
+    let is_small = blocks(row, BLOCK[0]).saturating_mul(blocks(column, BLOCK[1])) < FEWEST_BLOCKS;
+    let [rows, columns] = if is_small { LOW_BLOCK } else { BLOCK };
+    let columns = columns.next_multiple_of(panel_width);
     let has_few_blocks = extent(step).bounds().1 <= (LONGEST_CHAIN * MOST_PLAIN_BLOCKS) as i64;
     let ty = if has_few_blocks { ScalarType::F32 } else { ScalarType::F64 };
     let results = &[(row, rows), (column, columns)];
