@@ -14,6 +14,7 @@ pub(super) const CACHE_LINE: usize = 64;
 /// How far ahead of its use an array is asked for, where tiles wait for nothing else. This covers the
 /// latency of memory, and the CPU's own prefetcher stops at the end of a page.
 const LEAD_BYTES: usize = 4096;
+
 /// How many steps of the reduction cover the latency of L2 several times over.
 const STEPS_AHEAD: usize = 8;
 

@@ -25,7 +25,8 @@ const FEWEST_ROWS_TO_FETCH: usize = 4;
 /// A shorter reduction ends before the lines that its epilogue needs could come.
 const FEWEST_STEPS_TO_FETCH: usize = 32;
 /// The rows in a block of a product. With fewer, reading all panels again for each block takes longer
-/// than reading the rows from L3, unless the rows are the larger operand. With more, the pages of their results outnumber the TLB's entries.
+/// than reading the rows from L3, unless the rows are the larger operand. With more, the pages of their
+/// results outnumber the TLB's entries.
 const FEWEST_BLOCKED_ROWS: usize = 48;
 const MOST_BLOCKED_ROWS: usize = 256;
 
@@ -340,7 +341,7 @@ impl Tiler<'_> {
                 .is_none_or(|rows| rows * stride > resident(self.target.l2_bytes));
         let others = self.nest.axes.iter().filter(|axis| !self.depends(operand, axis));
         let (position, count) = flattened(&others.cloned().collect::<Vec<_>>());
-        let turn = count.as_size().map_or((Dim::ZERO, 1), |count| (position, count));
+        let turn = count.as_size().map_or((Dim::ZERO, 1), |count| (position, count.max(1)));
         suits.then(|| Stream {
             element: operand.clone(),
             element_bytes: self.element_bytes(operand),

@@ -261,8 +261,10 @@ impl Tiler<'_> {
         let fills_gaps = |row: &&Symbol| {
             let Some(count @ 2..) = extent(row).as_constant() else { return false };
             nest.stores.iter().all(|(store, id)| {
-                // What no row fills is loaded and stored again, which only a thread's own memory allows.
-                let is_own = matches!(self.buffers[store.buffer].storage, Storage::Scratch(_));
+                // A last place that no row fills is loaded and stored again. Only a thread's own memory
+                // allows that, and only if the place is the pixel's own and so inside the array.
+                let is_own = matches!(self.buffers[store.buffer].storage, Storage::Scratch(_))
+                    && (&store.offset - *row) % (count + 1) == 0;
                 let fits = |stride| stride == count || is_own && stride == count + 1;
                 store.offset.slope(row) == Some(Dim::ONE)
                     && store.near_stride(vector).is_some_and(fits)
