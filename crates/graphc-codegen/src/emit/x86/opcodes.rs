@@ -14,29 +14,7 @@ pub(super) struct Opcode(pub(super) Code, pub(super) Code);
 macro_rules! opcodes {
     ($($name:ident $avx2:ident $avx512:ident)*) => {
         $(pub(super) const $name: Opcode = Opcode($avx2, $avx512);)*
-        /// The form of a shift that takes its count as an immediate, if both instruction sets have one.
-pub(super) fn shift_by_constant(op: Binary, element: Element) -> Option<Opcode> {
-    Some(match (op, element) {
-        (Binary::ShiftLeft, I32) => {
-            Opcode(VEX_Vpslld_ymm_ymm_imm8, EVEX_Vpslld_zmm_k1z_zmmm512b32_imm8)
-        }
-        (Binary::ShiftLeft, I64) => {
-            Opcode(VEX_Vpsllq_ymm_ymm_imm8, EVEX_Vpsllq_zmm_k1z_zmmm512b64_imm8)
-        }
-        (Binary::ShiftRight, I32) => {
-            Opcode(VEX_Vpsrad_ymm_ymm_imm8, EVEX_Vpsrad_zmm_k1z_zmmm512b32_imm8)
-        }
-        (Binary::ShiftRightUnsigned, I32) => {
-            Opcode(VEX_Vpsrld_ymm_ymm_imm8, EVEX_Vpsrld_zmm_k1z_zmmm512b32_imm8)
-        }
-        (Binary::ShiftRightUnsigned, I64) => {
-            Opcode(VEX_Vpsrlq_ymm_ymm_imm8, EVEX_Vpsrlq_zmm_k1z_zmmm512b64_imm8)
-        }
-        _ => return None,
-    })
-}
-
-#[cfg(test)]
+        #[cfg(test)]
         const ALL: &[Opcode] = &[$($name),*];
     };
 }
@@ -186,6 +164,28 @@ pub(super) fn load(element: ScalarType) -> Opcode {
         _ if element.bits() == 64 => LOAD_64,
         _ => LOAD,
     }
+}
+
+/// The form of a shift that takes its count as an immediate, if both instruction sets have one.
+pub(super) fn shift_by_constant(op: Binary, element: Element) -> Option<Opcode> {
+    Some(match (op, element) {
+        (Binary::ShiftLeft, I32) => {
+            Opcode(VEX_Vpslld_ymm_ymm_imm8, EVEX_Vpslld_zmm_k1z_zmmm512b32_imm8)
+        }
+        (Binary::ShiftLeft, I64) => {
+            Opcode(VEX_Vpsllq_ymm_ymm_imm8, EVEX_Vpsllq_zmm_k1z_zmmm512b64_imm8)
+        }
+        (Binary::ShiftRight, I32) => {
+            Opcode(VEX_Vpsrad_ymm_ymm_imm8, EVEX_Vpsrad_zmm_k1z_zmmm512b32_imm8)
+        }
+        (Binary::ShiftRightUnsigned, I32) => {
+            Opcode(VEX_Vpsrld_ymm_ymm_imm8, EVEX_Vpsrld_zmm_k1z_zmmm512b32_imm8)
+        }
+        (Binary::ShiftRightUnsigned, I64) => {
+            Opcode(VEX_Vpsrlq_ymm_ymm_imm8, EVEX_Vpsrlq_zmm_k1z_zmmm512b64_imm8)
+        }
+        _ => return None,
+    })
 }
 
 #[cfg(test)]
