@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::code::Code;
 use crate::sources::Sources;
-use crate::{ALIGNMENT, Catalog, Error, Frame, Plan, Pool, Recipe, Slot, Watchdog, Weight};
+use crate::{ALIGNMENT, Catalog, Error, Frame, Plan, Pool, Recipe, Region, Slot, Watchdog, Weight};
 
 /// The machine code and the plans of a module. It has no addresses, so it can be saved.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -75,9 +75,16 @@ impl Executable {
         let code = Code::install(&artifact)?;
         let mut weights = allocate(setup.weight_bytes.saturating_add(ALIGNMENT))?;
         let mut frame = Frame::for_plan(&setup.plan, 0, weights.as_mut_ptr(), pool);
-        let mut workspace = allocate(frame.check(&setup.plan)?)?;
+        frame.check(&setup.plan)?;
+        let bytes = |region: &Region| {
+            let largest = region.sizes.iter().map(|size| size.size(frame.slots())).max();
+            largest.unwrap_or(0).next_multiple_of(ALIGNMENT)
+        };
+        let regions: Vec<_> = setup.plan.regions.iter().map(bytes).collect();
+        let mut workspace =
+            allocate(regions.iter().copied().fold(ALIGNMENT, usize::saturating_add))?;
         check_memory(weights.len() + workspace.len())?;
-        frame.place(&setup.plan, workspace.as_mut_ptr());
+        frame.place(&setup.plan, workspace.as_mut_ptr(), &regions);
         // SAFETY: the plan's only arrays are the sources, the weights and the workspace.
         unsafe {
             frame.execute(&setup.plan, &code, pool, &mut Sources::new(&setup.sources), None)?
@@ -118,11 +125,11 @@ impl Executable {
         &self.weights
     }
 
-    /// New slots for the plan with this number, to run on `pool`, and after them `extra_slots` for the
-    /// caller's own sizes.
-    pub fn frame(&self, function: usize, extra_slots: usize, pool: &Pool) -> Frame {
+    /// New slots for the plan with this number, to run on `pool`, and after them as many for the
+    /// caller's own sizes as make `slot_count`.
+    pub fn frame(&self, function: usize, slot_count: u32, pool: &Pool) -> Frame {
         let plan = &self.artifact.plans[function];
-        let mut frame = Frame::for_plan(plan, extra_slots, self.weights.as_ptr(), pool);
+        let mut frame = Frame::for_plan(plan, slot_count, self.weights.as_ptr(), pool);
         for (slot, recipe) in &plan.borrowed_weights {
             frame.set_address(*slot, self.catalog[recipe].data.as_ptr());
         }

@@ -4,7 +4,7 @@ use graphc_tensor::dim::{Atom, Operator};
 use graphc_tensor::{Dim, Symbol};
 use serde::{Deserialize, Serialize};
 
-use crate::{Frame, Slot};
+use crate::Slot;
 
 /// A [`Dim`] whose symbols are slots, so that it is quick to evaluate.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -24,16 +24,6 @@ pub enum Formula {
 /// Slots that hold the values of formulas. A formula may read the slots before its own.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct NamedSizes(pub Vec<(Slot, Formula)>);
-
-impl NamedSizes {
-    /// Gives each slot its value at the frame's symbols.
-    #[inline]
-    pub fn evaluate(&self, frame: &mut Frame) {
-        for (slot, formula) in &self.0 {
-            frame.set(*slot, formula.evaluate(frame.slots()));
-        }
-    }
-}
 
 impl Formula {
     /// The formula for `dim`, given the slot of each symbol and named size that is written in it.

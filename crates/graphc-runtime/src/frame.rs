@@ -23,6 +23,9 @@ pub const PARALLEL_CYCLES: usize = 30_000;
 /// A kernel that goes backwards is called on this many ranges of its items.
 const BACKWARD_PIECES: usize = 16;
 
+/// How many steps ahead the plan is asked for. Several in a row may be short.
+const STEPS_AHEAD: usize = 4;
+
 /// The addresses and sizes with which one caller runs one plan.
 ///
 /// Set the inputs' symbols, [`check`](Frame::check) them, [`place`](Frame::place) the workspace,
@@ -41,15 +44,10 @@ pub struct Frame {
 }
 
 impl Frame {
-    pub(crate) fn for_plan(
-        plan: &Plan,
-        extra_slots: usize,
-        weights: *const u8,
-        pool: &Pool,
-    ) -> Self {
+    pub(crate) fn for_plan(plan: &Plan, slot_count: u32, weights: *const u8, pool: &Pool) -> Self {
         let most_arguments = plan.kernel_calls().map(|call| call.arguments.len()).max();
         let mut frame = Self {
-            slots: vec![0; plan.slot_count.max(Slot::RESERVED) as usize + extra_slots],
+            slots: vec![0; slot_count.max(plan.slot_count).max(Slot::RESERVED) as usize],
             arguments: vec![0; most_arguments.unwrap_or(0)],
             heaps: (0..plan.heap_count).map(|_| ScratchBuffer::default()).collect(),
             tallies: None,
@@ -87,18 +85,23 @@ impl Frame {
         &self.slots
     }
 
-    /// Checks the inputs' symbols against the plan, and returns the workspace's size in bytes.
-    pub fn check(&self, plan: &Plan) -> Result<usize, Error> {
-        plan.checks.iter().try_for_each(|check| self.verify(plan, check))?;
-        let sizes = plan.regions.iter().map(|region| self.region_bytes(&region.sizes));
-        Ok(sizes.fold(ALIGNMENT, usize::saturating_add))
+    /// The size in a slot. Checks keep sizes from being negative.
+    #[inline]
+    pub fn size(&self, slot: Slot) -> usize {
+        self.slots[slot.index()].max(0) as usize
     }
 
-    /// Lays the workspace out from `start`, which is a multiple of [`ALIGNMENT`].
-    pub fn place(&mut self, plan: &Plan, mut start: *mut u8) {
-        for region in &plan.regions {
+    /// Checks the inputs' symbols against the plan.
+    pub fn check(&self, plan: &Plan) -> Result<(), Error> {
+        plan.checks.iter().try_for_each(|check| self.verify(plan, check))
+    }
+
+    /// Lays the workspace out from `start`, with these `bytes` for each of the plan's regions. All are
+    /// multiples of [`ALIGNMENT`].
+    pub fn place(&mut self, plan: &Plan, mut start: *mut u8, bytes: &[usize]) {
+        for (region, &bytes) in plan.regions.iter().zip(bytes) {
             region.slots.iter().for_each(|&slot| self.set_address(slot, start));
-            start = start.wrapping_add(self.region_bytes(&region.sizes));
+            start = start.wrapping_add(bytes);
         }
     }
 
@@ -113,14 +116,9 @@ impl Frame {
         self.tallies.replace(vec![Tally::default(); plan.steps.len()]).unwrap_or_default()
     }
 
-    fn region_bytes(&self, sizes: &[crate::Formula]) -> usize {
-        let largest = sizes.iter().map(|size| size.size(&self.slots)).max();
-        largest.unwrap_or(0).next_multiple_of(ALIGNMENT)
-    }
-
     fn verify(&self, plan: &Plan, check: &Check) -> Result<(), Error> {
         let (left, right) = (check.left.evaluate(&self.slots), check.right.evaluate(&self.slots));
-        if left == right || check.may_be_less && left < right {
+        if check.holds(left, right) {
             return Ok(());
         }
         let mut message = check.message.clone();
@@ -147,6 +145,7 @@ impl Frame {
         while let Some(step) = plan.steps.get(next) {
             let (position, started) = (next, self.tallies.is_some().then(Instant::now));
             next += 1;
+            prefetch_step(plan, position + STEPS_AHEAD);
             if let Some(watch) = &mut watch {
                 let is_routine = matches!(step, Step::Routine(_));
                 if is_routine { watch.look()? } else { watch.spend(CYCLES_PER_STEP)? }
@@ -312,4 +311,19 @@ impl Frame {
         }
         self.heaps[heap].reserve_keeping(needed, keeps_contents)
     }
+}
+
+/// Asks for a step of the plan, which a large model's weights push out of the caches in every run.
+#[inline]
+fn prefetch_step(plan: &Plan, position: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(step) = plan.steps.get(position) {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        for line in (0..size_of::<Step>()).step_by(ALIGNMENT) {
+            // SAFETY: every x86-64 CPU has the instruction, and it reads nothing.
+            unsafe { _mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(step).cast::<i8>().add(line)) };
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = (plan, position);
 }

@@ -19,6 +19,7 @@ mod plan;
 mod pool;
 mod profile;
 mod sine;
+mod size_program;
 mod sources;
 mod watchdog;
 mod weights;
@@ -35,6 +36,7 @@ pub use plan::{
 };
 pub use pool::Pool;
 pub use profile::{Tally, Work};
+pub use size_program::{SizeProgram, SizeProgramBuilder};
 pub use watchdog::Watchdog;
 pub use weights::{Catalog, Recipe, Weight};
 

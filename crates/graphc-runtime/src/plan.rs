@@ -6,6 +6,7 @@ use graphc_routines::Routine;
 use graphc_tensor::dim::List;
 use graphc_tensor::{NDArrayDescriptor, ScalarType, Symbol};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::{Formula, NamedSizes, Recipe, Work};
 
@@ -154,7 +155,7 @@ pub struct KernelCall {
     /// The kernel, as a position in [`Artifact::functions`](crate::Artifact::functions).
     pub kernel: usize,
     /// The slots whose contents it takes.
-    pub arguments: Vec<Slot>,
+    pub arguments: SmallVec<[Slot; 12]>,
     /// The number of items of work.
     pub items: Formula,
     /// Whether the items must run in order. Otherwise each is independent of the others.
@@ -168,7 +169,7 @@ pub struct KernelCall {
     /// What it computes, for dumps and profiles.
     pub label: String,
     /// How much it does, for profiles.
-    pub work: Work,
+    pub work: Box<Work>,
 }
 
 /// A call of a routine.
@@ -193,6 +194,14 @@ pub struct Array {
     pub scalar_type: ScalarType,
     /// The size of each axis.
     pub shape: Vec<Formula>,
+}
+
+impl Check {
+    /// Whether it passes if its sides have these values.
+    #[inline]
+    pub fn holds(&self, left: i64, right: i64) -> bool {
+        left == right || self.may_be_less && left < right
+    }
 }
 
 impl Plan {

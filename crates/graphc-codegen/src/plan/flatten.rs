@@ -78,10 +78,10 @@ pub(super) fn call(
         items = Formula::Product(vec![writer.formula(&kernel.calls()), items]);
     }
     let [items, cycles] = [items, cycles].map(|formula| writer.hoisted(formula));
-    let work = super::work::of(writer, scope, kernel);
+    let work = super::work::of(writer, scope, kernel).into();
     writer.push(Step::Kernel(KernelCall {
         kernel: number,
-        arguments,
+        arguments: arguments.into_iter().collect(),
         items,
         cycles,
         is_serial: kernel.is_recurrent,

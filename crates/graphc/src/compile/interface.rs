@@ -1,5 +1,4 @@
-//! Where a plan finds its arguments, with their sizes in a form that is evaluated without
-//! allocating.
+//! Where a plan finds its arguments, and the formulas for their sizes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -187,6 +186,11 @@ fn name_sizes(
 }
 
 impl Port {
+    /// The size of this many of its elements.
+    pub fn bytes(&self, elements: usize) -> usize {
+        self.descriptor.scalar_type().byte_count(elements).unwrap_or(usize::MAX)
+    }
+
     fn new(
         name: &str,
         declared: &NDArrayDescriptor,

@@ -3,6 +3,7 @@
 mod declaration;
 mod guard;
 mod interface;
+mod sizing;
 
 use std::collections::BTreeMap;
 use std::ops::RangeBounds;
@@ -10,13 +11,14 @@ use std::sync::Arc;
 
 use graphc_ir::{Graph, Guard, Imported, Module};
 use graphc_passes::{ArgumentLayouts, Packings, Pass, Settings};
-use graphc_runtime::{Catalog, Executable, Frame, Plan, Pool};
+use graphc_runtime::{Catalog, Executable, Plan, Pool};
 use graphc_schedule::fuse;
 use graphc_schedule::fused::Fused;
 
 pub(crate) use declaration::{Declaration, declare};
 pub(crate) use guard::{Given, Key, VariantCache, firm_shapes, unanswered};
 pub(crate) use interface::{Interface, Port};
+pub(crate) use sizing::{Growth, PerAxis, PortSizes, Sizing, SymbolicAxis};
 
 use crate::descriptor::Parameter;
 use crate::model::Source;
@@ -28,21 +30,22 @@ pub(crate) struct Variant {
     /// Which of the executable's plans it runs.
     pub index: usize,
     pub interface: Interface,
+    pub sizing: Sizing,
     pub key: Key,
     /// How it and the variants before it have packed their weights.
     pub packings: Packings,
 }
 
 impl Variant {
+    pub fn new(executable: &Arc<Executable>, index: usize, interface: Interface) -> Self {
+        let sizing = Sizing::new(&executable.artifact().plans[index], &interface);
+        let (key, packings) = Default::default();
+        Self { executable: executable.clone(), index, interface, sizing, key, packings }
+    }
+
     #[inline]
     pub fn plan(&self) -> &Plan {
         &self.executable.artifact().plans[self.index]
-    }
-
-    /// Computes the sizes that follow from the symbols in `frame`.
-    pub fn evaluate_named_sizes(&self, frame: &mut Frame) {
-        self.plan().sizes.evaluate(frame);
-        self.interface.sizes.evaluate(frame);
     }
 }
 
@@ -131,11 +134,9 @@ impl Job<'_> {
             executable.write_perf_map().map_err(Error::of_runtime)?;
         }
         let variant = |(index, (interface, packings))| Variant {
-            executable: executable.clone(),
-            index,
-            interface,
             key: self.key.clone(),
             packings,
+            ..Variant::new(&executable, index, interface)
         };
         Ok(interfaces.into_iter().zip(packings).enumerate().map(variant).collect())
     }

@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use graphc_runtime::{ALIGNMENT, Frame, Pool, StateStorage};
+use graphc_runtime::{ALIGNMENT, Frame, Pool};
 use graphc_tensor::{MAX_ELEMENTS, Shape};
 
-use super::staging::Staging;
+use super::staging::{Staging, same};
 use super::state::Need;
-use crate::compile::{Given, Port, Variant};
+use crate::compile::{Given, Growth, PerAxis, Port, PortSizes, SymbolicAxis, Variant};
 use crate::fit::fit;
 use crate::{Error, Result};
 
@@ -27,6 +27,8 @@ pub(super) struct Binding {
     pub outputs: Vec<Extent>,
     /// What each state needs for a run.
     pub needs: Vec<Need>,
+    /// The bytes of each region of the workspace.
+    pub region_bytes: Vec<usize>,
     /// The workspace that the plan needs, with room for states to grow.
     pub plan_bytes: usize,
     /// That, and the copies of arguments for which room is set aside.
@@ -41,23 +43,35 @@ pub(super) struct Binding {
 
 /// The shape of a port's array, and its strides in the plan's layout.
 pub(super) struct Extent {
-    pub dimensions: Vec<usize>,
-    pub strides: Vec<usize>,
+    pub dimensions: PerAxis<usize>,
+    pub strides: PerAxis<usize>,
+    /// The elements that it spans.
+    span: usize,
     pub staging: Staging,
 }
 
 impl Binding {
     pub fn new(variant: Arc<Variant>, pool: &Pool) -> Self {
         let extent = |port: &Port| {
-            let zeros = vec![0; port.sizes.len()];
-            Extent { dimensions: zeros.clone(), strides: zeros, staging: Staging::default() }
+            let zeros = PerAxis::from_elem(0, port.sizes.len());
+            Extent {
+                dimensions: zeros.clone(),
+                strides: zeros,
+                span: 0,
+                staging: Staging::default(),
+            }
         };
         let interface = &variant.interface;
         Self {
-            frame: variant.executable.frame(variant.index, variant.interface.extra_slots, pool),
+            frame: variant.executable.frame(
+                variant.index,
+                variant.sizing.program.slot_count(),
+                pool,
+            ),
             inputs: interface.inputs.iter().map(extent).collect(),
             outputs: interface.outputs.iter().map(extent).collect(),
             needs: vec![Need::Next { bytes: 0 }; interface.states.len()],
+            region_bytes: vec![0; variant.sizing.regions.len()],
             plan_bytes: 0,
             workspace_bytes: 0,
             workspace: 0,
@@ -72,9 +86,8 @@ impl Binding {
         if !self.set_symbols(arguments) {
             return Err(self.explain(arguments));
         }
-        self.frame
-            .check(self.variant.plan())
-            .map_err(|error| Error::Requirement(error.to_string()))?;
+        let checked = self.variant.sizing.check(self.variant.plan(), &self.frame);
+        checked.map_err(|error| Error::Requirement(error.to_string()))?;
         self.check_limits()?;
         self.reserve_for_growth(arguments);
         self.measure();
@@ -86,10 +99,11 @@ impl Binding {
     /// Reads the shapes that depend on data, after a run.
     #[inline]
     pub fn measure_results(&mut self) {
-        self.variant.interface.sizes.evaluate(&mut self.frame);
-        for (port, extent) in self.variant.interface.outputs.iter().zip(&mut self.outputs) {
-            if port.depends_on_data {
-                extent.measure(port, self.frame.slots());
+        let sizing = &self.variant.sizing;
+        if sizing.depends_on_data {
+            sizing.program.run(&mut self.frame);
+            for (sizes, extent) in sizing.outputs.iter().zip(&mut self.outputs) {
+                extent.measure(sizes, &self.frame);
             }
         }
         self.has_results = true;
@@ -97,19 +111,22 @@ impl Binding {
 
     /// Sets each symbol from an axis whose size it is, and says whether all arguments then fit.
     fn set_symbols(&mut self, arguments: Arguments) -> bool {
-        let ports = || self.variant.interface.inputs.iter().zip((0..).map(arguments));
-        let firm = || ports().filter(|(_, given)| !given.is_hint());
-        for (port, given) in ports().filter(|(_, given)| given.is_hint()).chain(firm()) {
-            for (axis, variable) in port.variables.iter().enumerate() {
-                let Some(variable) = variable else { continue };
-                let size = given.dimensions().get(axis).map_or(0, |&size| size as i64);
-                self.frame.set(variable.slot, size.clamp(variable.least, variable.most));
+        let sizing = &self.variant.sizing;
+        // A hint gives way to any other argument with the same symbol.
+        for is_hint in [true, false] {
+            for &SymbolicAxis { input, axis, variable } in &sizing.symbolic_axes {
+                let given = arguments(input);
+                if given.is_hint() == is_hint {
+                    let size = given.dimensions().get(axis).map_or(0, |&size| size as i64);
+                    self.frame.set(variable.slot, size.clamp(variable.least, variable.most));
+                }
             }
         }
-        self.variant.evaluate_named_sizes(&mut self.frame);
-        firm().all(|(port, given)| {
-            let sizes = port.sizes.iter().map(|size| size.evaluate(self.frame.slots()));
-            sizes.map(usize::try_from).eq(given.dimensions().iter().map(|&size| Ok(size)))
+        sizing.program.run(&mut self.frame);
+        sizing.inputs.iter().zip((0..).map(arguments)).all(|(port, given)| {
+            let sizes = port.sizes.iter().map(|size| self.frame.slots()[size.index()]);
+            given.is_hint()
+                || sizes.map(usize::try_from).eq(given.dimensions().iter().map(|&size| Ok(size)))
         })
     }
 
@@ -124,13 +141,17 @@ impl Binding {
     }
 
     fn check_limits(&self) -> Result<()> {
-        let (interface, slots) = (&self.variant.interface, self.frame.slots());
-        let mut known =
-            interface.inputs.iter().chain(&interface.outputs).filter(|x| !x.depends_on_data);
-        let Some(port) = known.find(|port| port.span.evaluate(slots) > MAX_ELEMENTS) else {
+        let Variant { interface, sizing, .. } = &*self.variant;
+        let ports = interface.inputs.iter().chain(&interface.outputs);
+        let is_too_large = |(port, sizes): &(&Port, &PortSizes)| {
+            self.frame.size(sizes.span) > MAX_ELEMENTS as usize && !port.depends_on_data
+        };
+        let Some((port, sizes)) =
+            ports.zip(sizing.inputs.iter().chain(&sizing.outputs)).find(is_too_large)
+        else {
             return Ok(());
         };
-        let shape: Shape = port.sizes.iter().map(|size| size.size(slots)).collect();
+        let shape: Shape = sizes.sizes.iter().map(|&size| self.frame.size(size)).collect();
         Err(Error::Limit(format!(
             "`{}` has the shape {shape}, past the limit of {MAX_ELEMENTS} elements",
             port.name
@@ -146,7 +167,7 @@ impl Binding {
             self.variant.interface.growing.iter().filter(|x| x.is_bounded()).peekable();
         if bounded.peek().is_some() {
             bounded.for_each(|variable| self.frame.set(variable.slot, variable.most));
-            self.variant.evaluate_named_sizes(&mut self.frame);
+            self.variant.sizing.program.run(&mut self.frame);
             self.measure();
             self.set_symbols(arguments);
         }
@@ -154,69 +175,72 @@ impl Binding {
 
     /// Evaluates the extents at the frame's symbols, and raises the needs to what they come to.
     fn measure(&mut self) {
-        let (interface, slots) = (&self.variant.interface, self.frame.slots());
-        let ports = interface.inputs.iter().chain(&interface.outputs);
-        for (port, extent) in ports.zip(self.inputs.iter_mut().chain(&mut self.outputs)) {
-            extent.measure(port, slots);
+        let (Variant { interface, sizing, .. }, frame) = (&*self.variant, &self.frame);
+        let ports = sizing.inputs.iter().chain(&sizing.outputs);
+        for (sizes, extent) in ports.zip(self.inputs.iter_mut().chain(&mut self.outputs)) {
+            extent.measure(sizes, frame);
         }
-        let regions = self.variant.plan().regions.iter();
-        let largest = regions.map(|region| region.sizes.iter().map(|size| size.size(slots)).max());
-        let end = largest.flatten().map(aligned).fold(2 * ALIGNMENT, usize::saturating_add);
+        for (bytes, &size) in self.region_bytes.iter_mut().zip(&sizing.regions) {
+            *bytes = aligned(frame.size(size));
+        }
+        let end = self.region_bytes.iter().copied().fold(2 * ALIGNMENT, usize::saturating_add);
         self.plan_bytes = self.plan_bytes.max(end);
-        let stage = |extent: &mut Extent, bytes: usize| {
-            extent.staging.bytes = extent.staging.bytes.max(aligned(bytes));
-        };
 
         let inputs = interface.inputs.iter().zip(&mut self.inputs).take(interface.input_count());
         let outputs =
             interface.outputs.iter().zip(&mut self.outputs).take(interface.output_count());
         for (port, extent) in inputs.chain(outputs).filter(|(port, _)| port.is_supplied) {
-            stage(extent, bytes(port, slots));
+            extent.stage(port.bytes(extent.span));
         }
-        for (state, (storage, need)) in interface.states.iter().zip(&mut self.needs).enumerate() {
-            let (input, output) = interface.state_positions(state);
-            let (port, next) = (&interface.inputs[input], &interface.outputs[output]);
-            let (now, then) = (&mut self.inputs[input], &mut self.outputs[output]);
-            let next_bytes = if next.is_supplied { bytes(next, slots) } else { 0 };
-            let now_bytes = match storage {
-                Some(storage) => raise_room(need, storage, (port, next), slots),
-                None => bytes(port, slots),
-            };
-            if let Need::Next { bytes } = need {
-                *bytes = now_bytes.max(next_bytes).max(*bytes);
+        (0..self.needs.len()).for_each(|state| self.measure_state(state));
+    }
+
+    fn measure_state(&mut self, state: usize) {
+        let Variant { interface, sizing, .. } = &*self.variant;
+        let (input, output) = interface.state_positions(state);
+        let (port, next) = (&interface.inputs[input], &interface.outputs[output]);
+        let (now, then) = (&mut self.inputs[input], &mut self.outputs[output]);
+        let need = &mut self.needs[state];
+        let next_bytes = if next.is_supplied { next.bytes(then.span) } else { 0 };
+        let now_bytes = port.bytes(match &sizing.growth[state] {
+            Some(growth) => {
+                raise_room(need, growth, &now.dimensions, self.frame.size(growth.filled))
             }
-            // The caller's array can't change its shape, so only such a state is ever staged.
-            if next.depends_on_data || now.dimensions == then.dimensions {
-                stage(now, now_bytes);
-                stage(then, next_bytes);
-            }
+            None => now.span,
+        });
+        if let Need::Next { bytes } = need {
+            *bytes = now_bytes.max(next_bytes).max(*bytes);
+        }
+        // The caller's array can't change its shape, so only such a state is ever staged.
+        if next.depends_on_data || same(&now.dimensions, &then.dimensions) {
+            now.stage(now_bytes);
+            then.stage(next_bytes);
         }
     }
 }
 
 impl Extent {
-    fn measure(&mut self, port: &Port, slots: &[i64]) {
-        let formulas = port.sizes.iter().chain(&port.strides);
-        for (number, formula) in self.dimensions.iter_mut().chain(&mut self.strides).zip(formulas) {
-            *number = formula.size(slots);
+    fn measure(&mut self, port: &PortSizes, frame: &Frame) {
+        for (numbers, slots) in
+            [(&mut self.dimensions, &port.sizes), (&mut self.strides, &port.strides)]
+        {
+            numbers.iter_mut().zip(slots).for_each(|(number, &slot)| *number = frame.size(slot));
         }
+        self.span = frame.size(port.span);
+    }
+
+    /// Raises the room for a copy to `bytes`.
+    fn stage(&mut self, bytes: usize) {
+        self.staging.bytes = self.staging.bytes.max(aligned(bytes));
     }
 }
 
-/// Makes `need` that of an appended state at the sizes in `slots`, and returns the bytes that a run
+/// Makes `need` that of an appended state of the shape `now`, and returns the elements that a run
 /// fills. A need that was measured at the state's bound keeps its capacity.
-fn raise_room(
-    need: &mut Need,
-    storage: &StateStorage,
-    (now, next): (&Port, &Port),
-    slots: &[i64],
-) -> usize {
-    let (axis, filled) = (storage.axis, storage.filled.size(slots));
-    let others = now.sizes.iter().enumerate().filter(|&(other, _)| other != axis);
-    let others = others.fold(1, |count: usize, (_, size)| count.saturating_mul(size.size(slots)));
-    let slides = storage.filled != next.sizes[axis];
-    let is_bounded =
-        now.sizes[axis] == next.sizes[axis] || now.variables[axis].is_some_and(|x| x.is_bounded());
+fn raise_room(need: &mut Need, growth: &Growth, now: &[usize], filled: usize) -> usize {
+    let Growth { axis, slides, is_bounded, .. } = *growth;
+    let others = now.iter().enumerate().filter(|&(other, _)| other != axis);
+    let others = others.fold(1, |count: usize, (_, &size)| count.saturating_mul(size));
     let wanted = match *need {
         Need::Append { wanted, .. } => wanted,
         Need::Next { .. } if is_bounded && !slides => filled,
@@ -224,11 +248,7 @@ fn raise_room(
     };
     let wanted = wanted.min(MAX_ELEMENTS as usize / others.max(1)).max(filled);
     *need = Need::Append { axis, filled, least: if is_bounded { wanted } else { filled }, wanted };
-    now.descriptor.scalar_type().byte_count(others.saturating_mul(filled)).unwrap_or(usize::MAX)
-}
-
-fn bytes(port: &Port, slots: &[i64]) -> usize {
-    port.descriptor.scalar_type().byte_count(port.span.size(slots)).unwrap_or(usize::MAX)
+    others.saturating_mul(filled)
 }
 
 fn aligned(bytes: usize) -> usize {

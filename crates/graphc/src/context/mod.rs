@@ -90,7 +90,9 @@ impl Context {
     /// function then keeps its memory, as the caller has not asked for that.
     pub(crate) fn start(&mut self, is_real_time: bool) -> Result<()> {
         self.sequence = Some(Sequence::new(self.selector.program.sequence.seed));
-        self.states = self.function().states.iter().map(State::new).collect::<Result<_>>()?;
+        let states = self.function().states.iter().zip(&self.selector.declared().states);
+        self.states =
+            states.map(|(state, declared)| State::new(state, declared)).collect::<Result<_>>()?;
         let mut inputs = self.function().inputs.iter();
         if inputs.all(|x| x.descriptor.as_ref().is_some_and(|x| !x.has_dynamic_shape())) {
             // A state may yet be given the shape that the model needs. If not, a run fails as this.

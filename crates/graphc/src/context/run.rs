@@ -245,28 +245,30 @@ impl Context {
     fn check_next_states(&self, depends_on_data: bool) -> Result<()> {
         let binding = self.selector.binding.as_ref().expect("the arrays have been bound");
         let interface = &binding.variant.interface;
-        for (index, state) in self.selector.declared().states.iter().enumerate() {
+        for (index, state) in self.states.iter().enumerate() {
             let (input, output) = interface.state_positions(index);
             let (now, next) =
                 (&binding.inputs[input].dimensions, &binding.outputs[output].dimensions);
-            if interface.outputs[output].depends_on_data == depends_on_data && !same(now, next) {
-                check_next_shape(state, next)?;
+            if interface.outputs[output].depends_on_data == depends_on_data
+                && !same(now, next)
+                && let Some(axis) = state.axis_out_of_bounds(next)
+            {
+                return Err(wrong_next_size(
+                    &self.selector.declared().states[index],
+                    axis,
+                    next[axis],
+                ));
             }
         }
         Ok(())
     }
 }
 
-fn check_next_shape(state: &Parameter, next: &[usize]) -> Result<()> {
-    let dims = state.descriptor.iter().flat_map(|descriptor| descriptor.shape());
-    for (axis, (dim, &found)) in dims.zip(next).enumerate() {
-        let (least, most) = dim.bounds();
-        if !(least..=most).contains(&(found as i64)) {
-            let (name, expected) = (state.name.clone(), dim.clone());
-            return Err(Error::WrongSize { name, axis, expected, found, is_next_state: true });
-        }
-    }
-    Ok(())
+#[cold]
+fn wrong_next_size(state: &Parameter, axis: usize, found: usize) -> Error {
+    let descriptor = state.descriptor.as_ref().expect("its bounds come from its descriptor");
+    let (name, expected) = (state.name.clone(), descriptor.shape()[axis].clone());
+    Error::WrongSize { name, axis, expected, found, is_next_state: true }
 }
 
 /// The argument at `position`: an input, or a state that is lent or the context's own.

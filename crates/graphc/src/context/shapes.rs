@@ -166,7 +166,7 @@ impl Binding {
     fn output_shape(&self, position: usize) -> OutputShape {
         let port = &self.variant.interface.outputs[position];
         if !port.depends_on_data {
-            return OutputShape::Exact(self.outputs[position].dimensions.clone().into());
+            return OutputShape::Exact(self.outputs[position].dimensions[..].into());
         }
         let most = |dim: &Dim| Some(dim.bounds().1).filter(|&most| most < MAX_ELEMENTS);
         let descriptor = self.narrowed(port);

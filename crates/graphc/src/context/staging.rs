@@ -97,7 +97,7 @@ impl Binding {
     pub fn place(&mut self, start: *mut u8) {
         if self.workspace != start.expose_provenance() {
             self.workspace = start.addr();
-            self.frame.place(self.variant.plan(), start);
+            self.frame.place(self.variant.plan(), start, &self.region_bytes);
         }
     }
 
@@ -109,7 +109,7 @@ impl Binding {
         lent: Option<*mut u8>,
     ) -> Result<()> {
         let port = &self.variant.interface.inputs[position];
-        let Extent { dimensions, strides, staging } = &mut self.inputs[position];
+        let Extent { dimensions, strides, staging, .. } = &mut self.inputs[position];
         let mut address = array.as_ptr();
         if !array.has_strides(strides, port.descriptor.interleave_layout()) {
             address = staging.fill(lent, shape(port, dimensions, strides), array)?;

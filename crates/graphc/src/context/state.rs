@@ -8,12 +8,12 @@ use std::mem;
 
 use graphc_runtime::ALIGNMENT;
 use graphc_tensor::{
-    AlignedBytes, ArrayError, MAX_RANK, NDArrayView, NDArrayViewMut, ScalarType, StridedShape,
+    AlignedBytes, ArrayError, Dim, MAX_RANK, NDArrayView, NDArrayViewMut, ScalarType, StridedShape,
 };
 
 use super::staging::same;
 use crate::Result;
-use crate::compile::Given;
+use crate::compile::{Given, PerAxis};
 use crate::descriptor::Parameter;
 
 /// What a state needs for a run.
@@ -27,8 +27,10 @@ pub(super) enum Need {
 
 pub(super) struct State {
     scalar_type: ScalarType,
-    dimensions: Vec<usize>,
-    strides: Vec<usize>,
+    dimensions: PerAxis<usize>,
+    strides: PerAxis<usize>,
+    /// The least and the greatest size that is declared for each axis.
+    bounds: PerAxis<(i64, i64)>,
     room: Option<Room>,
     bytes: AlignedBytes,
     spare: AlignedBytes,
@@ -47,11 +49,13 @@ struct Room {
 }
 
 impl State {
-    /// Zeros, with each dynamic dimension at its least.
-    pub fn new(parameter: &Parameter) -> Result<Self> {
+    /// Zeros, with each dynamic dimension of `parameter` at its least. It may become all that `declared` allows.
+    pub fn new(parameter: &Parameter, declared: &Parameter) -> Result<Self> {
         let descriptor = parameter.known_descriptor()?;
         let least = descriptor.shape().iter().map(|dim| dim.bounds().0.max(0) as usize);
         let mut state = Self::empty(descriptor.scalar_type());
+        state.bounds =
+            declared.descriptor.iter().flat_map(|x| x.shape()).map(Dim::bounds).collect();
         state.restart(&least.collect::<Vec<_>>())?;
         Ok(state)
     }
@@ -59,8 +63,9 @@ impl State {
     fn empty(scalar_type: ScalarType) -> Self {
         Self {
             scalar_type,
-            dimensions: Vec::new(),
-            strides: Vec::new(),
+            dimensions: PerAxis::new(),
+            strides: PerAxis::new(),
+            bounds: PerAxis::new(),
             room: None,
             bytes: AlignedBytes::default(),
             spare: AlignedBytes::default(),
@@ -72,6 +77,13 @@ impl State {
     #[inline]
     pub fn dimensions(&self) -> &[usize] {
         &self.dimensions
+    }
+
+    /// The first axis along which the shape `next` is outside the declared bounds.
+    #[inline]
+    pub fn axis_out_of_bounds(&self, next: &[usize]) -> Option<usize> {
+        let mut axes = self.bounds.iter().zip(next);
+        axes.position(|(&(least, most), &size)| !(least..=most).contains(&(size as i64)))
     }
 
     pub fn given(&self) -> Given<'_> {
@@ -94,7 +106,7 @@ impl State {
     /// Makes it zeros of this shape, now and at each reset.
     pub fn restart(&mut self, dimensions: &[usize]) -> Result<()> {
         self.reshape(dimensions, self.room_for(dimensions), 0)?;
-        self.first.clone_from(&self.dimensions);
+        dimensions.clone_into(&mut self.first);
         let (rows, pitch, length) = self.rows();
         (0..rows).for_each(|row| self.bytes[row * pitch..][..length].fill(0));
         self.is_fresh = true;
@@ -207,8 +219,10 @@ impl State {
         let span = dense_strides(dimensions, spacing, strides);
         let bytes = self.scalar_type.byte_count(span).unwrap_or(usize::MAX);
         grow(&mut self.bytes, bytes.max(least_bytes))?;
-        dimensions.clone_into(&mut self.dimensions);
-        strides[..].clone_into(&mut self.strides);
+        for (own, new) in [(&mut self.dimensions, dimensions), (&mut self.strides, strides)] {
+            own.clear();
+            own.extend_from_slice(new);
+        }
         self.room = room;
         Ok(())
     }

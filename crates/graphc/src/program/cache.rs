@@ -9,7 +9,7 @@ use graphc_tensor::Blob;
 use serde::{Deserialize, Serialize};
 
 use super::{Origin, Program, Shared};
-use crate::compile::{Declaration, Interface, Key, Variant};
+use crate::compile::{Declaration, Interface, Variant};
 use crate::model::Source;
 use crate::options::thread_count;
 use crate::saved::{self, Archive, maker, to_json};
@@ -143,13 +143,10 @@ unsafe fn load_cached(archive: Archive) -> Result<Program> {
     // kind of CPU. Sections are aligned, and nothing writes into the file.
     let executable = unsafe { Executable::with_weights(artifact, archive.map(WEIGHTS)?) };
     let executable = Arc::new(executable.map_err(Error::of_runtime)?);
-    let general = interfaces.into_iter().enumerate().map(|(index, interface)| Variant {
-        executable: executable.clone(),
-        index,
-        interface,
-        key: Key::default(),
-        packings: Default::default(),
-    });
+    let general = interfaces
+        .into_iter()
+        .enumerate()
+        .map(|(index, interface)| Variant::new(&executable, index, interface));
     let options = saved::options(&archive)?;
     let has_variants = format.is_some() && declarations.len() == 1;
     let origin = Origin::Archive(archive, OnceLock::new());
