@@ -32,7 +32,7 @@ fn agrees(weights: &str, is_shown: fn(usize) -> bool) {
     let fused = model.dump(Stage::Fuse, &general, &[]).unwrap().to_string();
     assert!(fused.contains("running softmax") && !fused.contains("set-up"), "{fused}");
     for (queries, keys, is_pinned) in
-        [(3, 40, false), (27, 300, false), (25, 257, true), (1, 600, true)]
+        [(3, 40, false), (27, 300, false), (37, 257, true), (25, 257, true), (1, 600, true)]
     {
         let [q, k, v] =
             [(queries, 8), (keys, 8), (keys, 20)].map(|(n, d)| floats(&mut rng, [2, n, d]));
@@ -76,6 +76,24 @@ fn a_row_that_is_all_hidden_is_nan_unless_the_graph_zeroes_it() {
     let weights = "w = softmax(select(shown, scores, -inf))\nweights = select(w != w, 0.0, w)";
     agrees(weights, |key| key == 290);
     agrees("weights = softmax(select(shown, scores, -inf))", |_| false);
+}
+
+#[test]
+fn one_query_has_the_same_bits_on_any_number_of_threads() {
+    let (model, mut rng) = (model("weights = softmax(select(shown, scores, -inf))"), Rng::with_seed(0));
+    let options = CompileOptions::default().dim("m", 1);
+    assert!(model.dump(Stage::Plan, &options, &[]).unwrap().to_string().contains("merge of"));
+    let functions = [1, 3].map(|threads| model.compile(&options.clone().threads(threads)).unwrap().function("main").unwrap());
+    for keys in [1, 128, 129, 40_000] {
+        let [q, k, v] = [(1, 8), (keys, 8), (keys, 20)].map(|(n, d)| floats(&mut rng, [2, n, d]));
+        let shown: Vec<_> = (0..keys).map(|key| key % 1000 < 700).collect();
+        let shown = NDArray::from_elements(&shown, [keys]).unwrap();
+        let arguments = [("q", q.view()), ("k", k.view()), ("v", v.view()), ("shown", shown.view())];
+        let expected = model.interpret("main", &options, &arguments).unwrap()["y"].to_vec::<f32>().unwrap();
+        let [one, three] = functions.each_ref().map(|main| main.run(arguments.clone()).unwrap()["y"].to_vec::<f32>().unwrap());
+        assert_eq!(one, three);
+        assert!(one.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-5), "{keys} keys");
+    }
 }
 
 #[test]

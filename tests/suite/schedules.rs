@@ -51,6 +51,14 @@ fn a_running_softmax_skips_what_a_mask_hides() {
 }
 
 #[test]
+fn threads_share_the_keys_of_one_query() {
+    let source = "fn main(q: f32[2, 1, 16], k: f32[2, n, 16], v: f32[2, n, 16]) -> (y) {
+        y = softmax(q @ transpose(k, [0, 2, 1])) @ v
+    }";
+    assert_snapshot!(kernels(source, Target::AVX2, Listing::Loops(Rewrite::RowBlocks)));
+}
+
+#[test]
 fn a_loop_is_one_kernel() {
     let source = "fn main(x: f32[t, 16], first: f32[16], w: f32[16, 16]) -> (last, all) {
     last, all = for i in 0..t with (h = first) {

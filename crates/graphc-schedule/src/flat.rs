@@ -10,6 +10,7 @@ use crate::LARGEST_PICKED_STRIDE;
 use crate::fused::{
     Expr, ExprId, RunningSoftmax, SoftmaxWeights, StagedAxis, expression_texts, extent, ranges,
 };
+use crate::key_split::KeySplit;
 
 /// All that decides a kernel's code. Equal ones are compiled once.
 ///
@@ -25,6 +26,8 @@ pub struct FlatKernel {
     pub block: usize,
     /// As in [`Kernel::softmax`](crate::fused::Kernel::softmax).
     pub softmax: Option<RunningSoftmax>,
+    /// If set, threads share the running softmax's keys, and this kernel is one of the two phases.
+    pub key_split: Option<KeySplit>,
     /// The operand that is staged in bands, if there is one.
     pub staging: Option<Staging>,
     /// As in [`Kernel::is_recurrent`](crate::fused::Kernel::is_recurrent).

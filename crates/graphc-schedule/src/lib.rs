@@ -6,6 +6,7 @@
 pub mod flat;
 mod fuse;
 pub mod fused;
+pub mod key_split;
 mod product;
 mod rewrites;
 mod target;

@@ -7,7 +7,7 @@ use graphc_schedule::typical;
 use graphc_tensor::{Dim, Symbol};
 
 use super::writer::PlanWriter;
-use super::{Allocation, Owner, Place, Planner, Scope, bounds_of, byte_count, flatten, limits};
+use super::{Allocation, Owner, Place, Planner, Scope, bounds_of, byte_count, launch, limits};
 
 /// A loop is one kernel, on one thread, if a step has fewer operations than this. That is about where
 /// the runtime starts to share a kernel between threads.
@@ -221,7 +221,7 @@ impl Planner<'_> {
         self.place_weights(writer, &mut scope, body);
         requirements.extend(limits::requirements(body));
         writer.check(requirements, false);
-        flatten::call(self.library, writer, &mut scope, &kernel);
+        launch::call(self.library, writer, &mut scope, &kernel);
     }
 
     fn body(

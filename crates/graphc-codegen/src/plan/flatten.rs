@@ -1,18 +1,15 @@
 //! Binds a fused kernel to memory: each access becomes an offset into a buffer.
 
-use graphc_ir::import::source_operator;
 use graphc_ir::{Graph, Op, Value};
-use graphc_runtime::{ALIGNMENT, Formula, KernelCall, Slot, Step};
+use graphc_runtime::{ALIGNMENT, Slot};
 use graphc_schedule::flat::{Buffer, Element, FlatKernel, FlatLookup, FlatNest, Staging, Storage};
 use graphc_schedule::fused::{Access, Expr, Kernel, Nest, extent};
 use graphc_schedule::{LARGEST_PICKED_STRIDE, typical};
 use graphc_tensor::{Dim, NDArrayDescriptor, Symbol};
 use rustc_hash::FxHashMap;
 
-use super::stand_ins::StandIns;
 use super::writer::PlanWriter;
 use super::{Addressing, Owner, Scope};
-use crate::library::Library;
 
 /// About how many elements each nest of a row loop works on at a time. A few such stay in L1.
 const BLOCK_ELEMENTS: usize = 2048;
@@ -22,16 +19,17 @@ const BLOCK_ELEMENTS: usize = 2048;
 /// and 8 fill whole tiles. One that divides the axis is preferred, as it needs no code for a short block.
 const PRODUCT_BLOCKS: [usize; 6] = [24, 32, 36, 30, 28, 20];
 
-/// How quickly a core reads weights from L3. A product of few rows takes longer for that than to multiply.
-const WEIGHT_BYTES_PER_CYCLE: usize = 32;
+/// A kernel that is bound to memory, and what a call of it needs.
+#[derive(Clone)]
+pub(super) struct Flattened {
+    pub(super) flat: FlatKernel,
+    /// The slots of the addresses that it takes.
+    pub(super) arrays: Vec<Slot>,
+    /// What each status means.
+    pub(super) failures: Vec<String>,
+}
 
-/// Writes the step that calls `kernel`.
-pub(super) fn call(
-    library: &mut Library,
-    writer: &mut PlanWriter,
-    scope: &mut Scope,
-    kernel: &Kernel,
-) {
+pub(super) fn flatten(writer: &mut PlanWriter, scope: &mut Scope, kernel: &Kernel) -> Flattened {
     let graph = scope.graph;
     let mut flattener = Flattener {
         kernel,
@@ -47,49 +45,20 @@ pub(super) fn call(
     };
     let nests: Vec<_> =
         kernel.nests.iter().map(|nest| flattener.nest(writer, scope, nest)).collect();
-    let Flattener { block, buffers, mut arguments, failures, .. } = flattener;
-    let mut flat = FlatKernel {
+    let Flattener { block, buffers, arguments, failures, .. } = flattener;
+    let flat = FlatKernel {
         nests,
         shared: kernel.shared,
         block,
         softmax: kernel.softmax.clone(),
+        key_split: None,
         staging,
         is_recurrent: kernel.is_recurrent,
         buffers,
         scratch_bytes,
         symbols: Vec::new(),
     };
-    let (arrays, label) = (arguments.clone(), label(graph, kernel));
-    let stand_ins = take_sizes(writer, &mut flat, &mut arguments);
-    let (number, scheduled) = library.add(flat, &label);
-    let scratch = (scheduled.scratch_bytes != 0).then(|| {
-        let bytes = stand_ins.restored(&scheduled.scratch_bytes);
-        let for_all_threads = &bytes * &writer.sizes.threads;
-        let allocation = writer.allocate(&for_all_threads);
-        writer.reserve(allocation, &for_all_threads);
-        let bytes = writer.formula(&bytes);
-        (allocation.slot, writer.hoisted(bytes))
-    });
-    arrays.iter().chain(scratch.iter().map(|(slot, _)| slot)).for_each(|&slot| writer.touch(slot));
-    let reading = kernel.weight_bytes(graph) / WEIGHT_BYTES_PER_CYCLE;
-    let cycles = &scheduled.cycles + reading.as_size().unwrap_or(0);
-    let [mut items, cycles] = [&scheduled.items, &cycles].map(|x| stand_ins.formula(writer, x));
-    if kernel.version.is_some() {
-        items = Formula::Product(vec![writer.formula(&kernel.calls()), items]);
-    }
-    let [items, cycles] = [items, cycles].map(|formula| writer.hoisted(formula));
-    let work = super::work::of(writer, scope, kernel).into();
-    writer.push(Step::Kernel(KernelCall {
-        kernel: number,
-        arguments: arguments.into_iter().collect(),
-        items,
-        cycles,
-        is_serial: kernel.is_recurrent,
-        scratch,
-        failures,
-        label,
-        work,
-    }));
+    Flattened { flat, arrays: arguments, failures }
 }
 
 struct Flattener<'a> {
@@ -320,51 +289,4 @@ fn rows_per_operand(product: &Nest, axis: &Symbol) -> Option<usize> {
     product.loads().filter(is_factor).try_fold(1, |most, load| {
         mentions(load, axis).then(|| load.index.iter().find_map(group).unwrap_or(1).max(most))
     })
-}
-
-/// Makes each size that the kernel's code may need one more of its `arguments`.
-fn take_sizes(
-    writer: &mut PlanWriter,
-    kernel: &mut FlatKernel,
-    arguments: &mut Vec<Slot>,
-) -> StandIns {
-    let mut symbols: Vec<_> = kernel.dims().flat_map(Dim::leaves).collect();
-    // A state's capacity or a size from data is one layer's own, and would keep the layers from
-    // sharing their kernels.
-    let mut sizes = symbols.iter().filter(|symbol| symbol.as_index().is_none());
-    let stand_ins = if symbols.iter().any(|symbol| symbol.definition().is_some()) {
-        Some(StandIns::replace(kernel))
-    } else {
-        sizes.any(|size| !writer.is_known_at_entry(&size.into())).then(|| StandIns::rename(kernel))
-    };
-    symbols.retain(|symbol| {
-        writer.is_bound(symbol) && (stand_ins.is_none() || symbol.as_index().is_some())
-    });
-    let stand_ins = stand_ins.unwrap_or_default();
-    symbols.extend(stand_ins.symbols().cloned());
-    symbols.sort_unstable();
-    symbols.dedup();
-    let first = arguments.len();
-    arguments.extend(symbols.iter().map(|symbol| stand_ins.slot_of(writer, symbol)));
-    kernel.symbols = symbols.into_iter().zip(first..).collect();
-    stand_ins
-}
-
-/// What the kernel computes, by the source's operators where it has some, and its main node.
-fn label(graph: &Graph, kernel: &Kernel) -> String {
-    const MOST_NAMES: usize = 6;
-    let (mut names, mut joint): (Vec<_>, _) =
-        (kernel.sources(graph).into_iter().filter_map(source_operator).collect(), " + ");
-    let nodes = || kernel.nests.iter().flat_map(|nest| &nest.nodes).map(|&id| graph.node(id));
-    if names.is_empty() || nodes().all(|node| matches!(node.op, Op::Relayout { .. })) {
-        (names, joint) = (nodes().map(|node| node.op.name()).collect(), "+");
-    }
-    names.dedup();
-    if names.len() > MOST_NAMES {
-        names.splice(MOST_NAMES.., ["…"]);
-    }
-    let main = kernel.main_node(graph);
-    // A product in blocks has its sums' shape only after the nodes that follow its dot products.
-    let result = nodes().next_back().filter(|_| matches!(main.op, Op::Map(_))).unwrap_or(main);
-    format!("{} {} ({})", names.join(joint), result.results[0], main.origin)
 }

@@ -2,6 +2,7 @@
 
 mod control;
 mod flatten;
+mod launch;
 pub(crate) mod limits;
 mod memory;
 mod sizes;
@@ -68,6 +69,8 @@ struct Scope<'a> {
     allocations: FxHashMap<Value, Allocation>,
     /// As in [`Fused::overwrites`].
     overwrites: &'a FxHashMap<Value, Value>,
+    /// See [`work::outgrows_caches`].
+    outgrows_caches: bool,
 }
 
 impl Place {
@@ -95,8 +98,15 @@ fn byte_count(descriptor: &NDArrayDescriptor) -> Dim {
 }
 
 impl<'a> Scope<'a> {
-    fn new(Fused { graph, overwrites, .. }: &'a Fused) -> Self {
-        Self { graph, places: FxHashMap::default(), allocations: FxHashMap::default(), overwrites }
+    fn new(fused @ Fused { graph, overwrites, .. }: &'a Fused) -> Self {
+        let (places, allocations) = Default::default();
+        Self {
+            graph,
+            places,
+            allocations,
+            overwrites,
+            outgrows_caches: work::outgrows_caches(fused),
+        }
     }
 
     /// The first value to lie where `value` does, under which its place and its allocation are listed.
@@ -218,7 +228,7 @@ impl<'a> Planner<'a> {
         for step in &fused.steps {
             match step {
                 FusedStep::Kernel(kernel) if !kernel.is_invariant => {
-                    flatten::call(self.library, writer, scope, kernel)
+                    launch::call(self.library, writer, scope, kernel)
                 }
                 FusedStep::Node(id, bodies) if !scope.graph.node(*id).is_invariant => {
                     self.node(writer, scope, *id, bodies);

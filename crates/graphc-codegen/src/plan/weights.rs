@@ -10,7 +10,7 @@ use graphc_schedule::fused::{Fused, Nest, Step as FusedStep};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::writer::PlanWriter;
-use super::{Allocation, Owner, Place, Scope, byte_count, control, flatten};
+use super::{Allocation, Owner, Place, Scope, byte_count, control, launch};
 use crate::library::Library;
 
 /// A constant of up to this many bytes goes into a recipe by its content, since folding makes it anew
@@ -127,7 +127,7 @@ impl<'a> Weights<'a> {
 
     fn write(&mut self, library: &mut Library, scope: &mut Scope, step: &FusedStep) {
         match step {
-            FusedStep::Kernel(kernel) => flatten::call(library, &mut self.writer, scope, kernel),
+            FusedStep::Kernel(kernel) => launch::call(library, &mut self.writer, scope, kernel),
             FusedStep::Node(id, _) => {
                 if let Op::Call(routine) = &scope.graph.node(*id).op {
                     control::call(&mut self.writer, scope, *id, routine);

@@ -1,5 +1,6 @@
 //! A schedule is a few rewrites of the loop tree, each with one purpose. [`Rewrite`] lists them.
 
+mod attention;
 mod block_products;
 mod block_sums;
 mod decode_panels;
@@ -11,6 +12,7 @@ mod partials;
 mod peel_tails;
 mod row_blocks;
 mod running_softmax;
+mod split_keys;
 mod stage_operand;
 mod straighten;
 mod stream_rows;
@@ -28,7 +30,8 @@ use crate::tree::{Node, Tree};
 #[non_exhaustive]
 pub enum Rewrite {
     /// Lets the nests of a kernel take turns on a few rows at a time. Attention also takes its keys
-    /// in blocks, with a running softmax, and skips those that a mask hides.
+    /// in blocks, with a running softmax, and skips those that a mask hides. With few queries, threads
+    /// share the blocks instead.
     RowBlocks,
     /// Fills a padded or rearranged operand a band at a time, in the scratch.
     StageOperand,

@@ -3,7 +3,8 @@
 
 use graphc_tensor::{Dim, Symbol};
 
-use super::running_softmax::Attention;
+use super::attention::Attention;
+use super::{running_softmax, split_keys};
 use crate::flat::{FlatKernel, FlatNest, IndexPool};
 use crate::fused::extent;
 use crate::tree::{Definition, Loop, Node, Order, Tree};
@@ -20,15 +21,36 @@ pub(super) struct Block {
 pub(super) type Body<'a> = dyn FnMut(&mut IndexPool, &[Block]) -> Vec<Node> + 'a;
 
 pub(super) fn apply(tree: &mut Tree, kernel: &FlatKernel) {
-    let shared = &kernel.nests[0].axes[..kernel.shared];
-    let Some((last, outer)) = shared.split_last() else { return };
-    let sizes: Vec<_> = outer.iter().map(|axis| (axis, 1)).chain([(last, kernel.block)]).collect();
+    if kernel.shared == 0 {
+        return;
+    }
     let attention = kernel.softmax.as_ref().map(|softmax| Attention::new(tree, kernel, softmax));
-    let blocks = in_blocks(&mut tree.indices, &sizes, &mut |indices, rows| match &attention {
-        Some(attention) => attention.nodes(indices, rows),
-        None => kernel.nests.iter().map(|nest| stage(nest, rows, indices)).collect(),
-    });
+    let blocks = match (&attention, kernel.key_split) {
+        (Some(attention), Some(split)) => split_keys::nodes(tree, attention, split),
+        (Some(attention), None) => running_softmax::nodes(tree, attention),
+        (None, _) => in_row_blocks(&mut tree.indices, kernel, &[], &mut |indices, rows| {
+            stages(&kernel.nests, rows, indices)
+        }),
+    };
     tree.body = if kernel.is_recurrent { with_order(blocks, Order::Resumable) } else { blocks };
+}
+
+/// Loops over the blocks of the kernel's shared axes, and inside them over those of some `more`.
+pub(super) fn in_row_blocks(
+    indices: &mut IndexPool,
+    kernel: &FlatKernel,
+    more: &[(&Symbol, usize)],
+    body: &mut Body,
+) -> Vec<Node> {
+    let (last, outer) =
+        kernel.nests[0].axes[..kernel.shared].split_last().expect("the nests share an axis");
+    let rows = outer.iter().map(|axis| (axis, 1)).chain([(last, kernel.block)]);
+    in_blocks(indices, &rows.chain(more.iter().copied()).collect::<Vec<_>>(), body)
+}
+
+/// The parts of `nests` that lie in `blocks`, one after another.
+pub(super) fn stages(nests: &[FlatNest], blocks: &[Block], indices: &mut IndexPool) -> Vec<Node> {
+    nests.iter().map(|nest| stage(nest, blocks, indices)).collect()
 }
 
 /// The part of `nest` that lies in `blocks`, after all that comes before it.
