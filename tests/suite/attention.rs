@@ -80,19 +80,56 @@ fn a_row_that_is_all_hidden_is_nan_unless_the_graph_zeroes_it() {
 
 #[test]
 fn one_query_has_the_same_bits_on_any_number_of_threads() {
-    let (model, mut rng) = (model("weights = softmax(select(shown, scores, -inf))"), Rng::with_seed(0));
+    let (model, mut rng) =
+        (model("weights = softmax(select(shown, scores, -inf))"), Rng::with_seed(0));
     let options = CompileOptions::default().dim("m", 1);
     assert!(model.dump(Stage::Plan, &options, &[]).unwrap().to_string().contains("merge of"));
-    let functions = [1, 3].map(|threads| model.compile(&options.clone().threads(threads)).unwrap().function("main").unwrap());
+    let functions = [1, 3].map(|threads| {
+        model.compile(&options.clone().threads(threads)).unwrap().function("main").unwrap()
+    });
     for keys in [1, 128, 129, 40_000] {
         let [q, k, v] = [(1, 8), (keys, 8), (keys, 20)].map(|(n, d)| floats(&mut rng, [2, n, d]));
         let shown: Vec<_> = (0..keys).map(|key| key % 1000 < 700).collect();
         let shown = NDArray::from_elements(&shown, [keys]).unwrap();
-        let arguments = [("q", q.view()), ("k", k.view()), ("v", v.view()), ("shown", shown.view())];
-        let expected = model.interpret("main", &options, &arguments).unwrap()["y"].to_vec::<f32>().unwrap();
-        let [one, three] = functions.each_ref().map(|main| main.run(arguments.clone()).unwrap()["y"].to_vec::<f32>().unwrap());
+        let arguments =
+            [("q", q.view()), ("k", k.view()), ("v", v.view()), ("shown", shown.view())];
+        let expected =
+            model.interpret("main", &options, &arguments).unwrap()["y"].to_vec::<f32>().unwrap();
+        let [one, three] = functions
+            .each_ref()
+            .map(|main| main.run(arguments.clone()).unwrap()["y"].to_vec::<f32>().unwrap());
         assert_eq!(one, three);
         assert!(one.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-5), "{keys} keys");
+    }
+}
+
+#[test]
+fn the_keys_of_grouped_heads_are_packed_once() {
+    let model = Model::parse(
+        "fn main(q: f32[6, m, 8], k: f32[2, n, 8], v: f32[6, n, 20]) -> (y) {
+            keys = reshape(broadcast(reshape(k, [2, 1, n, 8]), [2, 3, n, 8]), [6, n, 8])
+            y = softmax(q @ transpose(keys, [0, 2, 1])) @ v
+        }",
+    )
+    .unwrap();
+    let (options, mut rng) = (CompileOptions::default(), Rng::with_seed(0));
+    let layout = model.dump(Stage::Layout, &options, &[]).unwrap().to_string();
+    assert!(
+        layout.lines().any(|x| x.contains(": f32[2, 8, n] {") && x.contains("relayout")),
+        "{layout}"
+    );
+    let main = model.compile(&options).unwrap().function("main").unwrap();
+    for queries in [1, 5, 40] {
+        let [q, k, v] =
+            [[6, queries, 8], [2, 300, 8], [6, 300, 20]].map(|shape| floats(&mut rng, shape));
+        let arguments = [("q", q.view()), ("k", k.view()), ("v", v.view())];
+        let expected =
+            model.interpret("main", &options, &arguments).unwrap()["y"].to_vec::<f32>().unwrap();
+        let found = main.run(arguments).unwrap()["y"].to_vec::<f32>().unwrap();
+        assert!(
+            found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-5),
+            "{queries} queries"
+        );
     }
 }
 

@@ -108,6 +108,32 @@ fn strides_through(graph: &Graph, value: Value, views: usize) -> Vec<usize> {
     strides
 }
 
+/// How many neighbours along `axis` are one element of the array behind the views, as the heads of a
+/// group are. It divides the axis, and each such run starts at a multiple of it.
+pub(super) fn run_length(graph: &Graph, value: Value, axis: usize) -> usize {
+    run_length_through(graph, value, axis, MOST_VIEWS).unwrap_or(1)
+}
+
+fn run_length_through(graph: &Graph, value: Value, axis: usize, views: usize) -> Option<usize> {
+    let (node, shape) = (graph.producer(value), graph.shape(value));
+    let (source, size) = (*node.operands.first()?, shape[axis].as_size().filter(|&size| size > 0)?);
+    let before = graph.shape(source);
+    let own = match &node.op {
+        Op::Transpose(order) => order[axis],
+        Op::Broadcast(_) => match (axis + before.len()).checked_sub(shape.len()) {
+            Some(own) if before[own] != 1 => own,
+            _ => return Some(size),
+        },
+        Op::Reshape(_) => {
+            let step = |shape: &[Dim], axis: usize| shape[axis + 1..].iter().product::<Dim>();
+            (0..before.len())
+                .find(|&own| before[own] != 1 && step(before, own) == step(shape, axis))?
+        }
+        _ => return None,
+    };
+    run_length_through(graph, source, own, views.checked_sub(1)?).filter(|run| size % run == 0)
+}
+
 fn dense(order: &[usize], sizes: &[usize]) -> Vec<usize> {
     let (mut strides, mut span) = (vec![0; sizes.len()], 1usize);
     for &axis in order.iter().rev() {

@@ -82,9 +82,23 @@ impl Chooser {
         let narrow =
             (is_memory_bound && is_large).then(|| self.exact_type(b.graph(), columns)).flatten();
         let columns = b.cast(columns, narrow.unwrap_or(ty))?;
-        let columns = self.arrange(b, columns, operands.panels.clone())?;
+        let columns = self.packed(b, columns, &operands.panels)?;
         let columns = widened(b, columns, ty, operands.panels)?;
         Ok(Prepared::new([rows, columns], plan, [false, narrow.is_some()]))
+    }
+
+    /// `x` in these `panels`. What repeats along an outer axis, as the keys of grouped heads do, is packed once.
+    fn packed(&mut self, b: &mut Builder, x: Value, panels: &Layout) -> Result<Value> {
+        let outer = &panels.order[..panels.order.len().saturating_sub(2)];
+        let mut runs = outer.iter().map(|&axis| (axis, follow::run_length(b.graph(), x, axis)));
+        let Some((axis, run)) = runs.find(|&(_, run)| run > 1) else {
+            return self.arrange(b, x, panels.clone());
+        };
+        let count = b.extent(x, axis)? / run;
+        let distinct =
+            b.node(Op::Slice { axis, start: Dim::ZERO, step: run as i64, count }, &[x])?;
+        let distinct = self.packed(b, distinct, panels)?;
+        b.repeat_each(distinct, axis, &run.into())
     }
 
     /// Stores narrow operands so that each 32 bits hold successive steps of the sum, as `dot` needs
