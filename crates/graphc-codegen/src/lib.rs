@@ -60,7 +60,7 @@ pub fn compile(
 ) -> Result<(Artifact, Setup)> {
     let mut library = Library::new(options)?;
     let (plans, setup) = plan(functions, Planner::new(&mut library, None, existing))?;
-    Ok((library.artifact(plans)?, setup))
+    Ok((library.artifact(plans)?.0, setup))
 }
 
 /// The distinct kernels of a module, as text.

@@ -1,5 +1,6 @@
 //! The distinct kernels of a module, and their machine code.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::Arc;
 use std::thread;
@@ -20,6 +21,9 @@ use crate::{Listing, Options};
 
 /// Starting a thread costs about as much as compiling this many kernels.
 const KERNELS_PER_THREAD: usize = 4;
+
+/// The names of the [runtime's functions](graphc_runtime::math) that a kernel calls.
+pub(crate) type Callees = BTreeSet<String>;
 
 /// A kernel, and what a plan must know to call it.
 pub(crate) struct Scheduled {
@@ -89,29 +93,19 @@ impl Library {
         (number, &self.kernels[number])
     }
 
-    /// Each function of the runtime that a kernel calls, with the kernel's label.
-    pub(crate) fn calls(&self) -> Vec<(String, &str)> {
-        let mut calls = Vec::new();
-        for kernel in &self.kernels {
-            calls.extend(
-                self.lowered(kernel).callees.into_iter().map(|name| (name, &*kernel.label)),
-            );
-        }
-        calls
-    }
-
     fn lowered(&self, Scheduled { flat, tree, .. }: &Scheduled) -> Kernel {
         lower(tree, flat, Machine::new(self.target, tree.lanes))
     }
 
-    /// The machine code of all kernels, with the `plans` that call them.
-    pub(crate) fn artifact(&self, plans: Vec<Plan>) -> Result<Artifact> {
+    /// The machine code of all kernels, with the `plans` that call them, and what each kernel calls.
+    pub(crate) fn artifact(&self, plans: Vec<Plan>) -> Result<(Artifact, Vec<Callees>)> {
+        let (kernels, callees): (Vec<_>, _) = self.emit()?.into_iter().unzip();
         let labels = self.kernels.iter().map(|kernel| kernel.label.as_str());
         let wrapper =
             self.flush_denormals.then(|| denormals::wrapper(&*self.cranelift)).transpose()?;
         let (mut code, mut functions) = (Vec::new(), Vec::new());
         for (own, label) in
-            self.emit()?.into_iter().chain(wrapper).zip(labels.chain(["flush denormals"]))
+            kernels.into_iter().chain(wrapper).zip(labels.chain(["flush denormals"]))
         {
             let start = code.len().next_multiple_of(ALIGNMENT);
             code.resize(start, 0);
@@ -122,18 +116,15 @@ impl Library {
                 label: label.into(),
             });
         }
-        Ok(Artifact {
-            code,
-            functions,
-            wrapper: self.flush_denormals.then_some(self.kernels.len()),
-            plans,
-        })
+        let wrapper = self.flush_denormals.then_some(self.kernels.len());
+        Ok((Artifact { code, functions, wrapper, plans }, callees))
     }
 
     /// The machine code of each kernel, by number.
-    fn emit(&self) -> Result<Vec<MachineCode>> {
+    fn emit(&self) -> Result<Vec<(MachineCode, Callees)>> {
         let emit_all = |kernels: &[Scheduled]| -> Result<Vec<_>> {
-            kernels.iter().map(|kernel| self.emit_one(&self.lowered(kernel))).collect()
+            let lowered = kernels.iter().map(|kernel| self.lowered(kernel));
+            lowered.map(|kernel| Ok((self.emit_one(&kernel)?, kernel.callees))).collect()
         };
         let mut shares = self
             .kernels

@@ -2,7 +2,7 @@
 
 use graphc_schedule::flat::Element;
 use graphc_schedule::fused::{extent, flattened};
-use graphc_schedule::tree::{Panel, Stream};
+use graphc_schedule::tree::{LEAD_BYTES, PacedStream, Panel, Stream};
 use graphc_schedule::typical;
 use graphc_tensor::{Dim, Symbol};
 
@@ -10,10 +10,6 @@ use super::indices::Code;
 use crate::kernel::Cache;
 
 pub(super) const CACHE_LINE: usize = 64;
-
-/// How far ahead of its use an array is asked for, where tiles wait for nothing else. This covers the
-/// latency of memory, and the CPU's own prefetcher stops at the end of a page.
-const LEAD_BYTES: usize = 4096;
 
 /// How many steps of the reduction cover the latency of L2 several times over.
 const STEPS_AHEAD: usize = 8;
@@ -59,32 +55,44 @@ impl Site<'_> {
         }
     }
 
-    /// Writes a stream's share for this step and the next ones, `count` in all.
-    pub(super) fn stream(&mut self, code: &mut Code, stream: &Stream, count: usize) {
+    /// Writes the share of the next tile's rows for this step and the next ones, `count` in all.
+    pub(super) fn next_rows(&mut self, code: &mut Code, stream: &Stream, count: usize) {
+        let start =
+            self.offset_at(&stream.element, |axis| extent(axis) - 1) + self.height * stream.stride;
+        let Some(share) = self.share(stream, 1) else { return };
+        let ahead = start + flattened(self.steps).0 * share;
+        self.fetch_run(code, stream, (&ahead, share * count), (MOST_LINES, Cache::Second));
+    }
+
+    /// The same for a stream that the tile waits for.
+    pub(super) fn paced(&mut self, code: &mut Code, paced: &PacedStream, count: usize) {
+        let PacedStream { stream, lead, turn, turns } = paced;
+        // A tile of several rows reads the last of them from its first step on.
+        let own_rows = if self.height > 1 { self.height * stream.stride } else { 0 };
+        let start = self.offset_at(&stream.element, |_| Dim::ZERO) + own_rows + *lead;
+        let Some(share) = self.share(stream, *turns) else { return };
         let (step, all_steps) = flattened(self.steps);
-        let Some(all_steps @ 1..) = all_steps.as_size() else { return };
-        let (Stream { element, element_bytes, stride, pace }, height) = (stream, self.height);
-        let (turn, turns) = pace.as_ref().map_or((Dim::ZERO, 1), |pace| pace.turn.clone());
-        let share = (height * stride).div_ceil(all_steps * turns);
-        let (start, lines, cache) = match pace {
-            Some(_) => {
-                let lead =
-                    LEAD_BYTES / element_bytes + if height > 1 { height * stride } else { 0 };
-                (
-                    self.offset_at(element, |_| Dim::ZERO) + lead,
-                    MOST_PACED_LINES,
-                    stream_cache(code),
-                )
-            }
-            None => (
-                self.offset_at(element, |axis| extent(axis) - 1) + height * stride,
-                MOST_LINES,
-                Cache::Second,
-            ),
-        };
-        let ahead = (self.resolve)(code, &(start + (turn * all_steps + step) * share));
-        let most = (share * count).min(lines * CACHE_LINE / element_bytes);
-        fetch(code, (element, *element_bytes), (&ahead, &(share * count).into()), most, cache);
+        let (ahead, cache) = (start + (turn * all_steps + step) * share, stream_cache(code));
+        self.fetch_run(code, stream, (&ahead, share * count), (MOST_PACED_LINES, cache));
+    }
+
+    /// The elements of the tile's rows that each step asks for, if this many tiles share them.
+    fn share(&self, stream: &Stream, tiles: usize) -> Option<usize> {
+        let steps = flattened(self.steps).1.as_size().filter(|&steps| steps > 0)?;
+        Some((self.height * stream.stride).div_ceil(steps * tiles))
+    }
+
+    /// Asks for `count` elements from `start`, in at most this many `lines`.
+    fn fetch_run(
+        &mut self,
+        code: &mut Code,
+        stream: &Stream,
+        (start, count): (&Dim, usize),
+        (lines, cache): (usize, Cache),
+    ) {
+        let (start, most) =
+            ((self.resolve)(code, start), count.min(lines * CACHE_LINE / stream.element_bytes));
+        fetch(code, (&stream.element, stream.element_bytes), (&start, &count.into()), most, cache);
     }
 
     /// The element's offset with each axis of the reduction at its `position`.

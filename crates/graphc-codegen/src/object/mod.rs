@@ -61,14 +61,18 @@ impl Draft {
         let existing = Catalog::new();
         let planner = Planner::new(&mut library, Some(&mut on_host), &existing);
         let (plans, setup) = crate::plan(&[function], planner)?;
-        let calls = library.calls();
-        refuse_what_needs_the_runtime(&plans[0], &calls)?;
+        let (artifact, callees) = library.artifact(plans)?;
+        let kernels = callees.iter().zip(&artifact.functions);
+        let powers = kernels
+            .filter(|(callees, _)| callees.contains("pow"))
+            .map(|(_, kernel)| &*kernel.label);
+        refuse_what_needs_the_runtime(&artifact.plans[0], powers)?;
         let names = graphc_runtime::math::NAMES.iter().copied();
         Ok(Self {
-            setup_code: on_host.artifact(Vec::new())?,
+            setup_code: on_host.artifact(Vec::new())?.0,
             setup,
-            callees: names.filter(|name| calls.iter().any(|(own, _)| own == name)).collect(),
-            artifact: library.artifact(plans)?,
+            callees: names.filter(|name| callees.iter().any(|own| own.contains(*name))).collect(),
+            artifact,
             platform: options.platform.clone(),
         })
     }
@@ -100,7 +104,11 @@ impl Draft {
 }
 
 /// One message for all the nodes that only the library can run, with what to do about each kind.
-fn refuse_what_needs_the_runtime(plan: &Plan, calls: &[(String, &str)]) -> Result<()> {
+/// `powers` are the labels of the kernels that call the runtime's `pow`.
+fn refuse_what_needs_the_runtime<'a>(
+    plan: &'a Plan,
+    powers: impl Iterator<Item = &'a str>,
+) -> Result<()> {
     let mut obstacles: Vec<(&str, &str)> = Vec::new();
     let mut needs_heap = false;
     for step in &plan.steps {
@@ -120,8 +128,7 @@ fn refuse_what_needs_the_runtime(plan: &Plan, calls: &[(String, &str)]) -> Resul
         }
     }
     obstacles.extend(needs_heap.then_some((UNBOUNDED, "an output")));
-    let powers = calls.iter().filter(|(name, _)| name == "pow");
-    obstacles.extend(powers.map(|&(_, label)| (POWER_WITHOUT_FMA, label)));
+    obstacles.extend(powers.map(|label| (POWER_WITHOUT_FMA, label)));
     obstacles.sort_by_key(|(why, _)| *why);
     obstacles.dedup();
     let describe = |group: &[(&str, &str)]| {

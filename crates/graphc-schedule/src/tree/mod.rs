@@ -18,7 +18,9 @@ mod verify;
 
 use graphc_tensor::{Dim, Symbol};
 
-pub use self::tile::{Pace, Panel, Prefetch, Shuffle, Stream, Tile, TilePlan, VectorTail};
+pub use self::tile::{
+    LEAD_BYTES, PacedStream, Panel, Prefetch, Shuffle, Stream, Tile, TilePlan, VectorTail,
+};
 use crate::flat::{Buffer, Element, FlatNest, IndexPool};
 
 /// One kernel.

@@ -7,6 +7,10 @@ use graphc_tensor::{Dim, Symbol};
 use super::Node;
 use crate::flat::{Element, FlatNest};
 
+/// How far ahead of its use an array is asked for, where tiles wait for nothing else. This covers the
+/// latency of memory, and the CPU's own prefetcher stops at the end of a page.
+pub const LEAD_BYTES: usize = 4096;
+
 /// Computes and stores a nest at the current pieces of its axes, with every value in a register.
 #[derive(Clone, Debug)]
 pub struct Tile {
@@ -72,8 +76,10 @@ pub enum VectorTail {
 pub struct Prefetch {
     /// The packed operand.
     pub panel: Option<Panel>,
-    /// Arrays that are too large for the cache.
-    pub streams: Vec<Stream>,
+    /// Arrays that are too large for the cache. Each tile brings a few lines of the next one's rows into L2.
+    pub next_rows: Vec<Stream>,
+    /// Arrays that the tiles wait for, and of which they ask for every line.
+    pub paced: Vec<PacedStream>,
     /// What the epilogue loads and stores, with the size of an element. A tile asks for its own part of
     /// each before it starts its reduction.
     pub epilogue: Vec<(Element, usize)>,
@@ -107,15 +113,17 @@ pub struct Stream {
     pub element_bytes: usize,
     /// The elements from row to row.
     pub stride: usize,
-    /// If the tiles wait for nothing but this array, how they ask for every line of it. Otherwise each
-    /// brings a few lines of the next one's rows into L2.
-    pub pace: Option<Pace>,
 }
 
-/// How tiles that wait for memory keep it busy, with requests in order and at an even rate.
+/// A stream whose tiles keep memory busy, with requests in order and at an even rate.
 #[derive(Clone, Debug)]
-pub struct Pace {
-    /// Among the tiles that read the same rows one after another, and share the requests: this one's
-    /// position, and their number.
-    pub turn: (Dim, usize),
+pub struct PacedStream {
+    /// The array.
+    pub stream: Stream,
+    /// By how many elements the requests are ahead.
+    pub lead: usize,
+    /// This tile's position among those that read the same rows one after another, and share the requests.
+    pub turn: Dim,
+    /// Their number.
+    pub turns: usize,
 }

@@ -86,6 +86,11 @@ opcodes! {
     SHR_U32 VEX_Vpsrlvd_ymm_ymm_ymmm256 EVEX_Vpsrlvd_zmm_k1z_zmm_zmmm512b32
     SHR_U64 VEX_Vpsrlvq_ymm_ymm_ymmm256 EVEX_Vpsrlvq_zmm_k1z_zmm_zmmm512b64
 
+    SHL_I32_IMM VEX_Vpslld_ymm_ymm_imm8     EVEX_Vpslld_zmm_k1z_zmmm512b32_imm8
+    SHL_I64_IMM VEX_Vpsllq_ymm_ymm_imm8     EVEX_Vpsllq_zmm_k1z_zmmm512b64_imm8
+    SHR_I32_IMM VEX_Vpsrad_ymm_ymm_imm8     EVEX_Vpsrad_zmm_k1z_zmmm512b32_imm8
+    SHR_U32_IMM VEX_Vpsrld_ymm_ymm_imm8     EVEX_Vpsrld_zmm_k1z_zmmm512b32_imm8
+    SHR_U64_IMM VEX_Vpsrlq_ymm_ymm_imm8     EVEX_Vpsrlq_zmm_k1z_zmmm512b64_imm8
     PERMUTE VEX_Vpermps_ymm_ymm_ymmm256 EVEX_Vpermps_zmm_k1z_zmm_zmmm512b32
     PERMUTE_QUADS VEX_Vpermilps_ymm_ymmm256_imm8 EVEX_Vpermilps_zmm_k1z_zmmm512b32_imm8
     SHUFFLE_QUADS VEX_Vshufps_ymm_ymm_ymmm256_imm8 EVEX_Vshufps_zmm_k1z_zmm_zmmm512b32_imm8
@@ -169,21 +174,11 @@ pub(super) fn load(element: ScalarType) -> Opcode {
 /// The form of a shift that takes its count as an immediate, if both instruction sets have one.
 pub(super) fn shift_by_constant(op: Binary, element: Element) -> Option<Opcode> {
     Some(match (op, element) {
-        (Binary::ShiftLeft, I32) => {
-            Opcode(VEX_Vpslld_ymm_ymm_imm8, EVEX_Vpslld_zmm_k1z_zmmm512b32_imm8)
-        }
-        (Binary::ShiftLeft, I64) => {
-            Opcode(VEX_Vpsllq_ymm_ymm_imm8, EVEX_Vpsllq_zmm_k1z_zmmm512b64_imm8)
-        }
-        (Binary::ShiftRight, I32) => {
-            Opcode(VEX_Vpsrad_ymm_ymm_imm8, EVEX_Vpsrad_zmm_k1z_zmmm512b32_imm8)
-        }
-        (Binary::ShiftRightUnsigned, I32) => {
-            Opcode(VEX_Vpsrld_ymm_ymm_imm8, EVEX_Vpsrld_zmm_k1z_zmmm512b32_imm8)
-        }
-        (Binary::ShiftRightUnsigned, I64) => {
-            Opcode(VEX_Vpsrlq_ymm_ymm_imm8, EVEX_Vpsrlq_zmm_k1z_zmmm512b64_imm8)
-        }
+        (Binary::ShiftLeft, I32) => SHL_I32_IMM,
+        (Binary::ShiftLeft, I64) => SHL_I64_IMM,
+        (Binary::ShiftRight, I32) => SHR_I32_IMM,
+        (Binary::ShiftRightUnsigned, I32) => SHR_U32_IMM,
+        (Binary::ShiftRightUnsigned, I64) => SHR_U64_IMM,
         _ => return None,
     })
 }

@@ -217,7 +217,8 @@ impl Tile<'_> {
         };
         plan.prefetch.panel.iter().for_each(|panel| site.panel(code, panel));
         if let Some(count) = count {
-            plan.prefetch.streams.iter().for_each(|stream| site.stream(code, stream, count));
+            plan.prefetch.next_rows.iter().for_each(|stream| site.next_rows(code, stream, count));
+            plan.prefetch.paced.iter().for_each(|stream| site.paced(code, stream, count));
         }
     }
 }

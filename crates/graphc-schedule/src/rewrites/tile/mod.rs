@@ -2,6 +2,8 @@
 //! and the order of the loops.
 
 mod across;
+mod prefetch;
+mod product_order;
 
 use std::sync::Arc;
 
@@ -46,6 +48,12 @@ const STRIP: usize = 64;
 
 /// Combining the lanes of a reduction of more steps than this takes under a tenth of its time.
 const SHORT_REDUCTION: usize = 1024;
+
+/// The 32-bit words in a cache line.
+const WORDS_IN_A_LINE: usize = 16;
+
+/// An array of this many times the size of L2 is sure to come from beyond it.
+const STREAMED_CACHES: usize = 3;
 
 pub(super) fn apply(tree: &mut Tree, target: Target) {
     rewrite_nests(&mut tree.body, |nest| {
@@ -300,7 +308,7 @@ impl Tiler<'_> {
             // What the rows load stays in L1 while the other operand's axes pass over it.
             if let Some(own) = self.loads(&self.inner).find(|load| self.depends(load, axis)) {
                 schedule.loops.sort_by_key(|each| !self.depends(own, &each.index));
-                schedule.plan.prefetch.streams.extend(self.long_operand(own, axis, vector));
+                schedule.plan.prefetch.paced.extend(self.long_operand(own, axis, vector));
             }
         }
         let is_light = self.nest.instructions(&self.inner) <= LIGHT_STEP;
@@ -435,6 +443,17 @@ impl Tiler<'_> {
         self.nest.moves_with(&element.offset, axis)
     }
 
+    fn element_bytes(&self, element: &Element) -> usize {
+        let loads = self.nest.exprs.iter().filter_map(|(expr, ty)| match expr {
+            Expr::Load(load) => Some((load, *ty)),
+            _ => None,
+        });
+        let stores = self.nest.stores.iter().map(|(store, id)| (store, self.nest.exprs[id.0].1));
+        let (_, ty) =
+            loads.chain(stores).find(|(own, _)| *own == element).expect("it is the nest's");
+        ty.bits() / 8
+    }
+
     fn loads<'s>(&'s self, exprs: &'s [ExprId]) -> impl Iterator<Item = &'s Element> {
         exprs.iter().filter_map(|id| match &self.nest.exprs[id.0].0 {
             Expr::Load(element) => Some(element),
@@ -445,4 +464,10 @@ impl Tiler<'_> {
 
 fn size(axis: &Symbol) -> usize {
     typical(extent(axis))
+}
+
+/// The most words of one operand that stay in a cache of this size: three quarters of it, as the other
+/// operand and the results pass through too.
+fn resident(cache_bytes: usize) -> usize {
+    cache_bytes / 4 * 3 / 4
 }
