@@ -7,6 +7,15 @@ use graphc_tensor::{Dim, Layout};
 /// How many views are looked through for the array behind them.
 const MOST_VIEWS: usize = 16;
 
+/// Which step counts as the stride of an axis that repeats each element, as an enlarged image's does.
+#[derive(Clone, Copy, PartialEq)]
+enum Step {
+    /// The first, which is 0.
+    First,
+    /// The mean of all, rounded up.
+    Mean,
+}
+
 /// The layout for `value` that walks its main operand in the order of memory.
 pub(super) fn operands(graph: &Graph, value: Value) -> Layout {
     let node = graph.producer(value);
@@ -32,16 +41,21 @@ pub(super) fn operands(graph: &Graph, value: Value) -> Layout {
         }
         _ => None,
     };
-    match leader.filter(|&leader| is_whole(graph, leader)) {
-        Some(leader) => by_strides(&strides(graph, leader), graph.shape(leader), shape),
+    let strides =
+        leader.map(|leader| (leader, strides_through(graph, leader, MOST_VIEWS, Step::Mean)));
+    match strides.filter(|(leader, strides)| all_move(strides, graph.shape(*leader))) {
+        Some((leader, strides)) => by_strides(&strides, graph.shape(leader), shape),
         None => Layout::row_major(shape.len()),
     }
 }
 
 /// Whether `value` is no broadcast.
 fn is_whole(graph: &Graph, value: Value) -> bool {
-    let mut axes = strides(graph, value).into_iter().zip(graph.shape(value));
-    axes.all(|(stride, size)| stride != 0 || *size == 1)
+    all_move(&strides(graph, value), graph.shape(value))
+}
+
+fn all_move(strides: &[usize], shape: &[Dim]) -> bool {
+    strides.iter().zip(shape).all(|(&stride, size)| stride != 0 || *size == 1)
 }
 
 /// The layout for `shape` with the axes in the order of `strides`, which are those of `like`.
@@ -65,17 +79,17 @@ pub(super) fn normalized(order: Vec<usize>, shape: &[Dim]) -> Layout {
 
 /// About how far apart neighbours on each axis of `value` lie in the array behind its views.
 pub(super) fn strides(graph: &Graph, value: Value) -> Vec<usize> {
-    strides_through(graph, value, MOST_VIEWS)
+    strides_through(graph, value, MOST_VIEWS, Step::First)
 }
 
-fn strides_through(graph: &Graph, value: Value, views: usize) -> Vec<usize> {
+fn strides_through(graph: &Graph, value: Value, views: usize, step: Step) -> Vec<usize> {
     let node = graph.producer(value);
     let sizes = |value| graph.shape(value).iter().map(typical).collect::<Vec<_>>();
     if !node.op.is_view() || views == 0 {
         return dense(&graph.descriptor(value).layout().order, &sizes(value));
     }
     let source = node.operands[0];
-    let mut strides = strides_through(graph, source, views - 1);
+    let mut strides = strides_through(graph, source, views - 1, step);
     match &node.op {
         Op::Transpose(order) => strides = order.iter().map(|&axis| strides[axis]).collect(),
         Op::Slice { axis, step, .. } => {
@@ -99,10 +113,14 @@ fn strides_through(graph: &Graph, value: Value, views: usize) -> Vec<usize> {
                     offset.saturating_add(stride.saturating_mul(position))
                 })
             };
-            return dense(&Layout::row_major(to.len()).order, &to)
-                .into_iter()
-                .map(offset)
-                .collect();
+            let stride = |(flat, &size): (usize, &usize)| match offset(flat) {
+                0 if step == Step::Mean && size > 1 => {
+                    offset(flat.saturating_mul(size - 1)).div_ceil(size - 1)
+                }
+                first => first,
+            };
+            let flat = dense(&Layout::row_major(to.len()).order, &to);
+            return flat.into_iter().zip(&to).map(stride).collect();
         }
     }
     strides

@@ -131,6 +131,10 @@ impl Rule for Chooser {
                 let source = self.for_gathering(b, operands[0], axis + operands.len() - 1)?;
                 b.node(op, &[&[source], &operands[1..]].concat())?
             }
+            Op::Gather(_) if self.grows_into_planes(old, id) => {
+                let source = self.in_order(b, operands[0], (0..b.rank(operands[0])).collect())?;
+                b.node(op, &[source, operands[1]])?
+            }
             // Simplification has dropped those of the source, so a later pass needs this one.
             Op::Relayout(layout) => {
                 return Ok(vec![self.in_order(b, operands[0], layout.order)?]);
@@ -259,6 +263,13 @@ impl Chooser {
             return Ok(value);
         }
         self.shared(b, Op::Relayout(Layout::row_major(rank)), value)
+    }
+
+    /// Whether the gather enlarges its source on the way to a row-major output, as a last resize does. The
+    /// source is then the cheaper of the two to transpose.
+    fn grows_into_planes(&self, graph: &Graph, id: NodeId) -> bool {
+        let count = |value| typical(&graph.descriptor(value).count());
+        count(id.result(0)) > count(graph.node(id).operands[0]) && self.ends_in_planes(graph, id)
     }
 
     /// `op` on `x`, which products that need the same get only once.

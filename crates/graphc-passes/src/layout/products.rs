@@ -242,7 +242,7 @@ impl Chooser {
     }
 
     /// Whether nothing but maps lie between the node and an output that must be row-major.
-    fn ends_in_planes(&self, graph: &Graph, id: NodeId) -> bool {
+    pub(super) fn ends_in_planes(&self, graph: &Graph, id: NodeId) -> bool {
         let only_map = |&id: &NodeId| {
             let mut users = graph.users(id);
             let (user, None) = (users.next()?, users.next()) else { return None };

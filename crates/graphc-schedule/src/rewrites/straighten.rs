@@ -66,8 +66,10 @@ fn split(nest: &mut FlatNest, lanes: usize, indices: &mut IndexPool) -> bool {
                 group_size(&x.offset, axis, lanes).is_some_and(|x| factor == x as i64)
             };
             let is_in_lanes = whole.product.is_some() && whole.elements().any(is_group);
-            (is_proper && !is_in_lanes && !is_transposed_into(whole, axis))
-                .then_some((axis, factor))
+            let is_kept_whole = is_in_lanes
+                || is_transposed_into(whole, axis)
+                || cuts_panels(whole, (axis, &factor), lanes);
+            (is_proper && !is_kept_whole).then_some((axis, factor))
         })
     });
     let split = candidates.into_iter().find_map(|(axis, factor)| {
@@ -78,6 +80,14 @@ fn split(nest: &mut FlatNest, lanes: usize, indices: &mut IndexPool) -> bool {
         is_simpler.then(|| split.with_axes_replaced(std::slice::from_ref(axis), &parts))
     });
     split.map(|split| *nest = split).is_some()
+}
+
+/// Whether a product's panels run along `axis`, and parts of `factor` positions would straddle them. Its
+/// epilogue had better gather what it reads in such parts, as attention does a bias by row and column.
+fn cuts_panels(nest: &FlatNest, (axis, factor): (&Symbol, &Dim), lanes: usize) -> bool {
+    let Some(width) = nest.product.map(|plan| plan.vectors * lanes) else { return false };
+    let has_panels = || divisions(nest).contains(&(axis.into(), width.into()));
+    factor % lanes != 0 && has_panels()
 }
 
 /// Whether the nest is a map that stores along `axis` what it loads along another long one. Its tile

@@ -80,8 +80,8 @@ pub struct Prefetch {
     pub next_rows: Vec<Stream>,
     /// Arrays that the tiles wait for, and of which they ask for every line.
     pub paced: Vec<PacedStream>,
-    /// What the epilogue loads and stores, with the size of an element. A tile asks for its own part of
-    /// each before it starts its reduction.
+    /// What the epilogue of this tile or a later one loads and stores, with the size of an element. A tile
+    /// asks for its part of each before it starts its reduction.
     pub epilogue: Vec<(Element, usize)>,
 }
 

@@ -44,6 +44,9 @@ impl Tiler<'_> {
                 .map(|side| (side.clone(), self.element_bytes(side)))
                 .collect();
         }
+        if let Some(row) = row {
+            prefetch.epilogue.extend(self.next_block(row, product.vector));
+        }
         Prefetch { panel: self.packed_panel(product, order), ..prefetch }
     }
 
@@ -86,6 +89,24 @@ impl Tiler<'_> {
         suits.then_some(PacedStream { stream, lead, turn, turns })
     }
 
+    /// If the nest is a block of rows in a row loop: what its epilogue loads for the next block, such as a
+    /// bias of attention's scores. Tiles read that column by column, which the CPU's prefetcher can't follow.
+    fn next_block(&self, row: &Symbol, vector: &Symbol) -> Vec<(Element, usize)> {
+        let is_local =
+            |element: &Element| matches!(self.buffers[element.buffer].storage, Storage::Scratch(_));
+        if !self.nest.stores.iter().all(|(store, _)| is_local(store)) {
+            return Vec::new();
+        }
+        let next = |load: &Element| {
+            let offset = &load.offset + load.offset.slope(row)? * extent(row);
+            Some((Element { offset, ..*load }, self.element_bytes(load)))
+        };
+        self.loads(&self.outer)
+            .filter(|load| self.has_rows_of_vectors(load, row, vector))
+            .filter_map(next)
+            .collect()
+    }
+
     /// The product's panels, if each step of the sum follows the last in memory.
     fn packed_panel(&self, product: &ProductTile, order: LoopOrder) -> Option<Panel> {
         let &ProductTile { panels, height, is_weight, .. } = product;
@@ -121,7 +142,12 @@ impl Tiler<'_> {
     fn is_distant(&self, side: &Element, row: &Symbol, vector: &Symbol) -> bool {
         let results: Dim = self.nest.axes.iter().map(extent).product();
         results.as_size().is_none_or(|results| results > resident(self.target.l2_bytes))
-            && matches!(self.buffers[side.buffer].storage, Storage::Argument(_))
+            && self.has_rows_of_vectors(side, row, vector)
+    }
+
+    /// Whether `side` is an argument of which each row of the tile has vectors of its own.
+    fn has_rows_of_vectors(&self, side: &Element, row: &Symbol, vector: &Symbol) -> bool {
+        matches!(self.buffers[side.buffer].storage, Storage::Argument(_))
             && self.nest.lookups_in(&side.offset).next().is_none()
             && self.stride(side, vector) == Some(1)
             && self.depends(side, row)
