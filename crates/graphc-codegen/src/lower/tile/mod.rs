@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 
 use super::indices::Code;
 use super::loops::Window;
-use crate::kernel::{Reg, Tail, Type};
+use crate::kernel::{Lanes, Reg, Tail, Type};
 
 /// Writes the code for the tile that `at` gives on each of the nest's axes.
 pub(super) fn write(code: &mut Code, node: &tree::Tile, at: &[Window]) {
@@ -110,6 +110,8 @@ struct Tile<'a> {
     /// Whether all rows of a column come before the next column. A product keeps in registers the operand
     /// that has fewer, and a transposition a column's vectors.
     goes_by_column: bool,
+    /// Whether an element for all lanes is loaded where it is used, even if it is the same in every tile.
+    pins_broadcasts: bool,
     /// That of the last column.
     tail: Option<Tail>,
     values: FxHashMap<(ExprId, Point), Reg>,
@@ -133,7 +135,16 @@ impl<'a> Tile<'a> {
             code.b.machine.signed_byte_dots && analysis.nest.dot.is_some() && columns > rows;
         let goes_by_column =
             is_wide_product || analysis.plan.shuffle == Some(Shuffle::TransposeLoads);
-        Self { analysis, at, rows, columns, goes_by_column, tail, values: FxHashMap::default() }
+        Self {
+            analysis,
+            at,
+            rows,
+            columns,
+            goes_by_column,
+            pins_broadcasts: false,
+            tail,
+            values: FxHashMap::default(),
+        }
     }
 
     fn points(&self) -> impl Iterator<Item = Point> + use<> {
@@ -280,7 +291,8 @@ impl<'a> Tile<'a> {
         let place = code.locate(&element, ty.bits() as i64 / 8, tail);
         let nest = self.analysis.nest;
         let is_stored = || nest.stores.iter().any(|(store, _)| store.buffer == element.buffer);
-        match !nest.serial_axes.is_empty() && is_stored() {
+        let is_pinned = self.pins_broadcasts && matches!(place.1, Lanes::Strided(0));
+        match is_pinned || !nest.serial_axes.is_empty() && is_stored() {
             true => code.b.with_volatile_loads(|b| b.load(ty, place, tail, is_padded)),
             false => code.b.load(ty, place, tail, is_padded),
         }

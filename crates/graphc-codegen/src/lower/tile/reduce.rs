@@ -159,10 +159,15 @@ impl Tile<'_> {
             nest.inner_axes().contains(&window.axis) && Some(&window.axis) != plan.vector.as_ref()
         };
         let count = at.last().filter(is_unrolled).and_then(|window| window.count.as_size());
+        // Hoisted out of the loops, so many would be spilled, and loaded again for each column.
+        let broadcasts = count.unwrap_or(1) * self.rows;
+        let spare = code.b.machine.registers.saturating_sub((self.rows + 1) * self.columns);
+        let pins_broadcasts =
+            count > Some(1) && self.columns > 1 && plan.slide.is_none() && broadcasts > spare;
         let tile_at = |step| {
             let mut at = at.to_vec();
             at.last_mut().into_iter().for_each(|window| window.start = &window.start + step);
-            Tile::new(code, self.analysis, at)
+            Tile { pins_broadcasts, ..Tile::new(code, self.analysis, at) }
         };
         (0..count.unwrap_or(1)).map(tile_at).collect()
     }

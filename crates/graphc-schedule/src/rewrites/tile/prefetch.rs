@@ -123,7 +123,9 @@ impl Tiler<'_> {
             element_bytes: self.element_bytes(panels),
             width,
             // As a cache of values is by a step's few queries, or weights by one token.
-            is_read_once: product.rows <= height && (!is_weight || has_known_rows),
+            is_read_once: product.rows <= height
+                && matches!(self.buffers[panels.buffer].storage, Storage::Argument(_))
+                && (!is_weight || has_known_rows),
             // Where a vector is a whole line, the CPU's own prefetcher can't keep up.
             next_steps: self.target.lanes >= WORDS_IN_A_LINE
                 && height >= FEWEST_ROWS_TO_FETCH
