@@ -20,6 +20,9 @@ use crate::{
 /// the data that moves between cores costs more than that.
 pub const PARALLEL_CYCLES: usize = 30_000;
 
+/// A larger one gets a thread for every this many cycles, so that none has less work than its hand-over.
+const CYCLES_PER_THREAD: usize = 5_000;
+
 /// A kernel that goes backwards is called on this many ranges of its items.
 const BACKWARD_PIECES: usize = 16;
 
@@ -254,9 +257,10 @@ impl Frame {
         };
         let is_large = || items.len() > 1 && call.cycles.size(&self.slots) >= PARALLEL_CYCLES;
         let status = if pool.threads() > 1 && !call.is_serial && is_large() {
-            let worst = AtomicU32::new(0);
+            let (threads, worst) =
+                (call.cycles.size(&self.slots) / CYCLES_PER_THREAD, AtomicU32::new(0));
             let shifted = |part: Range<usize>| items.start + part.start..items.start + part.end;
-            pool.split(items.len(), &|thread, part| match run(thread, shifted(part)) {
+            pool.split(items.len(), threads, &|thread, part| match run(thread, shifted(part)) {
                 0 => {}
                 status => _ = worst.fetch_max(status, Ordering::Relaxed),
             });

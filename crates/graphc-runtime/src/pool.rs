@@ -2,17 +2,18 @@
 //!
 //! Kernels follow one another within microseconds, so a worker spins for a moment before it
 //! sleeps. The caller works too and takes over whatever no worker has claimed, so a run never
-//! waits for a thread to wake. A child of `fork` has lost the workers, and starts its own.
+//! waits for a thread to wake. Each worker is offered a job in a cache line of its own, so that no
+//! counter is passed from core to core. A child of `fork` has lost the workers, and starts its own.
 
 use std::any::Any;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{fmt, hint, iter, mem, ptr};
+use std::{fmt, hint, mem, ptr};
 
 use crate::forks;
 
@@ -42,30 +43,31 @@ struct Shared {
     /// Whether a caller has the workers.
     is_taken: AtomicBool,
     is_dropped: AtomicBool,
-    /// Counts jobs, so that a worker joins each only once.
-    epoch: Padded,
-    /// The open job, or null.
-    job: AtomicPtr<Job<'static>>,
-    /// How many workers may be reading the job.
-    visitors: Padded,
+    /// For each thread but the caller: null, a job that it is offered, or [`BUSY`] once it has accepted.
+    offers: Box<[Padded<AtomicPtr<Job<'static>>>]>,
     /// For each thread, how many pieces of its share are claimed.
-    claimed: Box<[Padded]>,
+    claimed: Box<[Padded<AtomicUsize>]>,
 }
 
-/// A counter with a pair of cache lines to itself.
+/// An address that no job has.
+const BUSY: *mut Job<'static> = ptr::without_provenance_mut(1);
+
+/// A value with a pair of cache lines to itself.
 #[derive(Default)]
 #[repr(align(128))]
-struct Padded(AtomicUsize);
+struct Padded<T>(T);
 
 struct Job<'a> {
     items: usize,
+    /// How many threads have a share.
+    threads: usize,
     task: &'a Task<'a>,
     /// What the task has panicked with, on the workers.
     panics: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
 /// The time in which workers can see a job, which ends on return and on unwinding alike.
-struct OpenJob<'a>(&'a Shared);
+struct OpenJob<'a>(&'a Shared, &'a Job<'a>);
 
 impl Pool {
     /// A pool of this many threads, at least one.
@@ -73,9 +75,7 @@ impl Pool {
         let shared = Shared {
             is_taken: false.into(),
             is_dropped: false.into(),
-            epoch: Padded::default(),
-            job: ptr::null_mut::<Job>().into(),
-            visitors: Padded::default(),
+            offers: (1..threads).map(|_| Padded::default()).collect(),
             claimed: (0..threads.max(1)).map(|_| Padded::default()).collect(),
         };
         Self { shared: Arc::new(shared), workers: Mutex::default() }
@@ -87,22 +87,20 @@ impl Pool {
         self.shared.claimed.len()
     }
 
-    /// Calls `task(thread, range)` on ranges that cover `0..items` once, and returns when all are
-    /// done. If another caller has the workers, this one works alone.
+    /// Calls `task(thread, range)` on ranges that cover `0..items` once, on at most this many `threads`,
+    /// and returns when all are done. If another caller has the workers, this one works alone.
     ///
     /// # Panics
     /// If `task` does on any thread, once no thread is in it any more. The pool stays usable.
-    pub fn split(&self, items: usize, task: &Task<'_>) {
-        let shared = &*self.shared;
+    pub fn split(&self, items: usize, threads: usize, task: &Task<'_>) {
+        let (shared, threads) = (&*self.shared, threads.min(items).clamp(1, self.threads()));
         if shared.is_taken.swap(true, Acquire) {
             return task(0, 0..items);
         }
-        let job = Job { items, task, panics: Mutex::default() };
-        let open = OpenJob(shared);
-        shared.claimed.iter().for_each(|claimed| claimed.0.store(0, Relaxed));
-        shared.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
-        shared.epoch.0.fetch_add(1, Release);
-        self.wake_workers();
+        let job = Job { items, threads, task, panics: Mutex::default() };
+        let open = OpenJob(shared, &job);
+        shared.claimed[..threads].iter().for_each(|claimed| claimed.0.store(0, Relaxed));
+        self.offer(&job);
         shared.work(&job, 0);
         drop(open);
 
@@ -112,32 +110,32 @@ impl Pool {
         }
     }
 
-    fn wake_workers(&self) {
+    /// Offers the job to the workers that have a share in it, which may have to be started or woken.
+    fn offer(&self, job: &Job) {
+        let (offers, helpers) = (&self.shared.offers, job.threads - 1);
         let mut workers = self.workers.lock().unwrap_or_else(PoisonError::into_inner);
-        match workers.as_ref().filter(|workers| workers.forks == forks()) {
-            Some(workers) => workers.wake(),
-            None => {
-                // A worker that a fork cut off in mid-visit never leaves.
-                self.shared.visitors.0.store(0, SeqCst);
-                *workers = Some(Workers { forks: forks(), threads: self.start_workers() });
-            }
-        }
+        workers.take_if(|workers| workers.forks != forks());
+        let workers = workers
+            .get_or_insert_with(|| Workers { forks: forks(), threads: self.start_workers() });
+        let job = ptr::from_ref(job).cast_mut().cast();
+        offers[..helpers].iter().for_each(|offer| offer.0.store(job, Release));
+        workers.wake(helpers);
     }
 
-    /// A thread that the system refuses is left out: the others take over its share.
+    /// Stops at a thread that the system refuses. The others take over the shares that are left.
     fn start_workers(&self) -> Vec<JoinHandle<()>> {
         let start = |thread| {
             let shared = self.shared.clone();
             let builder = thread::Builder::new().name(format!("graphc-{thread}"));
             builder.spawn(move || shared.serve(thread)).ok()
         };
-        (1..self.threads()).filter_map(start).collect()
+        (1..self.threads()).map_while(start).collect()
     }
 }
 
 impl Workers {
-    fn wake(&self) {
-        self.threads.iter().for_each(|worker| worker.thread().unpark());
+    fn wake(&self, count: usize) {
+        self.threads.iter().take(count).for_each(|worker| worker.thread().unpark());
     }
 }
 
@@ -145,7 +143,7 @@ impl Workers {
 impl Drop for Workers {
     fn drop(&mut self) {
         if self.forks == forks() {
-            self.wake();
+            self.wake(self.threads.len());
             self.threads.drain(..).for_each(|worker| _ = worker.join());
         } else {
             // These are the parent's threads, which this process can neither join nor detach.
@@ -156,11 +154,18 @@ impl Drop for Workers {
 
 impl Drop for OpenJob<'_> {
     fn drop(&mut self) {
-        let Self(shared) = self;
-        shared.job.store(ptr::null_mut(), SeqCst);
-        let closed = Instant::now();
-        while shared.visitors.0.load(SeqCst) != 0 {
-            if closed.elapsed() < SPIN { hint::spin_loop() } else { thread::yield_now() }
+        let (Self(shared, job), closed) = (&*self, Instant::now());
+        let address = ptr::from_ref(*job).cast_mut().cast();
+        for Padded(offer) in &shared.offers[..job.threads - 1] {
+            // Takes the offer back, or waits for the worker that has accepted it.
+            loop {
+                match offer.load(Acquire) {
+                    BUSY if closed.elapsed() < SPIN => hint::spin_loop(),
+                    BUSY => thread::yield_now(),
+                    state if state.is_null() => break,
+                    _ => _ = offer.compare_exchange(address, ptr::null_mut(), Relaxed, Relaxed),
+                }
+            }
         }
         shared.is_taken.store(false, Release);
     }
@@ -168,28 +173,24 @@ impl Drop for OpenJob<'_> {
 
 impl Shared {
     fn serve(&self, thread: usize) {
-        let (mut seen, mut idle_since) = (0, Instant::now());
+        let (Padded(offer), mut idle_since) = (&self.offers[thread - 1], Instant::now());
         while !self.is_dropped.load(Acquire) {
-            let epoch = self.epoch.0.load(Acquire);
-            if epoch == seen {
+            let accept = |job: *mut Job| (!job.is_null()).then_some(BUSY);
+            let Ok(job) = offer.fetch_update(Acquire, Relaxed, accept) else {
                 if idle_since.elapsed() < SPIN {
                     hint::spin_loop()
                 } else {
                     thread::park()
                 }
                 continue;
+            };
+            // SAFETY: the caller keeps a job alive until no worker is busy with it.
+            let job = unsafe { &*job };
+            // The caller panics in the worker's place, so it never sees half-done work.
+            if let Err(cause) = panic::catch_unwind(AssertUnwindSafe(|| self.work(job, thread))) {
+                job.panics.lock().unwrap_or_else(PoisonError::into_inner).push(cause);
             }
-            seen = epoch;
-            self.visitors.0.fetch_add(1, SeqCst);
-            // SAFETY: the caller keeps a job alive until it has closed it and seen no visitor.
-            if let Some(job) = unsafe { self.job.load(SeqCst).as_ref() } {
-                // The caller panics in the worker's place, so it never sees half-done work.
-                let work = AssertUnwindSafe(|| self.work(job, thread));
-                if let Err(cause) = panic::catch_unwind(work) {
-                    job.panics.lock().unwrap_or_else(PoisonError::into_inner).push(cause);
-                }
-            }
-            self.visitors.0.fetch_sub(1, Release);
+            offer.store(ptr::null_mut(), Release);
             idle_since = Instant::now();
         }
     }
@@ -197,15 +198,20 @@ impl Shared {
     /// Works through the thread's own share, which keeps data in its cache from one kernel to the
     /// next, and then through what is left of the others'.
     fn work(&self, job: &Job, thread: usize) {
-        let threads = self.claimed.len();
+        let threads = job.threads;
         let piece = job.items.div_ceil(threads * PIECES);
         let (share, longer) = (job.items / threads, job.items % threads);
         for owner in (thread..threads).chain(0..thread) {
             let first = owner * share + owner.min(longer);
             let length = share + usize::from(owner < longer);
             // Pieces are counted, and not items, so that no count can overflow.
-            let claim = || self.claimed[owner].0.fetch_add(1, Relaxed).saturating_mul(piece);
-            for start in iter::repeat_with(claim).take_while(|&start| start < length) {
+            let (Padded(claimed), pieces) = (&self.claimed[owner], length.div_ceil(piece.max(1)));
+            // Reading alone leaves the line in its owner's cache.
+            while claimed.load(Relaxed) < pieces
+                && let number = claimed.fetch_add(1, Relaxed)
+                && number < pieces
+            {
+                let start = number * piece;
                 (job.task)(thread, first + start..first + start + piece.min(length - start));
             }
         }
@@ -228,6 +234,7 @@ impl fmt::Debug for Pool {
 #[cfg(test)]
 mod tests {
     use std::sync::Barrier;
+    use std::sync::atomic::Ordering::SeqCst;
 
     use super::*;
 
@@ -237,7 +244,7 @@ mod tests {
         let caller = || {
             for items in 1..200 {
                 let done: Vec<_> = (0..items).map(|_| AtomicUsize::new(0)).collect();
-                pool.split(items, &|_, range| {
+                pool.split(items, 1 + items % 4, &|_, range| {
                     done[range].iter().for_each(|count| _ = count.fetch_add(1, Relaxed));
                 });
                 assert!(done.iter().all(|count| count.load(Relaxed) == 1));
@@ -252,7 +259,7 @@ mod tests {
     /// Makes the caller and a worker meet inside a job of two items, and then calls `then`.
     fn meet(pool: &Pool, then: impl Fn(usize) + Sync) {
         let both = Barrier::new(2);
-        pool.split(2, &|thread, _| {
+        pool.split(2, 2, &|thread, _| {
             both.wait();
             then(thread);
         });
@@ -301,7 +308,8 @@ mod tests {
     fn any_number_of_items_is_covered() {
         for (threads, items) in [(1, usize::MAX), (3, usize::MAX), (3, 0)] {
             let ranges = Mutex::new(Vec::new());
-            Pool::new(threads).split(items, &|_, range| ranges.lock().unwrap().push(range));
+            Pool::new(threads)
+                .split(items, threads, &|_, range| ranges.lock().unwrap().push(range));
             let mut ranges = ranges.into_inner().unwrap();
             ranges.sort_by_key(|range| range.start);
             let end =
