@@ -75,8 +75,8 @@ def main() -> int:
         ours, theirs = (session(each, folder, options.threads) for each in (graphc, onnxruntime))
         tokens = sample_tokens(folder)
         error = logits_error(ours, theirs, tokens)
-        best = race({f"graphc, {form}": ours, "ONNX Runtime": theirs}, tokens, options.rounds)
-        speedups = best[0] / best[1]
+        speeds = race({f"graphc, {form}": ours, "ONNX Runtime": theirs}, tokens, options.rounds)
+        speedups = speeds[0] / speeds[1]
         print(f"logits differ by {error:.3f};", ", ".join(f"{each:.2f}x" for each in speedups))
         # With one scale for a whole array, a flipped rounding step is amplified by every later layer.
         failed |= not error < (0.5 if form == "int8" else 0.1) or speedups.min() < options.at_least
