@@ -174,7 +174,7 @@ fn quantised_weights_stay_packed() {
     for (ty, packed) in
         [(ScalarType::U4, "u8[300, 16, 16, 1] {order"), (ScalarType::I8, "i8[300, 16, 32] {order")]
     {
-        for rows in [1, 11, 50, 300] {
+        for rows in [1, 3, 11, 50, 300] {
             let product =
                 Product::new(text, floats(&[rows, 512], |x| x), &random_bits(ty, &[300, 16, 32]));
             let layout = product.dump(Stage::Layout, CompileOptions::default());
@@ -182,6 +182,37 @@ fn quantised_weights_stay_packed() {
             product.agrees(&CompileOptions::default(), 2e-6);
             product.agrees(&CompileOptions::default().dim("n", rows), 2e-6);
         }
+    }
+}
+
+#[test]
+fn codes_are_packed_along_the_sum_however_the_file_has_them() {
+    use ScalarType::{I2, I4, U2, U4};
+    let each = "i32(u8(reshape(iota(16 * 304, i32), [16, 1, 304])))";
+    for (ty, zero_point, bytes) in [(I4, "0", 16), (U4, each, 16), (I2, each, 8), (U2, "3", 8)] {
+        let text = format!(
+            "fn main(x: f32[n, 512]) -> (y) {{
+                scales = reshape(iota(16 * 304, f32) / 4800 + 0.5, [16, 1, 304])
+                y = x @ reshape(f32(i32(load(WEIGHTS)) - {zero_point}) * scales, [512, 304])
+            }}"
+        );
+        for rows in [1, 4, 13] {
+            let x = floats(&[rows, 512], |x| x);
+            let product = Product::new(&text, x, &random_bits(ty, &[16, 32, 304]));
+            let layout = product.dump(Stage::Layout, CompileOptions::default());
+            assert!(layout.contains(&format!("u8[16, {bytes}, 1, 304] {{order")), "{layout}");
+            product.agrees(&CompileOptions::default(), 2e-6);
+            product.agrees(&CompileOptions::default().dim("n", rows), 2e-6);
+        }
+    }
+}
+
+#[test]
+fn every_symbolic_count_of_columns_is_covered() {
+    let text = "fn main(x: f32[n, 24]) -> (y) { y = load(WEIGHTS) @ transpose(x) }";
+    for columns in [1, 16, 17, 32, 33, 48, 49, 63, 64, 81, 113] {
+        let product = Product::new(text, floats(&[columns, 24], |x| x), &floats(&[18, 24], |x| x));
+        product.agrees(&CompileOptions::default(), 2e-6);
     }
 }
 

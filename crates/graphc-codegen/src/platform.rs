@@ -179,7 +179,11 @@ impl Platform {
             signed_byte_dots: has(Feature::DotProd),
             bf16_dots: has(Feature::Avx512Bf16) && is_bf16_allowed,
             slow_denormals: if self.is_host { is_intel() } else { self.is_x86() },
-            streams_into_l1: self.is_host && self.is_x86() && !is_intel(),
+            loads_per_cycle: if self.is_host && is_intel() && self.isa == Isa::Avx512 {
+                1
+            } else {
+                2
+            },
             ..plain
         }
     }

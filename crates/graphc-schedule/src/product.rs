@@ -34,6 +34,8 @@ pub struct Product {
     pub rows: Dim,
     /// The size of the axis that lanes run along.
     pub columns: Dim,
+    /// The usual number of steps in the sum, or in one block of it.
+    pub depth: usize,
     /// The elements from one row to the next, or 0 if that is unknown.
     pub row_stride: usize,
 }
@@ -56,7 +58,7 @@ impl Product {
                 |rows| (all / vectors) as f64 * column(rows, vectors) + column(rows, all % vectors);
             counts.clone().map(each).sum()
         };
-        let widths = 1..=all.min(self.registers() / 4);
+        let widths = 1..=all.min(self.registers() / 4).min(self.widest_cached());
         self.plan_of_width(widths.min_by(|&a, &b| cycles(a).total_cmp(&cycles(b))).unwrap_or(1))
     }
 
@@ -73,6 +75,13 @@ impl Product {
     /// Leaves room in the tile of `plan` to dequantise an operand.
     pub fn dequantise_in(&self, plan: &mut ProductPlan) {
         plan.most_rows = self.most_rows(plan.vectors, DEQUANTISING_REGISTERS);
+    }
+
+    /// The vectors in the widest panel that stays in L2 from one tile to the next. With fewer than two,
+    /// the loads would take longer than the misses.
+    fn widest_cached(&self) -> usize {
+        let element_bytes = if self.ty.is_float() { self.ty.bits() / 8 } else { 1 };
+        (self.target.l2_bytes / element_bytes / self.target.lanes / self.depth.max(1)).max(2)
     }
 
     /// Integers have no multiply-add, so each of their products passes through a register of its own.
@@ -98,15 +107,15 @@ impl Product {
         !self.ty.is_float() && self.target.signed_byte_dots
     }
 
-    /// The cycles for one step of a tile, on a core that starts two multiply-adds with a latency of
-    /// four and two loads in each cycle. The packed operand comes from L2, so its loads cost extra.
+    /// The cycles for one step of a tile, on a core that starts two multiply-adds in each cycle, with a
+    /// latency of four. The packed operand comes from L2, so its loads cost extra.
     fn tile_cycles(&self, rows: usize, vectors: usize) -> f64 {
         if rows == 0 || vectors == 0 {
             return 0.0;
         }
         let arithmetic = rows * (vectors + usize::from(self.pays_for_broadcasts()));
-        let bound = arithmetic.max(rows + vectors).max(8);
-        bound as f64 / 2.0 + 0.05 * rows as f64 + 0.2 * vectors as f64
+        let loads = 2 * (rows + vectors) / self.target.loads_per_cycle;
+        arithmetic.max(loads).max(8) as f64 / 2.0 + 0.05 * rows as f64 + 0.2 * vectors as f64
     }
 }
 

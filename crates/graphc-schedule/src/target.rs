@@ -49,8 +49,9 @@ pub struct Target {
     pub unrolls_products: bool,
     /// Whether multiplying a denormal is left to microcode.
     pub slow_denormals: bool,
-    /// Whether L1 can wait for enough lines at a time to keep memory busy. On Intel's CPUs only L2 can.
-    pub streams_into_l1: bool,
+    /// The vectors or broadcasts that a core loads while it starts two multiply-adds. An Ice Lake Xeon
+    /// keeps up only one of 512 bits.
+    pub loads_per_cycle: usize,
 }
 
 impl Target {
@@ -70,7 +71,7 @@ impl Target {
         bf16_dots: false,
         unrolls_products: true,
         slow_denormals: false,
-        streams_into_l1: false,
+        loads_per_cycle: 2,
     };
 
     /// One with AVX-VNNI too, such as an Alder Lake.

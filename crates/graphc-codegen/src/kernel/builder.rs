@@ -26,8 +26,10 @@ struct Register {
     depth: usize,
     is_variable: bool,
     constant: Option<u64>,
-    /// If it is 2, 4 or 8 times another register, that and the factor.
-    multiple: Option<(Reg, u8)>,
+    /// If it is the result of an operation on two registers that never change, those three.
+    operation: Option<(Binary, Reg, Reg)>,
+    /// The element in memory, if it is the result of a load.
+    loaded: Option<ScalarType>,
     /// The registers that hold its low and its high lanes, if it was computed as those.
     halves: Option<[Reg; 2]>,
     /// If it is narrower integers extended to `I32`: their type, and a register that has them packed.
@@ -114,6 +116,22 @@ impl Builder {
         self.registers[reg.index()].constant
     }
 
+    /// The operands of `op`, if `reg` is its result.
+    pub(super) fn operands_of(&self, op: Binary, reg: Reg) -> Option<(Reg, Reg)> {
+        let (own, a, b) = self.registers[reg.index()].operation?;
+        (own == op && !self.is_variable(reg)).then_some((a, b))
+    }
+
+    /// The same if the second is a constant, which comes as its bits.
+    pub(super) fn with_constant(&self, op: Binary, reg: Reg) -> Option<(Reg, u64)> {
+        let (a, b) = self.operands_of(op, reg)?;
+        Some((a, self.constant_of(b)?))
+    }
+
+    pub(super) fn loaded_element(&self, reg: Reg) -> Option<ScalarType> {
+        self.registers[reg.index()].loaded.filter(|_| !self.is_variable(reg))
+    }
+
     pub(super) fn is_variable(&self, reg: Reg) -> bool {
         self.registers[reg.index()].is_variable
     }
@@ -152,8 +170,12 @@ impl Builder {
     /// A count of bytes as the index of an [`Address`](super::Address), whose scale is free in the
     /// x86 emitter.
     pub(crate) fn as_index(&self, bytes: Reg) -> (Reg, u8) {
-        let multiple = self.registers[bytes.index()].multiple;
-        multiple.filter(|_| self.machine.isa != Isa::Portable).unwrap_or((bytes, 1))
+        match self.with_constant(Binary::Mul, bytes) {
+            Some((index, scale @ (2 | 4 | 8))) if self.machine.isa != Isa::Portable => {
+                (index, scale as u8)
+            }
+            _ => (bytes, 1),
+        }
     }
 
     /// A register that holds the result of `inst`.
@@ -187,10 +209,10 @@ impl Builder {
         let reg = self.register(ty, depth);
         match inst {
             Inst::Constant(bits) => self.registers[reg.index()].constant = Some(bits),
-            Inst::Binary(Binary::Mul, x, factor) if !self.registers[x.index()].is_variable => {
-                let scale = self.constant_of(factor).filter(|factor| [2, 4, 8].contains(factor));
-                self.registers[reg.index()].multiple = scale.map(|scale| (x, scale as u8));
+            Inst::Binary(op, a, b) if !self.is_variable(a) && !self.is_variable(b) => {
+                self.registers[reg.index()].operation = Some((op, a, b));
             }
+            Inst::Load(element, ..) => self.registers[reg.index()].loaded = Some(element),
             _ => {}
         }
         self.scopes[depth].statements.push(Statement::Set(reg, inst));
@@ -198,13 +220,14 @@ impl Builder {
     }
 
     fn register(&mut self, ty: Type, depth: usize) -> Reg {
-        let (is_variable, constant, multiple, halves, packed) = Default::default();
+        let (is_variable, constant, operation, loaded, halves, packed) = Default::default();
         self.registers.push(Register {
             ty,
             depth,
             is_variable,
             constant,
-            multiple,
+            operation,
+            loaded,
             halves,
             packed,
         });
@@ -393,6 +416,10 @@ impl Builder {
                 Some(0),
             )
             | (Binary::Mul, _, Some(1)) => a,
+            (Binary::And, None, Some(mask)) if let Some((x, first)) = self.with_constant(op, a) => {
+                let both = self.constant(ty, first & mask);
+                self.binary(op, x, both)
+            }
             _ => self.push(ty, Inst::Binary(op, a, b)),
         }
     }

@@ -23,6 +23,7 @@ impl Builder {
         match (from, to, self.constant_of(x)) {
             _ if from == to => x,
             (Type::INDEX, Type::I32 | Type::I64, Some(bits)) => self.constant(to, bits),
+            (Type::I32, Type::F32, _) if let Some(float) = self.code_as_float(x) => float,
             (Type::I64, Type::F32, _) => self.long_to_f32(x, ScalarType::I64),
             (Type::F32, Type::I64, _) => {
                 let double = self.convert(x, Type::F64);

@@ -12,7 +12,6 @@ pub(crate) struct Machine {
     /// As in [`Target`].
     pub(crate) byte_dots: bool,
     pub(crate) signed_byte_dots: bool,
-    pub(crate) streams_into_l1: bool,
     /// The number of vector registers.
     pub(crate) registers: usize,
 }
@@ -21,9 +20,8 @@ impl Machine {
     /// The machine for kernels with this many lanes on `target`. Scalar ones are Cranelift's.
     pub(crate) fn new(target: Target, lanes: usize) -> Self {
         let isa = if lanes > 1 { target.isa } else { Isa::Portable };
-        let Target { has_fma, byte_dots, signed_byte_dots, streams_into_l1, registers, .. } =
-            target;
-        Self { lanes, isa, has_fma, byte_dots, signed_byte_dots, streams_into_l1, registers }
+        let Target { has_fma, byte_dots, signed_byte_dots, registers, .. } = target;
+        Self { lanes, isa, has_fma, byte_dots, signed_byte_dots, registers }
     }
 
     /// Whether a dot product of bytes takes [`Binary::BytePairs`](super::Binary::BytePairs) and a second step.

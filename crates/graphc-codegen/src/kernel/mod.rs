@@ -7,6 +7,7 @@
 
 mod builder;
 mod casts;
+mod codes;
 mod display;
 mod float16;
 mod functions;

@@ -17,7 +17,6 @@ fn builder(lanes: usize) -> Builder {
         has_fma: true,
         byte_dots: false,
         signed_byte_dots: false,
-        streams_into_l1: false,
         registers: 16,
     })
 }

@@ -20,6 +20,9 @@ const MOST_LINES: usize = 8;
 /// The same for a stream that is asked for whole. It only bounds the code: a tile loads fewer.
 const MOST_PACED_LINES: usize = 64;
 
+/// The least that a symbolic number of rows is taken for. One row has a version of its own.
+const FEWEST_ROWS: i64 = 2;
+
 /// Where in a product the prefetches are written.
 pub(super) struct Site<'a> {
     /// The axes of the reduction.
@@ -36,7 +39,7 @@ impl Site<'_> {
         let (Panel { element, width, .. }, array) = (panel, (&panel.element, panel.element_bytes));
         if panel.is_read_once {
             let ahead = (self.resolve)(code, &element.offset) + LEAD_BYTES / panel.element_bytes;
-            return fetch(code, array, (&ahead, &width.into()), *width, stream_cache(code));
+            return fetch(code, array, (&ahead, &width.into()), *width, Cache::First);
         }
         if panel.next_steps {
             let ahead = (self.resolve)(code, &element.offset) + STEPS_AHEAD * width;
@@ -44,7 +47,8 @@ impl Site<'_> {
         }
         if let Some((row, all_rows)) = &panel.next_panel {
             let start = self.offset_at(element, |_| Dim::ZERO);
-            let (step, all_steps) = flattened(self.steps);
+            let moving = self.steps.iter().filter(|axis| element.offset.mentions(axis));
+            let (step, all_steps) = flattened(&moving.cloned().collect::<Vec<_>>());
             let (size, share) =
                 (all_steps * *width, Dim::from(width * self.height).div_ceil(all_rows));
             let ahead = start + &size + row * size.div_ceil(all_rows) + step * &share;
@@ -59,9 +63,10 @@ impl Site<'_> {
     pub(super) fn next_rows(&mut self, code: &mut Code, stream: &Stream, count: usize) {
         let start =
             self.offset_at(&stream.element, |axis| extent(axis) - 1) + self.height * stream.stride;
-        let Some(share) = self.share(stream, 1) else { return };
-        let ahead = start + flattened(self.steps).0 * share;
-        self.fetch_run(code, stream, (&ahead, share * count), (MOST_LINES, Cache::Second));
+        let Some(share) = self.share(stream) else { return };
+        let (ahead, run) = (start + flattened(self.steps).0 * share, share * count);
+        let most = run.min(MOST_LINES * CACHE_LINE / stream.element_bytes);
+        self.fetch_run(code, stream, (&ahead, &run.into()), (most, Cache::Second));
     }
 
     /// The same for a stream that the tile waits for.
@@ -70,40 +75,37 @@ impl Site<'_> {
         // A tile of several rows reads the last of them from its first step on.
         let own_rows = if self.height > 1 { self.height * stream.stride } else { 0 };
         let start = self.offset_at(&stream.element, |_| Dim::ZERO) + own_rows + *lead;
-        let Some(share) = self.share(stream, *turns) else { return };
-        let (step, all_steps) = flattened(self.steps);
-        let (ahead, cache) = (start + (turn * all_steps + step) * share, stream_cache(code));
-        self.fetch_run(code, stream, (&ahead, share * count), (MOST_PACED_LINES, cache));
+        let Some(whole) = self.share(stream) else { return };
+        let (share, (step, all_steps)) = (Dim::from(whole).div_ceil(turns), flattened(self.steps));
+        let ahead = start + (turn * all_steps + step) * &share;
+        let fewest_turns = turns.evaluate(&|_| Some(FEWEST_ROWS)).map_or(1, |turns| turns.max(1));
+        let most = (whole.div_ceil(fewest_turns as usize) * count)
+            .min(MOST_PACED_LINES * CACHE_LINE / stream.element_bytes);
+        self.fetch_run(code, stream, (&ahead, &(share * count)), (most, Cache::First));
     }
 
-    /// The elements of the tile's rows that each step asks for, if this many tiles share them.
-    fn share(&self, stream: &Stream, tiles: usize) -> Option<usize> {
+    /// The elements of the tile's rows that each step asks for.
+    fn share(&self, stream: &Stream) -> Option<usize> {
         let steps = flattened(self.steps).1.as_size().filter(|&steps| steps > 0)?;
-        Some((self.height * stream.stride).div_ceil(steps * tiles))
+        Some((self.height * stream.stride).div_ceil(steps))
     }
 
-    /// Asks for `count` elements from `start`, in at most this many `lines`.
+    /// Asks for `count` elements from `start`, in as many lines as the `most` of them fill.
     fn fetch_run(
         &mut self,
         code: &mut Code,
         stream: &Stream,
-        (start, count): (&Dim, usize),
-        (lines, cache): (usize, Cache),
+        (start, count): (&Dim, &Dim),
+        (most, cache): (usize, Cache),
     ) {
-        let (start, most) =
-            ((self.resolve)(code, start), count.min(lines * CACHE_LINE / stream.element_bytes));
-        fetch(code, (&stream.element, stream.element_bytes), (&start, &count.into()), most, cache);
+        let start = (self.resolve)(code, start);
+        fetch(code, (&stream.element, stream.element_bytes), (&start, count), most, cache);
     }
 
     /// The element's offset with each axis of the reduction at its `position`.
     fn offset_at(&self, element: &Element, position: impl Fn(&Symbol) -> Dim) -> Dim {
         element.offset.substitute(&|axis| self.steps.contains(axis).then(|| position(axis)))
     }
-}
-
-/// Where an array that tiles wait for is brought.
-fn stream_cache(code: &Code) -> Cache {
-    if code.b.machine.streams_into_l1 { Cache::First } else { Cache::Second }
 }
 
 /// Asks for as many lines as `elements` fill, spread over `count` elements from `start`.

@@ -4,7 +4,7 @@
 //! the other along an axis of the result. That operand is packed into panels one tile wide.
 
 use graphc_ir::{Builder, Contraction, Convolution, Graph, NodeId, Op, Result, Value};
-use graphc_schedule::{Product, ROWS_WORTH_PACKING, typical};
+use graphc_schedule::{DEEPEST_UNBLOCKED, LONGEST_CHAIN, Product, ROWS_WORTH_PACKING, typical};
 use graphc_tensor::{Dim, InterleaveLayout, Layout, ScalarType};
 
 use super::operands::{Operands, Prepared};
@@ -77,11 +77,17 @@ impl Chooser {
                 let row = other.iter().position(|&label| Some(label) == row);
                 let stride =
                     row.map_or(0, |row| follow::strides(b.graph(), operands[1 - side])[row]);
+                let summed = own
+                    .iter()
+                    .zip(b.shape(operands[side]))
+                    .filter(|(label, _)| !labels.output.contains(label));
+                let depth = typical(&summed.map(|(_, size)| size).product());
                 let product = Product {
                     target: self.target,
                     ty: b.scalar_type(operands[0]),
                     rows: rows.clone(),
                     columns: shape[column].clone(),
+                    depth: if depth > DEEPEST_UNBLOCKED { LONGEST_CHAIN } else { depth },
                     row_stride: stride,
                 };
                 let vectors = product.plan().vectors;
@@ -192,6 +198,7 @@ impl Chooser {
             ty: b.scalar_type(image),
             rows: width.clone(),
             columns: channels.clone(),
+            depth,
             row_stride: last.map_or(0, |axis| strides[axis].saturating_mul(stride)),
         };
         let vectors = (along_channels <= along_image).then(|| product.plan().vectors);

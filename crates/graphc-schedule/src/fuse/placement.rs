@@ -307,8 +307,11 @@ impl Placer<'_> {
         while source.op.is_view() {
             source = graph.producer(source.operands[0]);
         }
-        let is_product =
-            |user| matches!(graph.node(user).op, Op::Contraction(_) | Op::Convolution(_));
+        // A planned contraction would widen one element at a time, and again for each panel.
+        let is_product = |user| match graph.node(user) {
+            Node { op: Op::Contraction(_), plan, .. } => plan.is_none(),
+            node => matches!(node.op, Op::Convolution(_)),
+        };
         let is_stored = matches!(source.op, Op::Pad(_) | Op::Input(_));
         is_stored
             && to.bits() == 32

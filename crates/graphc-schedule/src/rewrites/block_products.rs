@@ -12,10 +12,7 @@ use super::straighten::divisions;
 use crate::flat::FlatNest;
 use crate::fused::extent;
 use crate::tree::{Node, Tree};
-use crate::{LONGEST_CHAIN, typical};
-
-/// Up to this depth, a panel of 16 columns takes at most half of a 512 KB L2.
-const DEEPEST_UNBLOCKED: usize = 4096;
+use crate::{DEEPEST_UNBLOCKED, LONGEST_CHAIN, typical};
 
 /// With fewer rows, a panel is read too few times to gain from the cache.
 const FEWEST_ROWS: usize = 12;

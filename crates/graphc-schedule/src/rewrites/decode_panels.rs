@@ -14,7 +14,7 @@ use crate::fused::{Expr, ExprId, extent, flattened};
 use crate::tree::{Node, Tree};
 
 /// With fewer rows, the trip through the scratch costs about as much as it saves.
-const FEWEST_ROWS: usize = 48;
+const FEWEST_ROWS: usize = 12;
 /// The rows that share a panel. They are a multiple of every tile's height, and make the dequantising
 /// about a fiftieth of the work.
 const BLOCK_ROWS: usize = 288;

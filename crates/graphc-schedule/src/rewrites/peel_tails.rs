@@ -51,6 +51,11 @@ fn tail(each: &Loop, lanes: usize) -> Vec<Loop> {
         (None, Piece::Vector) if manner == VectorTail::LastMasked && step > lanes => {
             vec![part(start.clone(), whole.clone(), lanes), part(start + whole, short, lanes)]
         }
+        (None, Piece::Vector) if manner == VectorTail::MaskedPairs => {
+            let paired = rest.div_ceil(lanes) / 2 * (2 * lanes);
+            let single = part(&start + &paired, (&rest - &paired).greater(0), lanes);
+            vec![part(start, rest.lesser(paired), 2 * lanes), single]
+        }
         (None, Piece::Vector) => vec![part(start, rest, lanes)],
         // The last of several blocks has a tail of a known size, and the others have none.
         (None, Piece::Unrolled) if &rest % most == 0 => vec![part(start, rest, most)],

@@ -27,7 +27,11 @@ pub(super) fn apply(tree: &mut Tree) {
 
 /// The one axis that the weights of a planned matrix product don't depend on, if its size is symbolic.
 fn symbolic_rows<'a>(nest: &'a FlatNest, buffers: &[Buffer]) -> Option<&'a Symbol> {
-    let ((_, [_], term), _) = (nest.reduction()?, nest.product?) else { return None };
+    let ((_, steps, term), plan) = (nest.reduction()?, nest.product?);
+    // Blocks and packed codes split the sum, as a convolution's taps do.
+    if steps.len() > 1 && (plan.dot.is_some() || !plan.decodes.contains(&true)) {
+        return None;
+    }
     let weights = |id: ExprId| match &nest.exprs[id.0].0 {
         Expr::Load(load) if buffers[load.buffer].is_weight => Some(&load.offset),
         _ => None,

@@ -65,6 +65,9 @@ pub enum Shuffle {
 pub enum VectorTail {
     /// With masked vectors, which takes the least code.
     Masked,
+    /// The same, two at a time while there are two. A product of one vector has a load for each
+    /// multiplication.
+    MaskedPairs,
     /// With whole vectors, and then one that is masked.
     LastMasked,
     /// With a whole vector that does some positions a second time, if the axis is that long.
@@ -125,5 +128,5 @@ pub struct PacedStream {
     /// This tile's position among those that read the same rows one after another, and share the requests.
     pub turn: Dim,
     /// Their number.
-    pub turns: usize,
+    pub turns: Dim,
 }

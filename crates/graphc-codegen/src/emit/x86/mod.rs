@@ -57,8 +57,16 @@ struct VirtualInfo {
     class: Class,
     /// Memory that always holds the value, so that spilling it needs no store.
     home: Option<Memory>,
-    /// Whether it only holds a spilled value during one instruction, and so must get a register.
-    is_reload: bool,
+    role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Value,
+    /// It holds a spilled value during one instruction, and must get a register.
+    Reload,
+    /// It holds a spilled value during one loop, if a register is left over.
+    Loan,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +76,7 @@ enum Class {
     Mask,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 struct Label(usize);
 
 impl Label {
@@ -200,7 +208,7 @@ impl Item {
 
 impl Function {
     fn virtual_register(&mut self, class: Class) -> Virtual {
-        self.virtuals.push(VirtualInfo { class, home: None, is_reload: false });
+        self.virtuals.push(VirtualInfo { class, home: None, role: Role::Value });
         Virtual(self.virtuals.len() as u32 - 1)
     }
 

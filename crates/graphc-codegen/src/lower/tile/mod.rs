@@ -127,7 +127,11 @@ impl<'a> Tile<'a> {
         let (columns, last) =
             match count(&analysis.plan.vector).map(|count| (count, count.as_size())) {
                 Some((_, Some(count))) => (count.div_ceil(lanes), Dim::from(count % lanes)),
-                Some((count, None)) => (1, count.clone()),
+                // Only the last vector of a short piece is short.
+                Some((count, None)) => {
+                    let whole = (count.bounds().1.max(1) as usize - 1) / lanes;
+                    (whole + 1, count - whole * lanes)
+                }
                 None => (1, Dim::ZERO),
             };
         let tail = (last != 0 && lanes > 1).then(|| Tail { count: code.uniform(&last) });

@@ -1,9 +1,9 @@
 //! The reduction of a tile: its accumulators, and the loops that feed them.
 
-use graphc_ir::{Combine, MapFn};
+use graphc_ir::{Combine, MapFn, ProductPlan};
 use graphc_schedule::flat::Element;
 use graphc_schedule::fused::{Expr, ExprId};
-use graphc_schedule::tree::{self, Node};
+use graphc_schedule::tree::{self, Node, Panel};
 use graphc_tensor::{Dim, ScalarType};
 
 use super::{Analysis, Point, Tile};
@@ -112,6 +112,14 @@ impl Tile<'_> {
         plan.vector.as_ref().is_some_and(|axis| nest.inner_axes().contains(axis))
     }
 
+    /// Whether the tile dequantises, and has the registers to keep each column's packed codes for the next
+    /// step, beside its scale and its zero point.
+    fn keeps_codes(&self, code: &Code) -> bool {
+        let decodes = |plan: ProductPlan| plan.dot.is_none() && plan.decodes.contains(&true);
+        self.analysis.nest.product.is_some_and(decodes)
+            && (self.rows + 3) * self.columns < code.b.machine.registers
+    }
+
     /// Joins the terms of one turn of the reduction's loops.
     fn take_steps(code: &mut Code, steps: &mut [Self], sums: &Accumulators, body: ExprId) {
         let (first, slide) = (&steps[0], steps[0].analysis.plan.slide);
@@ -123,7 +131,9 @@ impl Tile<'_> {
             let (tile, sum) =
                 (&mut steps[step], sums.partials[point.row * sums.columns + point.column]);
             if slide.is_none() && point == Point::FIRST {
-                code.b.forget_loads();
+                if !tile.keeps_codes(code) {
+                    code.b.forget_loads();
+                }
                 tile.prefetch(code, (step == 0).then_some(count));
             }
             tile.check_idle_lookups(code, point, true);
@@ -215,12 +225,17 @@ impl Tile<'_> {
     /// Writes one step's prefetches. The first of the steps in a turn of the loop has their count.
     fn prefetch(&mut self, code: &mut Code, count: Option<usize>) {
         let Analysis { nest, plan, .. } = self.analysis;
+        let unrolled = self.at.last().map(|window| window.axis.clone());
         let site = &mut Site {
             steps: nest.inner_axes(),
             height: self.rows,
             resolve: &mut |code, dim| self.in_first_lane(code, dim, Point::FIRST),
         };
-        plan.prefetch.panel.iter().for_each(|panel| site.panel(code, panel));
+        // The steps of a turn may share a byte of codes.
+        let moves = |panel: &&Panel| {
+            count.is_some() || unrolled.iter().any(|axis| panel.element.offset.mentions(axis))
+        };
+        plan.prefetch.panel.iter().filter(moves).for_each(|panel| site.panel(code, panel));
         if let Some(count) = count {
             plan.prefetch.next_rows.iter().for_each(|stream| site.next_rows(code, stream, count));
             plan.prefetch.paced.iter().for_each(|stream| site.paced(code, stream, count));

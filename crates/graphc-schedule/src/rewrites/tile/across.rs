@@ -52,8 +52,13 @@ impl Tiler<'_> {
             (None, None) => self.panel(vector).unwrap_or(held / 4),
         };
         let vectors = self.set_vectors(schedule, vector, vectors);
+        let is_weight = |load: &&Element| self.buffers[load.buffer].is_weight;
+        let is_quantised = self.nest.block_dots().is_some()
+            || self.nest.is_product()
+                && vector_loads.len() > 1
+                && vector_loads.iter().all(is_weight);
         let streams = row
-            .filter(|_| shared.is_none() && self.nest.block_dots().is_some())
+            .filter(|_| shared.is_none() && is_quantised)
             .map_or(Vec::new(), |row| self.panels_read_once(&vector_loads, row));
         let (mut rows, is_one_stream) = (1, !streams.is_empty());
         if let Some(row) = row {
@@ -123,6 +128,7 @@ impl Tiler<'_> {
                 ty: self.sum_type(),
                 rows: row.map_or(Dim::ONE, |row| extent(row).clone()),
                 columns: extent(vector).clone(),
+                depth: typical(&self.nest.inner_axes().iter().map(extent).product()),
                 row_stride: self.loads(&self.inner).filter_map(stride).max().unwrap_or(0),
             };
             panel.map_or_else(|| product.plan(), |vectors| product.plan_of_width(vectors))

@@ -203,6 +203,8 @@ impl Tiler<'_> {
         };
         if may_repeat && self.loads(&self.inner).chain(self.loads(&self.outer)).any(is_picked) {
             VectorTail::Overlapping
+        } else if nest.is_product() && plan.row.is_some() && plan.vectors > 2 {
+            VectorTail::MaskedPairs
         } else if self.target.masks_stores && plan.shuffle.is_none() || work > HEAVY_TILE {
             VectorTail::Masked
         } else if may_repeat {
@@ -248,7 +250,25 @@ impl Tiler<'_> {
                 schedule.loops.sort_by_key(|each| [row, vector].contains(&&each.index));
                 schedule.block(indices, (vector, STRIP), row);
             }
+        } else if let Some(row) = self.codes_in_a_byte(vector) {
+            schedule.set_rows(row, size(row));
         }
+    }
+
+    /// The short axis of a map that only says by how much to shift a load. Unrolled, it gives constants.
+    fn codes_in_a_byte(&self, vector: &Symbol) -> Option<&Symbol> {
+        let is_position = |axis: &Symbol| {
+            self.nest
+                .exprs
+                .iter()
+                .any(|(expr, _)| matches!(expr, Expr::Index(dim) if dim.mentions(axis)))
+        };
+        self.nest.axes.iter().find(|&axis| {
+            axis != vector
+                && matches!(extent(axis).as_size(), Some(2 | 4))
+                && is_position(axis)
+                && self.loads(&self.outer).all(|load| !self.depends(load, axis))
+        })
     }
 
     /// Whether a map is quicker one element at a time than with the best lanes, those along `vector`.

@@ -60,7 +60,7 @@ impl Tiler<'_> {
         let widest = streams.iter().map(|stream| stream.stride * stream.element_bytes).max();
         let paced = |stream: Stream| {
             let lead = (LEAD_BYTES * stream.stride).div_ceil(widest.unwrap_or(0).max(1));
-            PacedStream { stream, lead, turn: Dim::ZERO, turns: 1 }
+            PacedStream { stream, lead, turn: Dim::ZERO, turns: Dim::ONE }
         };
         streams.into_iter().map(paced).collect()
     }
@@ -82,11 +82,9 @@ impl Tiler<'_> {
                 .as_size()
                 .is_none_or(|rows| rows * stream.stride > resident(self.target.l2_bytes));
         let others = self.nest.axes.iter().filter(|axis| !self.depends(operand, axis));
-        let (position, count) = flattened(&others.cloned().collect::<Vec<_>>());
-        let (turn, turns) =
-            count.as_size().map_or((Dim::ZERO, 1), |count| (position, count.max(1)));
+        let (turn, turns) = flattened(&others.cloned().collect::<Vec<_>>());
         let lead = LEAD_BYTES / stream.element_bytes;
-        suits.then_some(PacedStream { stream, lead, turn, turns })
+        suits.then_some(PacedStream { stream, lead, turn, turns: turns.greater(1) })
     }
 
     /// If the nest is a block of rows in a row loop: what its epilogue loads for the next block, such as a
@@ -118,7 +116,8 @@ impl Tiler<'_> {
         };
         let has_known_rows =
             next_panel.as_ref().is_some_and(|(_, count)| count.as_size().is_some());
-        (panels.offset.slope(self.last_step()) == Some(width.into())).then(|| Panel {
+        let last_step = self.nest.inner_axes().iter().rfind(|axis| self.depends(panels, axis))?;
+        (panels.offset.slope(last_step) == Some(width.into())).then(|| Panel {
             element: panels.clone(),
             element_bytes: self.element_bytes(panels),
             width,

@@ -97,7 +97,11 @@ impl Tiler<'_> {
         // A shallow product mostly waits for its stores. So each row takes as many panels as L1 holds.
         let group = resident(self.target.l1_bytes) / product.depth / width * width;
         let in_groups = !is_weight && group > width && extent(vector).bounds().1 > group as i64;
-        let panels_first = !in_groups && (panel_words > in_l2 || count(column_axes) > product.rows);
+        // Rows come from any cache quickly enough, and panels don't. So their largest size decides.
+        let panel_steps: Dim =
+            column_axes.iter().chain(self.nest.inner_axes()).map(extent).product();
+        let may_be_large = (panel_steps * product.column_words).bounds().1 > in_l2 as i64;
+        let panels_first = !in_groups && (may_be_large || count(column_axes) > product.rows);
         schedule.loops.sort_by_key(|each| {
             match (column_axes.contains(&each.index), row_axes.contains(&each.index)) {
                 (true, _) if in_groups && each.index != *vector => 0,

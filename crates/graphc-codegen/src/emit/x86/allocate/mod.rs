@@ -3,21 +3,25 @@
 //! Each virtual register has one live range, and one register or one place in memory throughout it.
 //! Those with the most uses for the length of their range choose first. That keeps a tile's
 //! accumulators in registers, and spills the constants, which x86 can take as operands from memory.
+//! An inner loop with free registers then [lends](loans) them to the spilled values that it reads.
 
+mod loans;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Reverse;
 
-use super::{Class, Function, Item, Memory, Operand, Use, Virtual};
+use super::{Class, Function, Item, Memory, Operand, Role, Use, Virtual};
 
 /// How many times as often the body of a loop is assumed to run as the code around it. It only has to
 /// be large enough for a use inside a loop to outweigh the few outside it.
 const LOOP_WEIGHT: f64 = 16.0;
 
-/// A spilled constant costs a load, which is often part of its instruction. A spilled accumulator also costs
-/// a store, and each step then waits for both. So a constant's uses count for this much.
+/// A spilled constant costs a load, which is often part of its instruction. So its uses count for this much.
 const CONSTANT_WEIGHT: f64 = 0.25;
+
+/// A spilled accumulator costs a load and a store, and each step then waits for both.
+const UPDATE_WEIGHT: f64 = 4.0;
 
 /// The numbers of all general registers but `rsp`, and `rax` and `rdx`, which division overwrites.
 const GENERAL: [u8; 13] = [1, 6, 7, 8, 9, 10, 11, 3, 5, 12, 13, 14, 15];
@@ -83,7 +87,7 @@ fn live_ranges(function: &mut Function) -> Vec<LiveRange> {
             let entered = open.iter().find(|&&start| 2 * start > range.start);
             let now = 2 * position + usize::from(matches!(usage, Use::Write | Use::Update));
             range.end = range.end.max(entered.map_or(now, |&start| loop_ends[start]));
-            range.weight += weight;
+            range.weight += if usage == Use::Update { UPDATE_WEIGHT * weight } else { weight };
         });
     }
     ranges
@@ -91,7 +95,8 @@ fn live_ranges(function: &mut Function) -> Vec<LiveRange> {
 
 fn assign(function: &Function, ranges: &[LiveRange]) -> Vec<Option<u8>> {
     let priority = |index: usize| match &ranges[index] {
-        _ if function.virtuals[index].is_reload => f64::INFINITY,
+        _ if function.virtuals[index].role == Role::Reload => f64::INFINITY,
+        range if function.virtuals[index].role == Role::Loan => range.weight * f64::MIN_POSITIVE,
         range => {
             let cost = if function.virtuals[index].home.is_some() { CONSTANT_WEIGHT } else { 1.0 };
             cost * range.weight / (range.end - range.start + 1) as f64
@@ -162,6 +167,7 @@ fn spill(function: &mut Function, is_spilled: &[bool]) {
     let places: Vec<_> =
         (0..is_spilled.len()).map(|index| is_spilled[index].then(|| place(index))).collect();
     let place_of = |register: Virtual| places.get(register.index()).copied().flatten();
+    loans::add(function, place_of);
     for mut item in std::mem::take(&mut function.items) {
         if let Item::Move(to, from) = item {
             match (place_of(to), place_of(from)) {
@@ -202,7 +208,7 @@ fn push_with_reloads(
             reloads.iter().find(|(spilled, _)| spilled == register).map(|&(_, reload)| reload);
         let reload = known.unwrap_or_else(|| {
             let reload = function.virtual_register(function.virtuals[register.index()].class);
-            function.virtuals[reload.index()].is_reload = true;
+            function.virtuals[reload.index()].role = Role::Reload;
             reloads.push((*register, reload));
             reload
         });

@@ -237,6 +237,23 @@ fn constants_that_do_not_fit_are_operands_in_memory() {
 }
 
 #[test]
+fn a_light_loop_holds_the_constants_that_a_heavy_one_spills() {
+    let mut f = function();
+    let (constant, sum) = (f.constant(), f.define(Class::Vector));
+    f.repeat(|f| f.work(&[sum.update(), constant.read_or_load()]));
+    let sums = f.vectors(REGISTERS);
+    f.repeat(|f| sums.iter().for_each(|sum| f.work(&[sum.update(), constant.read_or_load()])));
+    f.allocate();
+    let is_load = |operand: &Operand| matches!(operand, Operand::Memory(_));
+    let loads =
+        |item: &&Item| matches!(item, Item::Instruction(x) if x.operands.iter().any(is_load));
+    let light = f.items.iter().skip_while(|item| !matches!(item, Item::LoopStart));
+    let mut light = light.take_while(|item| !matches!(item, Item::LoopEnd));
+    assert!(light.all(|item| !loads(&item)));
+    assert!(f.items.iter().filter(loads).count() > REGISTERS);
+}
+
+#[test]
 fn a_copy_shares_the_register_of_its_source() {
     let mut f = function();
     let (other, source) = (f.define(Class::Vector), f.define(Class::Vector));
