@@ -162,6 +162,15 @@ def matmul_n_bits() -> Case:
 
 
 @generator
+def matmul_by_table() -> Case:
+    inner, block, outputs = pick(7, 32, 40), pick(16, 64), pick(1, 5)
+    x, count = real(*pick((), (1,), (2, 3)), inner), inner * outputs
+    attributes = {"K": inner, "N": outputs, "block_size": block, "quant_type": pick(0, 1)}
+    operands = [x, octets(-(-count // 2)), real(-(-count // block))]
+    return microsoft("MatMulBnb4", operands, attributes)
+
+
+@generator
 def gather_from_packed_bytes() -> Case:
     bits, leading = pick(2, 4, 8), pick((5,), (5, 2))
     zeros = maybe(octets(*leading, -(-3 * bits // 8)))

@@ -296,9 +296,12 @@ fn operands_that_are_quantised_in_blocks_are_multiplied_in_integers() {
 #[test]
 fn bytes_are_added_in_16_bits_only_where_no_weight_can_overflow_them() {
     let text = "fn main(x: u8[n, 72]) -> (y) { y = f32(i32(x) @ i32(load(WEIGHTS))) }";
-    for (weight, is_small) in [(-64i8, true), (64, true), (65, false), (-128, false)] {
-        let (x, weights) = (NDArray::full(255u8, [5, 72]), NDArray::full(weight, [72, 300]));
-        let product = Product::new(text, x.unwrap(), &weights.unwrap());
+    let signed = [(-64i8, true), (64, true), (65, false), (-128, false)];
+    let unsigned = [(0u8, true), (128, true), (129, false), (255, false)];
+    let signed = signed.map(|(weight, is_small)| (NDArray::full(weight, [72, 300]), is_small));
+    let unsigned = unsigned.map(|(weight, is_small)| (NDArray::full(weight, [72, 300]), is_small));
+    for (weights, is_small) in signed.into_iter().chain(unsigned) {
+        let product = Product::new(text, NDArray::full(255u8, [5, 72]).unwrap(), &weights.unwrap());
         let loops = product.dump(Stage::Loops, CompileOptions::default());
         let has_vnni =
             graphc_codegen::Platform::host(graphc_schedule::Isa::Avx2).target(false).byte_dots;
@@ -397,6 +400,37 @@ fn quantised_convolutions_take_dot_products_for_either_sign_and_three_channels()
         let product = Product::new(&text, x, &NDArray::from_elements(&weights, shape).unwrap());
         assert!(product.dump(Stage::Loops, CompileOptions::default()).contains("4 u8 by 4 i8"));
         product.agrees(&CompileOptions::default(), 2e-6);
+    }
+}
+
+#[test]
+fn a_convolution_takes_its_weights_zero_points_out_of_the_sum() {
+    let each = "reshape(iota(40, i32) * 3, [40, 1, 1, 1])";
+    for (image, ty, zero_point, most) in [
+        ("u8", "u8", "120", 255),
+        ("u8", "u8", each, 128),
+        ("i8", "u8", "0", 255),
+        ("i8", "i8", each, 63),
+    ] {
+        for (taps, options) in [(1, "strides = 1"), (3, "padding = 2, strides = 2, dilations = 2")]
+        {
+            let text = format!(
+                "fn main(x: {image}[n, 24, h, 11]) -> (y) {{
+                    y = f32(conv(i32(x) - 31, i32(load(WEIGHTS)) - {zero_point}, {options}))
+                }}"
+            );
+            let x = random_bits(ScalarType::from_name(image).unwrap(), &[2, 24, 9, 11]);
+            let (shape, at) = ([40, 24, taps, taps], 0..40 * 24 * taps * taps);
+            let bytes = Vec::from_iter(at.map(|at| (at * at % (most + 1)) as u8));
+            let weights = match ty {
+                "u8" => NDArray::from_elements(&bytes, shape),
+                _ => NDArray::from_elements(&Vec::from_iter(bytes.iter().map(|&x| x as i8)), shape),
+            };
+            let product = Product::new(&text, x, &weights.unwrap());
+            let loops = product.dump(Stage::Loops, CompileOptions::default());
+            assert!(most == 255 || loops.contains("4 u8 by 4 i8"), "{loops}");
+            product.agrees(&CompileOptions::default(), 0.0);
+        }
     }
 }
 

@@ -31,6 +31,3 @@ pub const ROWS_WORTH_PACKING: usize = 12;
 
 /// The largest stride at which whole vectors are loaded and picked apart. Beyond it a gather is quicker.
 pub const LARGEST_PICKED_STRIDE: i64 = 4;
-
-/// A deeper matrix product is blocked along its sum. Up to here, a panel of two vectors fits a 512 KB L2.
-pub const DEEPEST_UNBLOCKED: usize = 4096;

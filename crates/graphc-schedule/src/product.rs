@@ -34,8 +34,6 @@ pub struct Product {
     pub rows: Dim,
     /// The size of the axis that lanes run along.
     pub columns: Dim,
-    /// The usual number of steps in the sum, or in one block of it.
-    pub depth: usize,
     /// The elements from one row to the next, or 0 if that is unknown.
     pub row_stride: usize,
 }
@@ -43,6 +41,17 @@ pub struct Product {
 impl Product {
     /// The tile that takes the fewest cycles, for operands that are read as they are.
     pub fn plan(&self) -> ProductPlan {
+        self.plan_up_to(usize::MAX)
+    }
+
+    /// The same for a sum of this `depth` that can't be blocked, whose panel must stay in L2 from one tile to
+    /// the next. Under two vectors, the loads would take longer than the misses.
+    pub fn plan_unblocked(&self, depth: usize) -> ProductPlan {
+        let element_bytes = if self.ty.is_float() { self.ty.bits() / 8 } else { 1 };
+        self.plan_up_to((self.target.l2_bytes / element_bytes / self.target.lanes / depth).max(2))
+    }
+
+    fn plan_up_to(&self, widest: usize) -> ProductPlan {
         let (rows, all) =
             (typical_rows(&self.rows), typical(&self.columns).div_ceil(self.target.lanes));
         // A symbolic count leaves a tail of any length.
@@ -58,7 +67,7 @@ impl Product {
                 |rows| (all / vectors) as f64 * column(rows, vectors) + column(rows, all % vectors);
             counts.clone().map(each).sum()
         };
-        let widths = 1..=all.min(self.registers() / 4).min(self.widest_cached());
+        let widths = 1..=all.min(self.registers() / 4).min(widest);
         self.plan_of_width(widths.min_by(|&a, &b| cycles(a).total_cmp(&cycles(b))).unwrap_or(1))
     }
 
@@ -75,13 +84,6 @@ impl Product {
     /// Leaves room in the tile of `plan` to dequantise an operand.
     pub fn dequantise_in(&self, plan: &mut ProductPlan) {
         plan.most_rows = self.most_rows(plan.vectors, DEQUANTISING_REGISTERS);
-    }
-
-    /// The vectors in the widest panel that stays in L2 from one tile to the next. With fewer than two,
-    /// the loads would take longer than the misses.
-    fn widest_cached(&self) -> usize {
-        let element_bytes = if self.ty.is_float() { self.ty.bits() / 8 } else { 1 };
-        (self.target.l2_bytes / element_bytes / self.target.lanes / self.depth.max(1)).max(2)
     }
 
     /// Integers have no multiply-add, so each of their products passes through a register of its own.

@@ -1,7 +1,7 @@
 //! ONNX Runtime's products and embeddings with weights that are quantised in blocks.
 
 use graphc_ir::{Builder, Constant, Error, MapFn, Op, Result, Value, ensure};
-use graphc_tensor::ScalarType::{I32, U2, U4, U8};
+use graphc_tensor::ScalarType::{F32, I32, U2, U4, U8};
 use graphc_tensor::{Dim, ScalarType};
 
 use crate::Operator;
@@ -11,6 +11,8 @@ use crate::registry::{MICROSOFT, one};
 pub(super) const OPERATORS: &[Operator] = &[
     one("GatherBlockQuantized", "bits=2|4|8 block_size gather_axis quantize_axis", gather_blocks)
         .of(MICROSOFT),
+    one("MatMulBnb4", "K N block_size quant_type=0|1 training_mode=0 transB=1", table_matmul)
+        .of(MICROSOFT),
     one("MatMulNBits", "K N accuracy_level bits=2|4|8 block_size weight_prepacked=0", block_matmul)
         .of(MICROSOFT),
 ];
@@ -18,6 +20,18 @@ pub(super) const OPERATORS: &[Operator] = &[
 /// The `accuracy_level` that allows rounding the input to 8 bits. The others allow 16 bits or more,
 /// and get `f32`.
 const BYTE_ACCURACY: i64 = 4;
+
+/// What the codes of bitsandbytes' FP4 stand for, in twelfths of a block's largest magnitude. The next
+/// eight are their negatives.
+const FP4_TWELFTHS: [f32; 8] = [0.0, 0.0625, 8.0, 12.0, 4.0, 6.0, 2.0, 3.0];
+
+/// The same for its NF4, as shares of that magnitude: quantiles of the normal distribution (Dettmers and
+/// others, QLoRA, 2023).
+#[rustfmt::skip]
+const NF4: [f32; 16] = [
+    -1.0, -0.696_192_8, -0.525_073_05, -0.394_917_5, -0.284_441_38, -0.184_773_43, -0.091_050_036, 0.0,
+    0.079_580_3, 0.160_930_2, 0.246_112_3, 0.337_915_24, 0.440_709_83, 0.562_617, 0.722_956_84, 1.0,
+];
 
 /// The type of codes of this width.
 pub(super) fn code_type(bits: i64) -> Result<ScalarType> {
@@ -109,12 +123,11 @@ impl BlockWeights {
             let ty = b.scalar_type(x);
             let weights = b.dequantize(self.codes, self.scales, Some(self.zero_points), ty)?;
             let weights = b.merge_axes(weights, 1..3)?;
-            if in_bytes {
-                let rounded = rounded_by_blocks(b, x, inner, [blocks, block])?;
-                return b.project(rounded, weights);
-            }
-            let weights = b.slice(weights, 1, 0, inner)?;
-            b.project(x, weights)
+            // Whole blocks let a product take one scale for many steps.
+            let (last, zero) = (b.axis(x, -1)?, b.scalar_like(x, 0)?);
+            let whole = b.pad_axis(x, last, (Dim::ZERO, &blocks * &block - inner), zero)?;
+            let rows = if in_bytes { rounded_by_blocks(b, whole, [blocks, block])? } else { whole };
+            b.project(rows, weights)
         })
     }
 }
@@ -133,11 +146,37 @@ fn block_matmul(b: &mut Builder, n: &Node) -> Result<Value> {
     n.optional(5)?.map_or(Ok(product), |bias| b.add(product, bias))
 }
 
-/// The rows of `x`, filled with zeros from `length` to whole blocks, and rounded to bytes by blocks.
-fn rounded_by_blocks(b: &mut Builder, x: Value, length: &Dim, blocks: [Dim; 2]) -> Result<Value> {
-    let (last, zero) = (b.axis(x, -1)?, b.scalar_like(x, 0)?);
-    let whole = b.pad_axis(x, last, (Dim::ZERO, &blocks[0] * &blocks[1] - length), zero)?;
-    let in_blocks = b.reshape(whole, &[&b.shape(x)[..last], &blocks].concat())?;
+/// Codes of 4 bits are positions in a table, high bits first. Blocks run on from row to row.
+fn table_matmul(b: &mut Builder, n: &Node) -> Result<Value> {
+    let [x, packed, scales] = n.first()?;
+    let [inner, outputs, block] =
+        ["K", "N", "block_size"].map(|name| n.required(name, Node::count).map(Dim::from));
+    let shape = [outputs?, inner?];
+    let table = match n.required("quant_type", Node::maybe_int)? {
+        0 => [12.0, -12.0].iter().flat_map(|unit| FP4_TWELFTHS.map(|x| x / unit)).collect(),
+        _ => NF4.to_vec(),
+    };
+    let table = b.constant(Constant::from_numbers(F32, [table.len()], table)?)?;
+    let bytes = b.reshape(packed, &[b.descriptor(packed).count(), Dim::ONE])?;
+    let pairs = codes(b, bytes, U4)?;
+    let pairs = b.reverse(pairs, 1)?;
+    let positions = b.cast(pairs, I32)?;
+    let positions = b.merge_axes(positions, 0..2)?;
+    b.at_full_precision(x, |b, x| {
+        let (shares, scales) = (b.gather(table, 0, &[positions])?, b.cast(scales, F32)?);
+        let scales = b.repeat_each(scales, 0, &block?)?;
+        let [shares, scales] =
+            [shares, scales].map(|all| b.slice(all, 0, 0, &shape[0] * &shape[1]));
+        let weights = b.mul(shares?, scales?)?;
+        let weights = b.reshape(weights, &shape)?;
+        b.project(x, weights)
+    })
+}
+
+/// The rows of `x`, rounded to bytes by blocks.
+fn rounded_by_blocks(b: &mut Builder, x: Value, blocks: [Dim; 2]) -> Result<Value> {
+    let last = b.axis(x, -1)?;
+    let in_blocks = b.reshape(x, &[&b.shape(x)[..last], &blocks].concat())?;
     let rounded = b.round_to_bytes(in_blocks)?;
     b.merge_axes(rounded, last..last + 2)
 }

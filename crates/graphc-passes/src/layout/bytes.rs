@@ -3,16 +3,21 @@
 //! Zero points come out of the sum: `Σ (a - p)(w - q) = Σ a·w - p·Σ (w - q) - q·Σ a`.
 
 use graphc_ir::{
-    Builder, Combine, Constant, Contraction, Dot, Graph, MapFn, Node, Op, Result, Value,
+    Builder, Combine, Constant, Contraction, Convolution, Dot, Graph, MapFn, Node, Op, Result,
+    Value,
 };
 use graphc_tensor::{Dim, Layout, ScalarType};
 
 use super::operands::{Operands, Prepared, widened};
+use super::products::windows;
 use super::{Chooser, follow};
 use crate::integer_products::{Scaled, scaled};
 
 /// Two products of this and an unsigned byte are at most 32,640.
 const LARGEST_SMALL_WEIGHT: u8 = 64;
+
+/// Moved by this much, every byte fits the type of the other sign.
+const HALF_A_BYTE: u8 = 128;
 
 /// An `i32` operand that is bytes less a zero point, which is the same all along the sum.
 struct Quantized {
@@ -45,10 +50,10 @@ impl Chooser {
         }
         let dot = self.byte_dot();
         if dot == Dot::SignedBytes && !b.scalar_type(rows.bytes).is_signed() {
-            rows = b.sharing(|b| with_other_sign(b, &rows))?;
+            rows = b.sharing(|b| with_other_sign(b, &rows, HALF_A_BYTE))?;
         }
         if !takes(dot, [rows.bytes, columns.bytes].map(|x| b.scalar_type(x))) {
-            columns = with_other_sign(b, &columns)?;
+            columns = with_other_sign(b, &columns, self.weight_distance())?;
         }
         let [row_labels, column_labels] =
             [1 - side, side].map(|side| [&labels.left, &labels.right][side]);
@@ -72,6 +77,15 @@ impl Chooser {
         Ok(Some(Prepared { corrections, ..self.side_by_side(b, bytes, dot)? }))
     }
 
+    fn has_dot_instruction(&self) -> bool {
+        self.target.byte_dots || self.target.signed_byte_dots
+    }
+
+    /// How far weights move to take the other sign. Those that must be small are then around 0.
+    fn weight_distance(&self) -> u8 {
+        if self.has_dot_instruction() { HALF_A_BYTE } else { LARGEST_SMALL_WEIGHT }
+    }
+
     fn byte_dot(&self) -> Dot {
         let has_only_signed = self.target.signed_byte_dots && !self.target.byte_dots;
         if has_only_signed { Dot::SignedBytes } else { Dot::Bytes }
@@ -89,25 +103,24 @@ impl Chooser {
             weights = graph.producer(weights).operands[0];
         }
         let are_small = |weights: &Constant| {
-            let largest = |block: &[u8]| block.iter().map(|&x| (x as i8).unsigned_abs()).max();
-            weights.scalar_type() == ScalarType::I8
-                && weights
-                    .data()
-                    .blocks()
-                    .all(|block| largest(&block) <= Some(LARGEST_SMALL_WEIGHT))
+            let middle =
+                if weights.scalar_type() == ScalarType::U8 { LARGEST_SMALL_WEIGHT } else { 0 };
+            let size = |&x: &u8| (x.wrapping_sub(middle) as i8).unsigned_abs();
+            let largest = |block: &[u8]| block.iter().map(size).max();
+            weights.data().blocks().all(|block| largest(&block) <= Some(LARGEST_SMALL_WEIGHT))
         };
-        self.target.byte_dots
-            || self.target.signed_byte_dots
+        self.has_dot_instruction()
             || self.target.short_dots
                 && rows == ScalarType::U8
                 && graph.constant(weights).is_some_and(are_small)
     }
 
-    /// As [`Self::in_bytes`] for a convolution, whose weights must have no zero point. The image is padded with its zero point.
+    /// As [`Self::in_bytes`] for a convolution. The image is padded with its zero point.
     pub(super) fn convolution_in_bytes(
         &mut self,
         b: &mut Builder,
         operands: &Operands,
+        convolution: &Convolution,
     ) -> Result<Option<Prepared>> {
         let (graph, node) = (b.graph(), b.graph().producer(operands.rows));
         let number = |x| Some(graph.constant(x)?.only_number()?.to_i64());
@@ -118,7 +131,7 @@ impl Chooser {
             _ => (operands.rows, None),
         };
         let suits = graph.scalar_type(inside) == ScalarType::I32 && operands.groups_by(b, 4);
-        let (true, Some(mut image), Some(Quantized { bytes: weights, zero_point: None })) =
+        let (true, Some(mut image), Some(mut weights)) =
             (suits, quantized(graph, inside, 1), quantized(graph, operands.columns, 1))
         else {
             return Ok(None);
@@ -132,32 +145,48 @@ impl Chooser {
             }
             _ => false,
         };
-        let (dot, weight_type) = (self.byte_dot(), graph.scalar_type(weights));
-        let is_flipped = !takes(dot, [ty, weight_type]);
-        let ty = if is_flipped { other_sign(ty) } else { ty };
+        let (dot, weight_type) = (self.byte_dot(), graph.scalar_type(weights.bytes));
+        let flips_weights = weight_type == ScalarType::U8 && !takes(dot, [ty, weight_type]);
+        let weight_type = if flips_weights { ScalarType::I8 } else { weight_type };
+        let flips_image = !takes(dot, [ty, weight_type]);
+        let ty = if flips_image { other_sign(ty) } else { ty };
+        let is_by_channel = |point: Value| {
+            graph.shape(point).iter().rev().take(b.rank(inside) - 1).all(|size| *size == 1)
+        };
+        let needs_window_sums = flips_weights || weights.zero_point.is_some();
         if !image.zero_point.is_none_or(is_one_byte)
-            || !takes(dot, [ty, weight_type])
-            || !self.has_exact_dots(graph, ty, weights)
+            || !weights.zero_point.is_none_or(is_by_channel)
+            || needs_window_sums && convolution.groups > 1
+            || !self.has_exact_dots(graph, ty, weights.bytes)
         {
             return Ok(None);
         }
-        if is_flipped {
-            image = b.sharing(|b| with_other_sign(b, &image))?;
+        if flips_image {
+            image = b.sharing(|b| with_other_sign(b, &image, HALF_A_BYTE))?;
+        }
+        if flips_weights {
+            weights = with_other_sign(b, &weights, self.weight_distance())?;
         }
         let point = image.zero_point.map(|point| b.reshape(point, &[])).transpose()?;
         let fill = point.map_or(b.scalar(ty, 0), |point| b.cast(point, ty))?;
-        let rows = padding.map_or(Ok(image.bytes), |amounts| b.pad(image.bytes, &amounts, fill))?;
-        let mut corrections = Vec::new();
+        let rows = padding
+            .as_ref()
+            .map_or(Ok(image.bytes), |amounts| b.pad(image.bytes, amounts, fill))?;
+        let (mut corrections, taps) = (Vec::new(), b.shape(weights.bytes));
         if let Some(point) = point {
-            let sums = b.reduce(
-                Combine::Sum,
-                operands.columns,
-                &(1..b.rank(weights)).collect::<Vec<_>>(),
-            )?;
+            let raw = b.cast(weights.bytes, ScalarType::I32)?;
+            let sums = b.reduce(Combine::Sum, raw, &(1..taps.len()).collect::<Vec<_>>())?;
             let sums = b.squeeze(sums, &[1])?;
             corrections.push(b.mul(sums, point)?);
         }
-        let bytes = Operands { rows, columns: weights, ..operands.clone() };
+        if let Some(points) = weights.zero_point {
+            let mut by_channel = vec![Dim::ONE; taps.len() - 1];
+            by_channel[0] = b.descriptor(points).count();
+            let points = b.reshape(points, &by_channel)?;
+            let sums = window_sums(b, (inside, padding), &taps, convolution)?;
+            corrections.push(b.mul(sums, points)?);
+        }
+        let bytes = Operands { rows, columns: weights.bytes, ..operands.clone() };
         Ok(Some(Prepared { corrections, ..self.side_by_side(b, bytes, dot)? }))
     }
 
@@ -197,6 +226,25 @@ impl Chooser {
     }
 }
 
+/// The sum of each window of the padded image over all its channels, for weights of the shape `taps`.
+fn window_sums(
+    b: &mut Builder,
+    (image, padding): (Value, Option<Vec<(Dim, Dim)>>),
+    taps: &[Dim],
+    convolution: &Convolution,
+) -> Result<Value> {
+    let mut sums = b.reduce(Combine::Sum, image, &[1])?;
+    if let Some(mut amounts) = padding {
+        amounts[1] = (Dim::ZERO, Dim::ZERO);
+        let zero = b.scalar(ScalarType::I32, 0)?;
+        sums = b.pad(sums, &amounts, zero)?;
+    }
+    let windows = windows(b, sums, taps, convolution)?;
+    let tap_axes: Vec<_> = (taps.len()..b.rank(windows)).collect();
+    let sums = b.reduce(Combine::Sum, windows, &tap_axes)?;
+    b.squeeze(sums, &tap_axes)
+}
+
 /// Whether the instruction multiplies bytes of these types, in either order.
 fn takes(dot: Dot, [a, b]: [ScalarType; 2]) -> bool {
     if dot == Dot::SignedBytes { a.is_signed() && b.is_signed() } else { a != b }
@@ -219,10 +267,11 @@ fn quantized(graph: &Graph, x: Value, depth: usize) -> Option<Quantized> {
     suits.then_some(Quantized { bytes, zero_point })
 }
 
-/// The same values as signed bytes if they were unsigned, and the other way round.
-fn with_other_sign(b: &mut Builder, x: &Quantized) -> Result<Quantized> {
-    let ty = other_sign(b.scalar_type(x.bytes));
-    let shift = b.scalar(ScalarType::I32, if ty.is_signed() { -128 } else { 128 })?;
+/// The same values as signed bytes if they were unsigned, and the other way round. The bytes and their zero
+/// point move by `distance`.
+fn with_other_sign(b: &mut Builder, x: &Quantized, distance: u8) -> Result<Quantized> {
+    let (ty, distance) = (other_sign(b.scalar_type(x.bytes)), i32::from(distance));
+    let shift = b.scalar(ScalarType::I32, if ty.is_signed() { -distance } else { distance })?;
     let zero_point = x.zero_point.map_or(Ok(shift), |point| b.add(point, shift))?;
     let mut step = |function, operands: &[Value]| -> Result<Value> {
         let value = b.map(function, operands)?;

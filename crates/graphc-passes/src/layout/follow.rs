@@ -104,26 +104,42 @@ fn strides_through(graph: &Graph, value: Value, views: usize, step: Step) -> Vec
             let kept = kept.map(|(&stride, size)| if *size == 1 { 0 } else { stride });
             strides = std::iter::repeat_n(0, shape.len() - strides.len()).chain(kept).collect();
         }
-        _ => {
-            let (from, to) = (sizes(source), sizes(value));
-            let offset = |mut flat: usize| {
-                from.iter().zip(&strides).rev().fold(0, |offset: usize, (size, stride)| {
-                    let position = flat % size;
-                    flat /= size;
-                    offset.saturating_add(stride.saturating_mul(position))
-                })
-            };
-            let stride = |(flat, &size): (usize, &usize)| match offset(flat) {
-                0 if step == Step::Mean && size > 1 => {
-                    offset(flat.saturating_mul(size - 1)).div_ceil(size - 1)
-                }
-                first => first,
-            };
-            let flat = dense(&Layout::row_major(to.len()).order, &to);
-            return flat.into_iter().zip(&to).map(stride).collect();
-        }
+        _ => return reshaped(&strides, [source, value].map(|x| graph.shape(x)), step),
     }
     strides
+}
+
+/// The strides after a reshape between two shapes, given those before it.
+fn reshaped(strides: &[usize], [from, to]: [&[Dim]; 2], step: Step) -> Vec<usize> {
+    let [old, new] = [from, to].map(|shape| shape.iter().map(typical).collect::<Vec<_>>());
+    let offset = |mut flat: usize| {
+        old.iter().zip(strides).rev().fold(0, |offset: usize, (size, stride)| {
+            let position = flat % size;
+            flat /= size;
+            offset.saturating_add(stride.saturating_mul(position))
+        })
+    };
+    let stride = |(axis, flat): (usize, usize)| {
+        // The typical size of a product need not be that of its factors, so formulas are compared first.
+        let same = axis_before_reshape([from, to], axis).map(|own| strides[own]);
+        match (same.unwrap_or_else(|| offset(flat)), new[axis] - 1) {
+            (0, last @ 1..) if step == Step::Mean => {
+                offset(flat.saturating_mul(last)).div_ceil(last)
+            }
+            (first, _) => first,
+        }
+    };
+    dense(&Layout::row_major(new.len()).order, &new).into_iter().enumerate().map(stride).collect()
+}
+
+/// The axis of the first shape along which one step goes as far as along `axis` of the second.
+fn axis_before_reshape([from, to]: [&[Dim]; 2], axis: usize) -> Option<usize> {
+    let (wanted, mut step) = (to[axis + 1..].iter().product::<Dim>(), Dim::ONE);
+    (0..from.len()).rev().find(|&own| {
+        let is_same = from[own] != 1 && step == wanted;
+        step = &step * &from[own];
+        is_same
+    })
 }
 
 /// How many neighbours along `axis` are one element of the array behind the views, as the heads of a
@@ -142,11 +158,7 @@ fn run_length_through(graph: &Graph, value: Value, axis: usize, views: usize) ->
             Some(own) if before[own] != 1 => own,
             _ => return Some(size),
         },
-        Op::Reshape(_) => {
-            let step = |shape: &[Dim], axis: usize| shape[axis + 1..].iter().product::<Dim>();
-            (0..before.len())
-                .find(|&own| before[own] != 1 && step(before, own) == step(shape, axis))?
-        }
+        Op::Reshape(_) => axis_before_reshape([before, shape], axis)?,
         _ => return None,
     };
     run_length_through(graph, source, own, views.checked_sub(1)?).filter(|run| size % run == 0)

@@ -4,7 +4,7 @@
 //! the other along an axis of the result. That operand is packed into panels one tile wide.
 
 use graphc_ir::{Builder, Contraction, Convolution, Graph, NodeId, Op, Result, Value};
-use graphc_schedule::{DEEPEST_UNBLOCKED, LONGEST_CHAIN, Product, ROWS_WORTH_PACKING, typical};
+use graphc_schedule::{Product, ROWS_WORTH_PACKING, typical};
 use graphc_tensor::{Dim, InterleaveLayout, Layout, ScalarType};
 
 use super::operands::{Operands, Prepared};
@@ -77,17 +77,11 @@ impl Chooser {
                 let row = other.iter().position(|&label| Some(label) == row);
                 let stride =
                     row.map_or(0, |row| follow::strides(b.graph(), operands[1 - side])[row]);
-                let summed = own
-                    .iter()
-                    .zip(b.shape(operands[side]))
-                    .filter(|(label, _)| !labels.output.contains(label));
-                let depth = typical(&summed.map(|(_, size)| size).product());
                 let product = Product {
                     target: self.target,
                     ty: b.scalar_type(operands[0]),
                     rows: rows.clone(),
                     columns: shape[column].clone(),
-                    depth: if depth > DEEPEST_UNBLOCKED { LONGEST_CHAIN } else { depth },
                     row_stride: stride,
                 };
                 let vectors = product.plan().vectors;
@@ -198,19 +192,23 @@ impl Chooser {
             ty: b.scalar_type(image),
             rows: width.clone(),
             columns: channels.clone(),
-            depth,
             row_stride: last.map_or(0, |axis| strides[axis].saturating_mul(stride)),
         };
-        let vectors = (along_channels <= along_image).then(|| product.plan().vectors);
+        // Each group's channels must start a panel.
+        let fits = |vectors: usize| {
+            groups == 1 || spans_groups || &channels % (vectors * self.target.lanes) == 0
+        };
+        let vectors = (along_channels <= along_image).then(|| {
+            let cached = product.plan_unblocked(depth).vectors;
+            if fits(cached) { cached } else { product.plan().vectors }
+        });
         let best =
             Packing { vectors, row_count: [&sizes[0]].into_iter().chain(&sizes[2..]).product() };
         let Packing { vectors, row_count } =
             self.packings.choose(&self.earlier_packings, node, 1, best);
         let (order, vector_axis) = if let Some(vectors) = vectors {
             let (plan, factor) = (product.plan_of_width(vectors), vectors * self.target.lanes);
-            // Each group's channels must start a panel.
-            let fits = groups == 1 || spans_groups || &channels % factor == 0;
-            let packed = match fits {
+            let packed = match fits(vectors) {
                 true => panels(channels_last.clone(), 0, factor),
                 false => Layout::ordered((2..rank).chain([1, 0]).collect()),
             };
@@ -229,7 +227,7 @@ impl Chooser {
                 plan,
                 row_count,
             };
-            let mut ready = match self.convolution_in_bytes(b, &tile)? {
+            let mut ready = match self.convolution_in_bytes(b, &tile, &convolution)? {
                 Some(in_bytes) => in_bytes,
                 None => self.prepare(b, tile)?,
             };
@@ -269,15 +267,10 @@ impl Chooser {
         b: &mut Builder,
         node: (&Graph, NodeId),
         convolution: &Convolution,
-        [mut image, weights]: [Value; 2],
+        [image, weights]: [Value; 2],
     ) -> Result<Value> {
-        let (taps, steps) =
-            (b.shape(weights), convolution.strides.iter().zip(&convolution.dilations));
-        for (axis, (&stride, &dilation)) in (2..).zip(steps) {
-            image =
-                b.node(Op::Window { axis, size: taps[axis].clone(), stride, dilation }, &[image])?;
-            b.set_layout(image, follow::operands(b.graph(), image));
-        }
+        let taps = b.shape(weights);
+        let image = windows(b, image, &taps, convolution)?;
         let (rank, outputs) = (taps.len(), b.rank(image));
         let labels = Contraction {
             left: (0..outputs).collect(),
@@ -301,6 +294,23 @@ impl Chooser {
         let size = typical(size);
         size as f64 / size.next_multiple_of(self.target.lanes) as f64
     }
+}
+
+/// `image` with a last axis for each of the spatial axes of weights of the shape `taps`.
+pub(super) fn windows(
+    b: &mut Builder,
+    mut image: Value,
+    taps: &[Dim],
+    convolution: &Convolution,
+) -> Result<Value> {
+    for (axis, (&stride, &dilation)) in
+        (2..).zip(convolution.strides.iter().zip(&convolution.dilations))
+    {
+        image =
+            b.node(Op::Window { axis, size: taps[axis].clone(), stride, dilation }, &[image])?;
+        b.set_layout(image, follow::operands(b.graph(), image));
+    }
+    Ok(image)
 }
 
 /// `product` with its plan and less its corrections, with its axes in this order throughout.

@@ -54,7 +54,10 @@ fn recipe(graph: &Graph, x: Value, column: Option<usize>, nodes: usize) -> Recip
     let better = |best: Recipe, other: Recipe| {
         if other.bytes(graph) * 4 <= best.bytes(graph) * 3 { other } else { best }
     };
-    deeper.into_iter().chain(repacked).fold(source, better)
+    // Packing signed codes again takes their `Xor` out of the tile.
+    let is_signed = graph.producer(x).op == Op::Map(MapFn::Xor);
+    let others = if is_signed { [repacked, deeper] } else { [deeper, repacked] };
+    others.into_iter().flatten().fold(source, better)
 }
 
 /// The recipe that has the node of `x` in the tile, if lanes along `axis` allow that.
@@ -76,7 +79,13 @@ fn from_operands(graph: &Graph, x: Value, axis: usize, nodes: usize) -> Option<R
         Op::Slice { axis: cut, .. } if *cut != axis => vec![Some(axis)],
         Op::Broadcast(_)
         | Op::Map(
-            MapFn::Cast(_) | MapFn::Add | MapFn::Sub | MapFn::Mul | MapFn::And | MapFn::Shr,
+            MapFn::Cast(_)
+            | MapFn::Add
+            | MapFn::Sub
+            | MapFn::Mul
+            | MapFn::And
+            | MapFn::Xor
+            | MapFn::Shr,
         ) if node.operands.iter().all(|&operand| graph.scalar_type(operand).bits() <= 32) => {
             node.operands.iter().copied().map(facing).collect()
         }

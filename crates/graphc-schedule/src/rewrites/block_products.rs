@@ -12,7 +12,13 @@ use super::straighten::divisions;
 use crate::flat::FlatNest;
 use crate::fused::extent;
 use crate::tree::{Node, Tree};
-use crate::{DEEPEST_UNBLOCKED, LONGEST_CHAIN, typical};
+use crate::{LONGEST_CHAIN, typical};
+
+/// Up to this depth, a panel of 16 columns takes at most half of a 512 KB L2.
+const DEEPEST_UNBLOCKED: usize = 4096;
+
+/// A panel of more words than this, 768 KB, leaves even the larger L2 of CPUs with wide vectors.
+const LARGEST_PANEL: usize = 192 << 10;
 
 /// With fewer rows, a panel is read too few times to gain from the cache.
 const FEWEST_ROWS: usize = 12;
@@ -28,7 +34,8 @@ pub(super) fn apply(tree: &mut Tree) {
     let [Node::Nest(nest)] = &tree.body[..] else { return };
     let (nest, plain) = (nest.clone(), tree.body.clone());
     let Some([row, column, step]) = axes(&nest) else { return };
-    let excess = (extent(&step) - DEEPEST_UNBLOCKED).lesser(extent(&row) - (FEWEST_ROWS - 1));
+    let deepest = DEEPEST_UNBLOCKED.min(LARGEST_PANEL / panel_width(&nest, &column));
+    let excess = (extent(&step) - deepest).lesser(extent(&row) - (FEWEST_ROWS - 1));
     if excess.bounds().1 > 0 {
         let blocked = blocked(tree, &nest, [&row, &column, &step]);
         tree.body = Node::choice((Dim::ZERO, excess), blocked, plain);
@@ -51,13 +58,17 @@ fn axes(nest: &FlatNest) -> Option<[Symbol; 3]> {
     Some([row, column, step].map(Symbol::clone))
 }
 
-fn blocked(tree: &mut Tree, nest: &FlatNest, [row, column, step]: [&Symbol; 3]) -> Vec<Node> {
+/// The columns in a panel, or 1 if they are not packed.
+fn panel_width(nest: &FlatNest, column: &Symbol) -> usize {
     let panels = divisions(nest).into_iter().find(|(x, _)| x.as_symbol() == Some(column));
-    let panel_width = panels.and_then(|(_, width)| width.as_size()).unwrap_or(1);
+    panels.and_then(|(_, width)| width.as_size()).unwrap_or(1)
+}
+
+fn blocked(tree: &mut Tree, nest: &FlatNest, [row, column, step]: [&Symbol; 3]) -> Vec<Node> {
     let blocks = |axis: &Symbol, size: usize| typical(extent(axis)).div_ceil(size);
     let is_small = blocks(row, BLOCK[0]).saturating_mul(blocks(column, BLOCK[1])) < FEWEST_BLOCKS;
     let [rows, columns] = if is_small { LOW_BLOCK } else { BLOCK };
-    let columns = columns.next_multiple_of(panel_width);
+    let columns = columns.next_multiple_of(panel_width(nest, column));
     let has_few_blocks = extent(step).bounds().1 <= (LONGEST_CHAIN * MOST_PLAIN_BLOCKS) as i64;
     let ty = if has_few_blocks { ScalarType::F32 } else { ScalarType::F64 };
     let results = &[(row, rows), (column, columns)];

@@ -128,7 +128,6 @@ impl Tiler<'_> {
                 ty: self.sum_type(),
                 rows: row.map_or(Dim::ONE, |row| extent(row).clone()),
                 columns: extent(vector).clone(),
-                depth: typical(&self.nest.inner_axes().iter().map(extent).product()),
                 row_stride: self.loads(&self.inner).filter_map(stride).max().unwrap_or(0),
             };
             panel.map_or_else(|| product.plan(), |vectors| product.plan_of_width(vectors))
