@@ -366,6 +366,39 @@ fn winograds_form_serves_dilated_convolutions() {
 }
 
 #[test]
+fn dilated_taps_skip_the_padding_at_every_size() {
+    let text = "fn main(x: f32[n, 128, h, w]) -> (y) {
+        y = conv(x, load(WEIGHTS), padding = 300, dilations = 300)
+    }";
+    let weights = floats(&[20, 128, 3, 3], |x| x);
+    for [h, w] in [[1, 1], [2, 300], [305, 3]] {
+        let product = Product::new(text, floats(&[1, 128, h, w], |x| x), &weights);
+        assert!(!product.dump(Stage::Convolutions, CompileOptions::default()).contains("convolve"));
+        product.agrees(&CompileOptions::default(), 2e-6);
+        product.agrees(&CompileOptions::default().dim("h", h).dim("w", w), 2e-6);
+    }
+    let infinite = floats(&[20, 128, 3, 3], |x| if x > 0.499 { f32::INFINITY } else { x });
+    let product = Product::new(text, floats(&[1, 128, 1, 1], |x| x), &infinite);
+    assert!(product.dump(Stage::Convolutions, CompileOptions::default()).contains("convolve"));
+}
+
+#[test]
+fn a_channel_multiplier_gives_a_depthwise_convolution() {
+    for (times, padding) in [(2, 2), (3, 0), (8, 1)] {
+        let text = format!(
+            "fn main(x: f32[n, 20, h, 13]) -> (y) {{
+                y = conv(x, load(WEIGHTS), groups = 20, strides = 2, padding = {padding})
+            }}"
+        );
+        let weights = floats(&[20 * times, 1, 5, 5], |x| x);
+        let product = Product::new(&text, floats(&[2, 20, 9, 13], |x| x), &weights);
+        let graph = product.dump(Stage::Convolutions, CompileOptions::default());
+        assert!(graph.contains(&format!("groups = {}", 20 * times)), "{graph}");
+        product.agrees(&CompileOptions::default(), 2e-6);
+    }
+}
+
+#[test]
 fn tied_weights_are_stored_once() {
     let text = "fn main(x: i32[n]) -> (y) {
         table = load(WEIGHTS)

@@ -132,3 +132,56 @@ fn a_loop_fills_its_array_in_place() {
     }";
     assert_snapshot!(dump(source, Stage::Fuse));
 }
+
+/// The line that defines `name` after layout.
+fn laid_out(source: &str, name: &str) -> String {
+    let graph = dump(source, Stage::Layout);
+    let line = graph.lines().find(|line| line.trim_start().starts_with(&format!("{name}:")));
+    line.unwrap_or_else(|| panic!("{graph}")).into()
+}
+
+#[test]
+fn channels_stay_last_through_reshapes_of_symbolic_sizes() {
+    let source = "fn main(x: f32[n, (h + 15) / 16 * ((w + 15) / 16), 48], like: f32[h, w]) -> (y) {
+        image = exp(reshape(transpose(x, [0, 2, 1]), [n, 48, (h + 15) / 16, (w + 15) / 16]))
+        y = sum(image, 2)
+    }";
+    assert!(laid_out(source, "image").contains("order [0, 2, 3, 1]"));
+}
+
+#[test]
+fn channels_stay_last_through_a_reshape_that_merges_them_with_rows() {
+    let source = "fn main(x: f32[1, 8, 8, 48]) -> (y) {
+        pairs = transpose(reshape(transpose(x, [0, 3, 1, 2]), [192, 2, 4, 2]), [0, 2, 1, 3])
+        patches = exp(transpose(reshape(pairs, [48, 16, 4]), [2, 1, 0]))
+        y = sum(patches, 1)
+    }";
+    assert!(laid_out(source, "patches").contains("order [1, 0, 2]"));
+}
+
+#[test]
+fn an_enlarged_image_keeps_its_layout() {
+    let source = "fn main(x: f32[1, 8, 8, 48]) -> (y) {
+        planes = reshape(transpose(x, [0, 3, 1, 2]), [1, 48, 8, 1, 8, 1])
+        large = exp(reshape(broadcast(planes, [1, 48, 8, 2, 8, 2]), [1, 48, 16, 16]))
+        y = sum(large, 2)
+    }";
+    assert!(laid_out(source, "large").contains("order [0, 2, 3, 1]"));
+}
+
+#[test]
+fn a_sum_of_two_products_in_different_shapes_stays_where_it_is() {
+    let source = "fn main(a: f32[6, 4, 5], b: f32[2, 3, 4, 5], w: f32[5, 5]) -> (y) {
+        y = reshape(a @ w, [2, 3, 4, 5]) + b @ w
+    }";
+    assert_eq!(dump(source, Stage::Simplify).matches("reshape").count(), 1);
+}
+
+#[test]
+fn attention_is_one_kernel_though_its_mask_is_added_in_another_shape() {
+    one_kernel(
+        "fn main(q: f32[12, 4, 16], k: f32[12, 16, 40], v: f32[12, 40, 16], mask: f32[3, 1, 4, 40]) -> (y) {
+            y = softmax(reshape(reshape(q @ k, [3, 4, 4, 40]) + mask, [12, 4, 40])) @ v
+        }",
+    );
+}

@@ -27,6 +27,7 @@ const STAGES: &[(&str, Stage)] = &[
     ("accumulators", Stage::Accumulators),
     ("fourier", Stage::Fourier),
     ("integer-products", Stage::IntegerProducts),
+    ("convolutions", Stage::Convolutions),
     ("denormals", Stage::Denormals),
     ("winograd", Stage::Winograd),
     ("layout", Stage::Layout),

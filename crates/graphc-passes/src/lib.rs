@@ -2,6 +2,7 @@
 //! them in their order, and [`run`] applies them. None asks the host what it can do.
 
 mod accumulators;
+mod convolutions;
 mod denormals;
 mod fourier;
 mod integer_products;
@@ -18,6 +19,7 @@ mod watch;
 mod winograd;
 
 pub use accumulators::widen_accumulators;
+pub use convolutions::reform_convolutions;
 pub use denormals::lift_denormals;
 pub use fourier::expand_fourier;
 pub use integer_products::integer_products;

@@ -28,6 +28,8 @@ pub enum Pass {
     Fourier,
     /// [`integer_products()`](crate::integer_products()), for a target with dot products of integers.
     IntegerProducts,
+    /// [`reform_convolutions()`](crate::reform_convolutions()).
+    Convolutions,
     /// [`lift_denormals()`](crate::lift_denormals()), for a target that is slow with denormals.
     Denormals,
     /// [`winograd()`](crate::winograd()), unless the settings forbid it.
@@ -74,7 +76,7 @@ impl Settings {
 }
 
 impl Pass {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::Watch,
         Self::Shapes,
         Self::Simplify,
@@ -82,6 +84,7 @@ impl Pass {
         Self::Accumulators,
         Self::Fourier,
         Self::IntegerProducts,
+        Self::Convolutions,
         Self::Denormals,
         Self::Winograd,
         Self::Layout,
@@ -100,6 +103,7 @@ impl Pass {
             Self::Accumulators => crate::widen_accumulators(graph),
             Self::Fourier if settings.expands_fourier => crate::expand_fourier(graph),
             Self::IntegerProducts if target.has_integer_dots() => crate::integer_products(graph),
+            Self::Convolutions => crate::reform_convolutions(graph),
             // Products in `bf16` take denormals as zero.
             Self::Denormals if target.slow_denormals && !flush_denormals && !target.bf16_dots => {
                 crate::lift_denormals(graph)

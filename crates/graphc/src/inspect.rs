@@ -39,6 +39,8 @@ pub enum Stage {
     Fourier,
     /// With products of dequantised operands taken in integers, where the CPU gains by that.
     IntegerProducts,
+    /// With other forms for the convolutions that would waste most of their work.
+    Convolutions,
     /// With denormal weights scaled, where the CPU is slow with them.
     Denormals,
     /// With large convolutions in Winograd's form.
@@ -71,6 +73,7 @@ impl Stage {
             Self::Accumulators => Pass::Accumulators,
             Self::Fourier => Pass::Fourier,
             Self::IntegerProducts => Pass::IntegerProducts,
+            Self::Convolutions => Pass::Convolutions,
             Self::Denormals => Pass::Denormals,
             Self::Winograd => Pass::Winograd,
             Self::Layout => Pass::Layout,

@@ -4,17 +4,12 @@ use graphc_ir::{Graph, Op, Value};
 use graphc_schedule::typical;
 use graphc_tensor::{Dim, Layout};
 
+/// What a symbol counts as where distances are compared. Unlike [`typical`] sizes, those that follow from it
+/// agree on both sides of a reshape. It is a multiple of the usual windows, and stays over 1 behind any stride.
+const SYMBOL_SIZE: i64 = 3 * 7 * 64;
+
 /// How many views are looked through for the array behind them.
 const MOST_VIEWS: usize = 16;
-
-/// Which step counts as the stride of an axis that repeats each element, as an enlarged image's does.
-#[derive(Clone, Copy, PartialEq)]
-enum Step {
-    /// The first, which is 0.
-    First,
-    /// The mean of all, rounded up.
-    Mean,
-}
 
 /// The layout for `value` that walks its main operand in the order of memory.
 pub(super) fn operands(graph: &Graph, value: Value) -> Layout {
@@ -24,16 +19,17 @@ pub(super) fn operands(graph: &Graph, value: Value) -> Layout {
         _ if node.op.is_view() => Some(value),
         Op::Map(_) => {
             let whole =
-                |&operand: &Value| graph.shape(operand) == shape && is_whole(graph, operand);
+                |&x: &Value| graph.shape(x) == shape && all_move(&mean_strides(graph, x), shape);
             let is_product = |operand| {
                 matches!(graph.producer(operand).op, Op::Contraction(_) | Op::Convolution(_))
             };
-            let priority = |&x: &Value| (graph.producer(x).is_invariant, !is_product(x));
+            let priority =
+                |&x: &Value| (!is_whole(graph, x), graph.producer(x).is_invariant, !is_product(x));
             node.operands.iter().copied().filter(whole).min_by_key(priority)
         }
         Op::Concat(_) => {
-            let size = |&operand: &Value| typical(&graph.descriptor(operand).count());
-            node.operands.iter().rev().copied().max_by_key(|x| (is_whole(graph, *x), size(x)))
+            let count = |&operand: &Value| typical(&graph.descriptor(operand).count());
+            node.operands.iter().rev().copied().max_by_key(|x| (is_whole(graph, *x), count(x)))
         }
         Op::Pad(_) | Op::Reduce { .. } => Some(node.operands[0]),
         Op::Gather(_) if node.operands.len() == 2 => {
@@ -41,8 +37,7 @@ pub(super) fn operands(graph: &Graph, value: Value) -> Layout {
         }
         _ => None,
     };
-    let strides =
-        leader.map(|leader| (leader, strides_through(graph, leader, MOST_VIEWS, Step::Mean)));
+    let strides = leader.map(|leader| (leader, mean_strides(graph, leader)));
     match strides.filter(|(leader, strides)| all_move(strides, graph.shape(*leader))) {
         Some((leader, strides)) => by_strides(&strides, graph.shape(leader), shape),
         None => Layout::row_major(shape.len()),
@@ -79,67 +74,59 @@ pub(super) fn normalized(order: Vec<usize>, shape: &[Dim]) -> Layout {
 
 /// About how far apart neighbours on each axis of `value` lie in the array behind its views.
 pub(super) fn strides(graph: &Graph, value: Value) -> Vec<usize> {
-    strides_through(graph, value, MOST_VIEWS, Step::First)
+    (0..graph.shape(value).len())
+        .map(|axis| distance(graph, value, (axis, 1), MOST_VIEWS))
+        .collect()
 }
 
-fn strides_through(graph: &Graph, value: Value, views: usize, step: Step) -> Vec<usize> {
-    let node = graph.producer(value);
-    let sizes = |value| graph.shape(value).iter().map(typical).collect::<Vec<_>>();
+/// The same, but an axis that repeats each element, as an enlarged image's does, has the mean of all its
+/// steps, rounded up.
+fn mean_strides(graph: &Graph, value: Value) -> Vec<usize> {
+    let mean = |(axis, first)| match (first, size(&graph.shape(value)[axis]) - 1) {
+        (0, last @ 1..) => distance(graph, value, (axis, last), MOST_VIEWS).div_ceil(last),
+        _ => first,
+    };
+    strides(graph, value).into_iter().enumerate().map(mean).collect()
+}
+
+/// How far this many `steps` along `axis` go from the first element, in the array behind the views.
+fn distance(graph: &Graph, value: Value, (axis, steps): (usize, usize), views: usize) -> usize {
+    let (node, shape) = (graph.producer(value), graph.shape(value));
+    let sizes = |shape: &[Dim]| shape.iter().map(size).collect::<Vec<_>>();
+    let in_order = |order: &[usize]| dense(order, &sizes(shape))[axis].saturating_mul(steps);
     if !node.op.is_view() || views == 0 {
-        return dense(&graph.descriptor(value).layout().order, &sizes(value));
+        return in_order(&graph.descriptor(value).layout().order);
     }
-    let source = node.operands[0];
-    let mut strides = strides_through(graph, source, views - 1, step);
-    match &node.op {
-        Op::Transpose(order) => strides = order.iter().map(|&axis| strides[axis]).collect(),
-        Op::Slice { axis, step, .. } => {
-            strides[*axis] = strides[*axis].saturating_mul(step.unsigned_abs() as usize);
+    let (source, before) = (node.operands[0], graph.shape(node.operands[0]));
+    let along = |own, steps| distance(graph, source, (own, steps), views - 1);
+    let scaled = |own, factor: usize| along(own, steps.saturating_mul(factor));
+    match node.op {
+        Op::Transpose(ref order) => along(order[axis], steps),
+        Op::Slice { axis: cut, step, .. } if cut == axis => {
+            scaled(axis, step.unsigned_abs() as usize)
         }
-        Op::Window { axis, stride, dilation, .. } => {
-            strides.push(strides[*axis].saturating_mul(*dilation));
-            strides[*axis] = strides[*axis].saturating_mul(*stride);
+        Op::Window { axis: slid, stride, .. } if slid == axis => scaled(axis, stride),
+        Op::Window { axis: slid, dilation, .. } if axis == before.len() => scaled(slid, dilation),
+        Op::Slice { .. } | Op::Window { .. } => along(axis, steps),
+        Op::Broadcast(_) => {
+            let own = (axis + before.len()).checked_sub(shape.len());
+            own.filter(|&own| before[own] != 1).map_or(0, |own| along(own, steps))
         }
-        Op::Broadcast(shape) => {
-            let kept = strides.iter().zip(graph.shape(source));
-            let kept = kept.map(|(&stride, size)| if *size == 1 { 0 } else { stride });
-            strides = std::iter::repeat_n(0, shape.len() - strides.len()).chain(kept).collect();
+        _ => {
+            let mut flat = in_order(&Layout::row_major(shape.len()).order);
+            sizes(before).into_iter().enumerate().rev().fold(0, |sum: usize, (own, size)| {
+                let position = flat % size;
+                flat /= size;
+                if position == 0 { sum } else { sum.saturating_add(along(own, position)) }
+            })
         }
-        _ => return reshaped(&strides, [source, value].map(|x| graph.shape(x)), step),
     }
-    strides
 }
 
-/// The strides after a reshape between two shapes, given those before it.
-fn reshaped(strides: &[usize], [from, to]: [&[Dim]; 2], step: Step) -> Vec<usize> {
-    let [old, new] = [from, to].map(|shape| shape.iter().map(typical).collect::<Vec<_>>());
-    let offset = |mut flat: usize| {
-        old.iter().zip(strides).rev().fold(0, |offset: usize, (size, stride)| {
-            let position = flat % size;
-            flat /= size;
-            offset.saturating_add(stride.saturating_mul(position))
-        })
-    };
-    let stride = |(axis, flat): (usize, usize)| {
-        // The typical size of a product need not be that of its factors, so formulas are compared first.
-        let same = axis_before_reshape([from, to], axis).map(|own| strides[own]);
-        match (same.unwrap_or_else(|| offset(flat)), new[axis] - 1) {
-            (0, last @ 1..) if step == Step::Mean => {
-                offset(flat.saturating_mul(last)).div_ceil(last)
-            }
-            (first, _) => first,
-        }
-    };
-    dense(&Layout::row_major(new.len()).order, &new).into_iter().enumerate().map(stride).collect()
-}
-
-/// The axis of the first shape along which one step goes as far as along `axis` of the second.
-fn axis_before_reshape([from, to]: [&[Dim]; 2], axis: usize) -> Option<usize> {
-    let (wanted, mut step) = (to[axis + 1..].iter().product::<Dim>(), Dim::ONE);
-    (0..from.len()).rev().find(|&own| {
-        let is_same = from[own] != 1 && step == wanted;
-        step = &step * &from[own];
-        is_same
-    })
+fn size(dim: &Dim) -> usize {
+    let size =
+        dim.evaluate(&|symbol| Some(SYMBOL_SIZE.clamp(symbol.bounds().0, symbol.bounds().1)));
+    size.map_or_else(|| typical(dim), |size| size.max(1) as usize)
 }
 
 /// How many neighbours along `axis` are one element of the array behind the views, as the heads of a
@@ -158,7 +145,11 @@ fn run_length_through(graph: &Graph, value: Value, axis: usize, views: usize) ->
             Some(own) if before[own] != 1 => own,
             _ => return Some(size),
         },
-        Op::Reshape(_) => axis_before_reshape([before, shape], axis)?,
+        Op::Reshape(_) => {
+            let step = |shape: &[Dim], axis: usize| shape[axis + 1..].iter().product::<Dim>();
+            (0..before.len())
+                .find(|&own| before[own] != 1 && step(before, own) == step(shape, axis))?
+        }
         _ => return None,
     };
     run_length_through(graph, source, own, views.checked_sub(1)?).filter(|run| size % run == 0)

@@ -28,21 +28,20 @@ pub(super) fn map_before_broadcast(b: &mut Builder, node: &Node) -> Result<Optio
 }
 
 /// Computes a map of a reshaped contraction before the reshape, so that it can be an epilogue. The
-/// other operands must be scalars, or run along a last axis that the reshape keeps.
+/// other operands must be scalars or run along a last axis that the reshape keeps, unless it keeps whole
+/// matrices, as it does around the mask of attention.
 pub(super) fn map_before_reshape(b: &mut Builder, node: &Node) -> Result<Option<Value>> {
     if !matches!(node.op, Op::Map(_)) {
         return Ok(None);
     }
     let shape = node.results[0].shape();
-    let product_in = |b: &Builder, x: Value| {
-        let reshape = b.graph().producer(x);
-        let suits = matches!(reshape.op, Op::Reshape(_)) && b.graph().shape(x) == shape;
-        suits.then(|| reshape.operands[0]).filter(|&source| follows_contraction(b, source))
-    };
+    let product_in =
+        |b: &Builder, x| reshaped_product(b, x).filter(|_| b.graph().shape(x) == shape);
     let Some(product) = node.operands.iter().find_map(|&x| product_in(b, x)) else {
         return Ok(None);
     };
     let before = b.shape(product);
+    let keeps_matrices = before.last_chunk::<2>().is_some_and(|matrix| shape.ends_with(matrix));
     let mut operands = Vec::new();
     for &x in &node.operands {
         let (own, count) = (b.graph().shape(x), b.descriptor(x).count());
@@ -51,11 +50,27 @@ pub(super) fn map_before_reshape(b: &mut Builder, node: &Node) -> Result<Option<
             Some(source) if b.graph().shape(source) == before => source,
             _ if count == 1 => b.reshape(x, &[])?,
             _ if is_row => b.reshape(x, &[count])?,
+            _ if keeps_matrices => {
+                let whole = b.broadcast(x, shape)?;
+                let moved = b.reshape(whole, &before)?;
+                // A second product would draw the map back to its own shape.
+                if reshaped_product(b, moved).is_some() {
+                    return Ok(None);
+                }
+                moved
+            }
             _ => return Ok(None),
         });
     }
     let mapped = add(b, node.op.clone(), &operands)?;
     b.reshape(mapped, shape).map(Some)
+}
+
+/// What `x` reshapes, if that [follows a contraction](follows_contraction).
+fn reshaped_product(b: &Builder, x: Value) -> Option<Value> {
+    let node = b.graph().producer(x);
+    let source = matches!(node.op, Op::Reshape(_)).then(|| node.operands[0]);
+    source.filter(|&source| follows_contraction(b, source))
 }
 
 /// Whether `x` is a contraction, or comes from one through maps that keep its shape.
