@@ -19,7 +19,7 @@ def conv() -> Case:
 def conv_transpose() -> Case:
     rank, groups = pick(1, 2), pick(1, 2)
     strides = whole(1, 3, rank)
-    x, w = real(2, 2 * groups, *whole(2, 5, rank)), real(2 * groups, 3, *whole(3, 6, rank))
+    x, w = real(2, 2 * groups, *whole(1, 5, rank)), real(2 * groups, 3, *whole(3, 6, rank))
     extra = [int(rng.integers(stride)) for stride in strides]
     padding = pick({"pads": whole(0, 3, 2 * rank), "output_padding": extra},
                    {"auto_pad": pick("SAME_UPPER", "SAME_LOWER")},

@@ -208,6 +208,19 @@ fn codes_are_packed_along_the_sum_however_the_file_has_them() {
 }
 
 #[test]
+fn a_product_takes_its_rows_along_the_sequence_if_the_batch_is_short() {
+    let text = "fn main(x: f32[b, s, 40]) -> (y) { y = transpose(x, [1, 0, 2]) @ load(WEIGHTS) }";
+    for [batch, length] in [[1, 30], [3, 2], [13, 14]] {
+        let product =
+            Product::new(text, floats(&[batch, length, 40], |x| x), &floats(&[40, 48], |x| x));
+        assert!(
+            product.dump(Stage::Loops, CompileOptions::default()).contains("if b < min(s, 12)")
+        );
+        product.agrees(&CompileOptions::default(), 2e-6);
+    }
+}
+
+#[test]
 fn every_symbolic_count_of_columns_is_covered() {
     let text = "fn main(x: f32[n, 24]) -> (y) { y = load(WEIGHTS) @ transpose(x) }";
     for columns in [1, 16, 17, 32, 33, 48, 49, 63, 64, 81, 113] {

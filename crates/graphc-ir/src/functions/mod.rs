@@ -20,6 +20,7 @@ mod resize;
 mod sampling;
 mod selection;
 mod slicing;
+mod transposed_convolution;
 
 pub use attention::Band;
 pub use convolution::{Padding, Sliding};

@@ -5,6 +5,7 @@
 
 use graphc_ir::{Builder, Contraction, Convolution, Graph, NodeId, Op, Result, Value};
 use graphc_schedule::{Product, ROWS_WORTH_PACKING, typical};
+use graphc_tensor::dim::TYPICAL_SIZE;
 use graphc_tensor::{Dim, InterleaveLayout, Layout, ScalarType};
 
 use super::operands::{Operands, Prepared};
@@ -81,7 +82,8 @@ impl Chooser {
                     target: self.target,
                     ty: b.scalar_type(operands[0]),
                     rows: rows.clone(),
-                    columns: shape[column].clone(),
+                    // A sequence that is a three-hundredth of its audio is not short for that.
+                    columns: shape[column].greater(shape[column].bounds().1.min(TYPICAL_SIZE)),
                     row_stride: stride,
                 };
                 let vectors = product.plan().vectors;

@@ -43,7 +43,7 @@ pub enum Rewrite {
     DecodePanels,
     /// Lets a reduction down the columns of a wide array read it row by row.
     StreamRows,
-    /// Gives a product whose rows are symbolic a version for a single row.
+    /// Gives a product a version for a single row, or for a short inner axis of rows.
     Versions,
     /// Gives each nest its loops, in the best order, split for a register tile.
     Tile,
