@@ -124,8 +124,8 @@ fn distance(graph: &Graph, value: Value, (axis, steps): (usize, usize), views: u
 }
 
 fn size(dim: &Dim) -> usize {
-    let size =
-        dim.evaluate(&|symbol| Some(SYMBOL_SIZE.clamp(symbol.bounds().0, symbol.bounds().1)));
+    let size = dim
+        .evaluate_leaves(&|symbol| Some(SYMBOL_SIZE.clamp(symbol.bounds().0, symbol.bounds().1)));
     size.map_or_else(|| typical(dim), |size| size.max(1) as usize)
 }
 

@@ -5,6 +5,7 @@
 //! into the store of the kernel before it.
 
 mod blocks;
+mod byte_convolutions;
 mod bytes;
 mod follow;
 mod operands;

@@ -82,7 +82,7 @@ impl Chooser {
                     target: self.target,
                     ty: b.scalar_type(operands[0]),
                     rows: rows.clone(),
-                    // A sequence that is a three-hundredth of its audio is not short for that.
+                    // Behind strides, as in a speech encoder, a symbolic length would count as one vector.
                     columns: shape[column].greater(shape[column].bounds().1.min(TYPICAL_SIZE)),
                     row_stride: stride,
                 };

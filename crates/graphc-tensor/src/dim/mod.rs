@@ -234,7 +234,9 @@ impl Dim {
         self.evaluate_leaves(&Symbol::typical)
     }
 
-    fn evaluate_leaves(&self, value_of: &impl Fn(&Symbol) -> Option<i64>) -> Option<i64> {
+    /// Like [`Dim::evaluate`] for the [leaves](Dim::leaves), without looking behind names.
+    #[doc(hidden)]
+    pub fn evaluate_leaves(&self, value_of: &impl Fn(&Symbol) -> Option<i64>) -> Option<i64> {
         self.terms().iter().try_fold(self.constant, |sum, term| {
             let product = term.factors.iter().try_fold(term.coefficient, |product, atom| {
                 product.checked_mul(match atom {
