@@ -17,6 +17,13 @@ pub struct ProductPlan {
     pub decodes: [bool; 2],
 }
 
+impl ProductPlan {
+    /// Whether the tile widens or dequantises an operand for plain multiply-adds.
+    pub fn widens_in_tile(self) -> bool {
+        self.dot.is_none() && self.decodes.contains(&true)
+    }
+}
+
 /// A dot-product instruction, by what each 32-bit lane of its operands holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Dot {

@@ -6,6 +6,8 @@ use graphc_ir::{
 use graphc_schedule::typical_side;
 use graphc_tensor::{Dim, ScalarType};
 
+use crate::padding::zero_padding;
+
 /// A group with more results than this fills enough of a vector by itself.
 const LARGEST_MULTIPLIER: usize = 8;
 
@@ -86,7 +88,7 @@ fn form(graph: &Graph, op: &Op, operands: &[Value]) -> Option<Form> {
         && taps[2..].iter().product::<usize>() <= MOST_TAPS
         && convolution.strides.iter().all(|&stride| stride == 1)
         && convolution.dilations.iter().any(|&dilation| dilation > 1);
-    let (inside, amounts) = zero_padding(graph, operands[0]).filter(|_| suits)?;
+    let (inside, amounts) = padded_planes(graph, operands[0]).filter(|_| suits)?;
     let (mut all, mut share) = (Vec::new(), 1.0);
     for (axis, &dilation) in (2..).zip(&convolution.dilations) {
         let own = overlaps(&graph.shape(inside)[axis], &amounts[axis], taps[axis], dilation);
@@ -103,12 +105,9 @@ fn form(graph: &Graph, op: &Op, operands: &[Value]) -> Option<Form> {
 }
 
 /// What `image` pads and by how much, if that is with zeros around its planes.
-fn zero_padding(graph: &Graph, image: Value) -> Option<(Value, &[(Dim, Dim)])> {
-    let node = graph.producer(image);
-    let Op::Pad(amounts) = &node.op else { return None };
-    let is_zero = graph.constant(node.operands[1])?.only_number()?.to_f64() == 0.0;
-    let keeps_channels = amounts[..2].iter().all(|(before, after)| *before == 0 && *after == 0);
-    (is_zero && keeps_channels).then_some((node.operands[0], amounts))
+fn padded_planes(graph: &Graph, image: Value) -> Option<(Value, &[(Dim, Dim)])> {
+    let is_none = |(before, after): &(Dim, Dim)| *before == 0 && *after == 0;
+    zero_padding(graph, image).filter(|(_, amounts)| amounts[..2].iter().all(is_none))
 }
 
 /// Those of the taps that may meet an axis of this `size`.
@@ -164,7 +163,7 @@ fn sum_over_taps(
 
 /// The padding stays last, so that it can join the convolution's kernel.
 fn with_channels_repeated(b: &mut Builder, image: Value, times: usize) -> Result<Value> {
-    let Some((inside, amounts)) = zero_padding(b.graph(), image) else {
+    let Some((inside, amounts)) = padded_planes(b.graph(), image) else {
         return b.repeat_each(image, 1, &times.into());
     };
     let amounts = amounts.to_vec();

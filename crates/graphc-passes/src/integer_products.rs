@@ -5,6 +5,7 @@ use graphc_ir::{Builder, Graph, MapFn, Node, NodeId, Op, Result, Rule, Value, re
 use graphc_tensor::{Dim, Number, ScalarType};
 
 use crate::layout::{aligned, is_small_integer};
+use crate::padding::zero_padding;
 
 /// The longest sum of products of two differences of bytes that can't overflow an `i32`.
 const LONGEST_SUM: i64 = i32::MAX as i64 / (383 * 383);
@@ -127,13 +128,11 @@ fn operands(graph: &Graph, op: &Op, given: &[Value]) -> Option<[Scaled; 2]> {
 
 /// The parts of `x`, if it is dequantised with a constant scale that changes only along the `free` axes.
 pub(crate) fn scaled(graph: &Graph, x: Value, free: &[usize]) -> Option<Scaled> {
-    let node = graph.producer(x);
-    if let Op::Pad(amounts) = &node.op {
-        let is_zero = graph.constant(node.operands[1])?.only_number()?.to_f64() == 0.0;
-        let inside = scaled(graph, node.operands[0], &[])
-            .filter(|inside| is_zero && inside.padding.is_none())?;
-        return Some(Scaled { padding: Some(amounts.clone()), ..inside });
+    if let Some((inside, amounts)) = zero_padding(graph, x) {
+        let inside = scaled(graph, inside, &[]).filter(|inside| inside.padding.is_none())?;
+        return Some(Scaled { padding: Some(amounts.to_vec()), ..inside });
     }
+    let node = graph.producer(x);
     let (Op::Map(MapFn::Mul), &[floats, scale]) = (&node.op, &node.operands[..]) else {
         return None;
     };

@@ -9,6 +9,7 @@ mod integer_products;
 mod last_rows;
 mod layout;
 mod narrow;
+mod padding;
 mod pipeline;
 mod prune;
 mod shapes;

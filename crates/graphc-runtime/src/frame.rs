@@ -255,17 +255,19 @@ impl Frame {
             // same bits, and each thread has scratch of its own.
             unsafe { code.call(call.kernel, &self.arguments, items, scratch) }
         };
-        let is_large = || items.len() > 1 && call.cycles.size(&self.slots) >= PARALLEL_CYCLES;
-        let status = if pool.threads() > 1 && !call.is_serial && is_large() {
-            let (threads, worst) =
-                (call.cycles.size(&self.slots) / CYCLES_PER_THREAD, AtomicU32::new(0));
+        let may_split =
+            !call.is_serial && items.len() > 1 && (pool.threads() > 1 || self.goes_backwards);
+        let cycles = if may_split { call.cycles.size(&self.slots) } else { 0 };
+        let is_large = cycles >= PARALLEL_CYCLES;
+        let status = if is_large && pool.threads() > 1 {
+            let (threads, worst) = (cycles / CYCLES_PER_THREAD, AtomicU32::new(0));
             let shifted = |part: Range<usize>| items.start + part.start..items.start + part.end;
             pool.split(items.len(), threads, &|thread, part| match run(thread, shifted(part)) {
                 0 => {}
                 status => _ = worst.fetch_max(status, Ordering::Relaxed),
             });
             worst.into_inner()
-        } else if self.goes_backwards && !call.is_serial && is_large() {
+        } else if is_large && self.goes_backwards {
             let length = items.len().div_ceil(BACKWARD_PIECES);
             let starts = items.clone().step_by(length).rev();
             starts.map(|start| run(0, start..items.end.min(start + length))).fold(0, u32::max)

@@ -119,7 +119,7 @@ impl Builder {
     /// The operands of `op`, if `reg` is its result.
     pub(super) fn operands_of(&self, op: Binary, reg: Reg) -> Option<(Reg, Reg)> {
         let (own, a, b) = self.registers[reg.index()].operation?;
-        (own == op && !self.is_variable(reg)).then_some((a, b))
+        (own == op).then_some((a, b))
     }
 
     /// The same if the second is a constant, which comes as its bits.
@@ -129,7 +129,7 @@ impl Builder {
     }
 
     pub(super) fn loaded_element(&self, reg: Reg) -> Option<ScalarType> {
-        self.registers[reg.index()].loaded.filter(|_| !self.is_variable(reg))
+        self.registers[reg.index()].loaded
     }
 
     pub(super) fn is_variable(&self, reg: Reg) -> bool {

@@ -11,6 +11,7 @@ use super::bytes::{HALF_A_BYTE, Quantized, other_sign, quantized, takes, with_ot
 use super::operands::{Operands, Prepared, widened};
 use super::products::windows;
 use crate::integer_products::{Scaled, scaled};
+use crate::padding::zero_padding;
 
 /// The operands of a convolution that dot products of bytes can take.
 struct Parts {
@@ -32,8 +33,10 @@ impl Chooser {
         operands: &Operands,
         convolution: &Convolution,
     ) -> Result<Option<Prepared>> {
-        let parts =
-            self.parts(b.graph(), operands, convolution).filter(|_| operands.groups_by(b, 4));
+        let parts = operands
+            .groups_by(b, 4)
+            .then(|| self.parts(b.graph(), operands, convolution))
+            .flatten();
         let Some(Parts { inside, mut image, padding, mut weights, flips_image, flips_weights }) =
             parts
         else {
@@ -75,13 +78,9 @@ impl Chooser {
         operands: &Operands,
         convolution: &Convolution,
     ) -> Option<Parts> {
-        let node = graph.producer(operands.rows);
-        let (inside, padding) = match &node.op {
-            Op::Pad(amounts) if number(graph, node.operands[1]) == Some(0) => {
-                (node.operands[0], Some(amounts.clone()))
-            }
-            _ => (operands.rows, None),
-        };
+        let padded = zero_padding(graph, operands.rows);
+        let inside = padded.map_or(operands.rows, |(inside, _)| inside);
+        let padding = padded.map(|(_, amounts)| amounts.to_vec());
         let (image, weights) =
             (quantized(graph, inside, 1)?, quantized(graph, operands.columns, 1)?);
         let [ty, weight_type] = [image.bytes, weights.bytes].map(|x| graph.scalar_type(x));

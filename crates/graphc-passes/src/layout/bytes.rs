@@ -2,13 +2,12 @@
 //!
 //! Zero points come out of the sum: `Σ (a - p)(w - q) = Σ a·w - p·Σ (w - q) - q·Σ a`.
 
-use graphc_ir::{
-    Builder, Combine, Constant, Contraction, Dot, Graph, MapFn, Node, Op, Result, Value,
-};
+use graphc_ir::{Builder, Combine, Constant, Contraction, Dot, Graph, MapFn, Op, Result, Value};
 use graphc_tensor::{Dim, ScalarType};
 
 use super::operands::{Operands, Prepared};
 use super::{Chooser, follow};
+use crate::padding::zero_padding;
 
 /// Two products of this and an unsigned byte are at most 32,640.
 const LARGEST_SMALL_WEIGHT: u8 = 64;
@@ -96,12 +95,7 @@ impl Chooser {
         rows: ScalarType,
         mut weights: Value,
     ) -> bool {
-        let is_padded_with_zeros = |node: &Node| {
-            let fill = || graph.constant(node.operands[1]).and_then(Constant::only_number);
-            matches!(node.op, Op::Pad(_)) && fill().is_some_and(|fill| fill.to_i64() == 0)
-        };
-        while graph.producer(weights).op.is_view() || is_padded_with_zeros(graph.producer(weights))
-        {
+        while graph.producer(weights).op.is_view() || zero_padding(graph, weights).is_some() {
             weights = graph.producer(weights).operands[0];
         }
         let are_small = |weights: &Constant| {

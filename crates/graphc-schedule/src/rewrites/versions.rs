@@ -57,7 +57,7 @@ fn is_transposed(nest: &FlatNest, axes: [&Symbol; 2]) -> bool {
 fn row_axes(nest: &FlatNest, buffers: &[Buffer]) -> Option<Vec<Symbol>> {
     let ((_, steps, term), plan) = (nest.reduction()?, nest.product?);
     // Blocks and packed codes split the sum, as a convolution's taps do.
-    if steps.len() > 1 && (plan.dot.is_some() || !plan.decodes.contains(&true)) {
+    if steps.len() > 1 && !plan.widens_in_tile() {
         return None;
     }
     let weights = |id: ExprId| match &nest.exprs[id.0].0 {

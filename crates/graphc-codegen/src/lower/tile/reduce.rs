@@ -115,8 +115,7 @@ impl Tile<'_> {
     /// Whether the tile dequantises, and has the registers to keep each column's packed codes for the next
     /// step, beside its scale and its zero point.
     fn keeps_codes(&self, code: &Code) -> bool {
-        let decodes = |plan: ProductPlan| plan.dot.is_none() && plan.decodes.contains(&true);
-        self.analysis.nest.product.is_some_and(decodes)
+        self.analysis.nest.product.is_some_and(ProductPlan::widens_in_tile)
             && (self.rows + 3) * self.columns < code.b.machine.registers
     }
 
